@@ -1,0 +1,25 @@
+protobuf_sources = custom_target(
+  'protobuf',
+  input: 'cpcd.proto',
+  output: ['cpcd.pb-c.c', 'cpcd.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path', '@CURRENT_SOURCE_DIR@', '--c_out', '@OUTDIR@', '@INPUT@'],
+)
+
+proto_library = static_library(
+  'proto',
+  protobuf_sources,
+  files('cpu_list.c', 'framing.c', 'refusal.c', 'spec.c', 'support.c', 'tally.c'),
+  include_directories: root_include,
+  dependencies: protobuf_c,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+proto_dep = declare_dependency(
+  sources: protobuf_sources[1],
+  link_with: proto_library,
+  include_directories: root_include,
+  dependencies: protobuf_c,
+)
+
+install_data('cpcd.proto', install_dir: pkgdatadir)

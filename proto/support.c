@@ -1,0 +1,84 @@
+#include "proto/support.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+int parse_u64(const char *text, uint64_t *out) {
+	bool hex = text[0] == '0' && (text[1] == 'x' || text[1] == 'X');
+	const char *digits = hex ? text + 2 : text;
+	if (!*digits || digits[strspn(digits, hex ? "0123456789abcdefABCDEF" : "0123456789")])
+		return -EINVAL;
+	errno = 0;
+	uint64_t value = strtoull(digits, NULL, hex ? 16 : 10);
+	if (errno)
+		return -ERANGE;
+	*out = value;
+	return 0;
+}
+
+int read_text_at(int dir_fd, const char *path, char *text, size_t size) {
+	text[0] = '\0';
+	int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	size_t length = 0;
+	ssize_t n = 0;
+	while (length < size && (n = read(fd, text + length, size - length)) > 0)
+		length += (size_t)n;
+	int r = n < 0 ? -errno : length == size ? -EFBIG : 0;
+	close(fd);
+	if (r < 0)
+		length = 0;
+	while (length && isspace((unsigned char)text[length - 1]))
+		length--;
+	text[length] = '\0';
+	return r;
+}
+
+int array_reserve(void *array_pointer, size_t *capacity, size_t needed, size_t element_size) {
+	if (needed <= *capacity)
+		return 0;
+	size_t grown = needed > *capacity * 2 ? needed : *capacity * 2;
+	void *array;
+	memcpy(&array, array_pointer, sizeof(array));
+	array = reallocarray(array, grown, element_size);
+	if (!array)
+		return -ENOMEM;
+	memcpy(array_pointer, &array, sizeof(array));
+	*capacity = grown;
+	return 0;
+}
+
+size_t utf8_length(const char *text, size_t size) {
+	static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+	const unsigned char *bytes = (const unsigned char *)text;
+	if (!size)
+		return 0;
+	if (bytes[0] < 0x80)
+		return 1;
+	size_t length = bytes[0] >= 0xf8 ? 0 : bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : bytes[0] >= 0xc0 ? 2 : 0;
+	if (!length || length > size)
+		return 0;
+	uint32_t code = bytes[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (bytes[i] & 0x3fU);
+	}
+	bool surrogate = code >= 0xd800 && code <= 0xdfff;
+	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+void make_printable(char *text) {
+	for (size_t left = strlen(text), length; left; text += length, left -= length) {
+		unsigned char first = (unsigned char)text[0];
+		length = utf8_length(text, left);
+		bool c1_control = length == 2 && first == 0xc2 && (unsigned char)text[1] < 0xa0;
+		if (!length || first < 0x20 || first == 0x7f || c1_control) {
+			text[0] = '?';
+			length = 1;
+		}
+	}
+}

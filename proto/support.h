@@ -1,0 +1,73 @@
+/* Small helpers that every layer uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/types.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define BIT(n) (UINT64_C(1) << (n))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* Declares `bit`, and gives it the number of each set bit of `mask`, lowest first. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FOR_EACH_BIT(bit, mask) for (unsigned bit = next_bit(mask, 0); bit < 64; bit = next_bit(mask, bit + 1))
+// NOLINTEND(bugprone-macro-parentheses)
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_S UINT64_C(1000000000)
+
+/* The lowest set bit at or above `from`, or 64. */
+static inline unsigned next_bit(uint64_t mask, unsigned from) {
+	return from < 64 && mask >> from ? from + (unsigned)__builtin_ctzll(mask >> from) : 64;
+}
+
+static inline unsigned count_bits(uint64_t mask) {
+	return (unsigned)__builtin_popcountll(mask);
+}
+
+static inline uint64_t low_bits(unsigned width) {
+	return width >= 64 ? UINT64_MAX : BIT(width) - 1;
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b) {
+	return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b) {
+	return a > b ? a : b;
+}
+
+static inline uint64_t monotonic_ns(void) {
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/* Closes *fd unless it is negative, and sets it to -1. */
+static inline void close_fd(int *fd) {
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+/* Parses all of `text` as a decimal number, or a hexadecimal one after 0x. Gives -EINVAL or -ERANGE. */
+int parse_u64(const char *text, uint64_t *out);
+
+/* Reads a small file as a string, without trailing white space. Gives -EFBIG if it does not fit. */
+int read_text_at(int dir_fd, const char *path, char *text, size_t size);
+
+/* Makes room for `needed` elements in the malloc'ed array at `array_pointer`. New room is not cleared. */
+int array_reserve(void *array_pointer, size_t *capacity, size_t needed, size_t element_size);
+
+/* The length of the valid UTF-8 character that starts `text`, or 0 if there is none within `size` bytes. */
+size_t utf8_length(const char *text, size_t size);
+
+/* Replaces control characters and bytes that are not UTF-8 with '?', so that a terminal shows the text as text. */
+void make_printable(char *text);

@@ -1,0 +1,94 @@
+/* The arithmetic of readings, which the daemon and a client that samples directly must do alike. */
+#pragma once
+
+#include "proto/cpcd.pb-c.h"
+#include "proto/support.h"
+
+/* Running totals for one request. Every field only grows, so the difference of two tallies is a tally. */
+struct tally {
+	uint64_t count;
+	uint64_t low;
+	uint64_t high; /* bounds only the time spent running; see tally_is_bounded() */
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+};
+
+/* What a counter that belongs to one target alone has seen. */
+static inline struct tally tally_of_counter(uint64_t count, uint64_t enabled_ns, uint64_t running_ns) {
+	return (struct tally){count, count, count, enabled_ns, running_ns};
+}
+
+static inline void tally_add(struct tally *sum, const struct tally *term) {
+	sum->count += term->count;
+	sum->low += term->low;
+	sum->high += term->high;
+	sum->enabled_ns += term->enabled_ns;
+	sum->running_ns += term->running_ns;
+}
+
+static inline struct tally tally_sub(const struct tally *later, const struct tally *earlier) {
+	return (struct tally){
+		.count = later->count - earlier->count,
+		.low = later->low - earlier->low,
+		.high = later->high - earlier->high,
+		.enabled_ns = later->enabled_ns - earlier->enabled_ns,
+		.running_ns = later->running_ns - earlier->running_ns,
+	};
+}
+
+/* Adds the same request's counter on another core type. Each was enabled all along, and ran for its own share. */
+static inline void tally_add_core_type(struct tally *sum, const struct tally *term) {
+	uint64_t enabled_ns = min_u64(sum->enabled_ns, term->enabled_ns);
+	tally_add(sum, term);
+	sum->enabled_ns = enabled_ns;
+}
+
+static inline bool tally_is_bounded(const struct tally *tally) {
+	return tally->running_ns >= tally->enabled_ns;
+}
+
+static inline Cpcd__State tally_state(const struct tally *tally) {
+	if (tally_is_bounded(tally))
+		return tally->low == tally->high ? CPCD__STATE__EXACT : CPCD__STATE__ESTIMATED;
+	return tally->running_ns ? CPCD__STATE__ESTIMATED : CPCD__STATE__WAITING;
+}
+
+/* The best estimate. A difference may hold a count that was made up for time before it, which the bounds undo. */
+static inline uint64_t tally_count(const struct tally *tally) {
+	return max_u64(tally->low, tally_is_bounded(tally) ? min_u64(tally->count, tally->high) : tally->count);
+}
+
+/* Makes up for time off a PIC, one interval at a time, so that the count never decreases. Starts zeroed. */
+struct scaler {
+	struct tally total;
+	uint64_t carried_ns; /* enabled time that waits for an interval with a rate to apply to it */
+};
+
+void scaler_add_partial(struct scaler *scaler, const struct tally *interval);
+
+static inline void scaler_add(struct scaler *scaler, const struct tally *interval) {
+	if (interval->running_ns == interval->enabled_ns && !scaler->carried_ns)
+		tally_add(&scaler->total, interval);
+	else
+		scaler_add_partial(scaler, interval);
+}
+
+void tally_to_reading(const struct tally *tally, Cpcd__Reading *reading);
+
+static inline struct tally tally_of_reading(const Cpcd__Reading *reading) {
+	return (struct tally){reading->count, reading->low, reading->high, reading->enabled_ns, reading->running_ns};
+}
+
+/* The virtual tick of a target that has run for `run_ns`. */
+static inline uint64_t ticks_in(uint64_t run_ns, uint64_t tick_hz) {
+	return run_ns / NS_PER_S * tick_hz + run_ns % NS_PER_S * tick_hz / NS_PER_S;
+}
+
+/* What read() gives for a perf_event group that the daemon opened. */
+#define PERF_GROUP_MAX 64
+struct perf_group_values {
+	uint64_t n_members;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint64_t counts[PERF_GROUP_MAX];
+};

@@ -1,0 +1,5 @@
+test(
+  'proto',
+  executable('test-proto', files('test_spec.c', 'test_support.c', 'test_tally.c'), dependencies: [criterion, proto_dep]),
+  suite: 'unit',
+)

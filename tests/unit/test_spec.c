@@ -1,0 +1,70 @@
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "proto/spec.h"
+
+static Cpcd__Set *parse(const char *spec) {
+	struct refusal refusal = {0};
+	Cpcd__Set *set = NULL;
+	cr_assert_eq(spec_parse(spec, &set, &refusal), 0, "%s", refusal.text);
+	return set;
+}
+
+Test(spec, keeps_names_modes_and_text) {
+	Cpcd__Set *set = parse(" cycles , Instructions:uk,r1c2:u ");
+	cr_assert_eq(set->n_requests, 3);
+	cr_expect_str_eq(set->requests[0]->text, "cycles");
+	cr_expect_eq(set->requests[0]->mode, CPCD__MODE__MODE_DEFAULT);
+	cr_expect_str_eq(set->requests[1]->event, "Instructions");
+	cr_expect_eq(set->requests[1]->mode, CPCD__MODE__MODE_ALL);
+	cr_expect_str_eq(set->requests[2]->text, "r1c2:u");
+	cr_expect_eq(set->requests[2]->mode, CPCD__MODE__MODE_USER);
+	set_free(set);
+}
+
+Test(spec, numbers_groups_and_spreads_their_mode) {
+	Cpcd__Set *set = parse("{a,b}:k,c,{d}");
+	cr_assert_eq(set->n_requests, 4);
+	const uint32_t groups[] = {1, 1, 0, 2};
+	for (size_t i = 0; i < 4; i++) {
+		cr_expect_eq(set->requests[i]->group, groups[i]);
+		cr_expect_eq(set->requests[i]->mode, i < 2 ? CPCD__MODE__MODE_KERNEL : CPCD__MODE__MODE_DEFAULT);
+	}
+	set_free(set);
+}
+
+Test(spec, reads_terms) {
+	Cpcd__Set *set = parse("cpu/event=0xc2, cmask=10,inv/u,msr/tsc/");
+	cr_assert_eq(set->n_requests, 2);
+	const Cpcd__Request *request = set->requests[0];
+	cr_expect_str_eq(request->pmu, "cpu");
+	cr_expect_eq(request->mode, CPCD__MODE__MODE_USER);
+	cr_assert_eq(request->n_attributes, 3);
+	cr_expect_eq(request->attributes[0]->value, 0xc2);
+	cr_expect_eq(request->attributes[1]->value, 10);
+	cr_expect(request->attributes[2]->bare && request->attributes[2]->value == 1);
+	cr_expect_str_eq(set->requests[1]->text, "msr/tsc/");
+	set_free(set);
+}
+
+Test(spec, says_what_is_wrong) {
+	static const char *const cases[][2] = {
+		{"", "name of an event"},
+		{"a,,b", "at ',b'"},
+		{"a b", "expected ','"},
+		{"{a,b", "'}'"},
+		{"{a,{b}}", "name of an event"},
+		{"cycles:pp", "not a mode"},
+		{"sched:sched_switch", "tracepoints"},
+		{"cpu/event=0x76junk/", "'0x76junk' is not a value"},
+		{"cpu/event=-1/", "'-1' is not a value"},
+		{"cpu/event=0x10000000000000000/", "64 bits"},
+		{"cpu/event=1", "closing '/'"},
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct refusal refusal = {0};
+		Cpcd__Set *set = NULL;
+		cr_expect_eq(spec_parse(cases[i][0], &set, &refusal), -EINVAL, "%s", cases[i][0]);
+		cr_expect(strstr(refusal.text, cases[i][1]), "%s: %s", cases[i][0], refusal.text);
+	}
+}
