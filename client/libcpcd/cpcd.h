@@ -1,0 +1,167 @@
+/*
+ * libcpcd: count CPU events through the cpcd daemon, without privilege.
+ *
+ * Connect, parse a set, bind it to a target, and sample it into a buffer. A call that can fail returns 0 or a
+ * negative errno, and cpcd_last_error() then says why. The library never exits, prints, or installs a signal handler.
+ * Threads may share clients, sets and bindings; a buffer is written by one thread at a time. After fork(), the child's
+ * handles give -ECHILD and can only be freed. After the daemon has stopped, they give -ECONNRESET.
+ */
+#ifndef CPCD_H
+#define CPCD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct cpcd_client;
+struct cpcd_set;
+struct cpcd_binding;
+struct cpcd_buf;
+
+/* ---- Connections and errors */
+
+/* A NULL path means $CPCD_SOCKET, or else /run/cpcd/cpcd.sock. */
+int cpcd_connect(const char *socket_path, struct cpcd_client **out);
+
+/* Stops the client's bindings, whose handles must still be released. Like every call that frees, it accepts NULL. */
+void cpcd_disconnect(struct cpcd_client *client);
+
+/* This thread's last failure: a sentence with the cause and the remedy. */
+const char *cpcd_last_error(void);
+
+/* Its Code in cpcd.proto, or 0 if it has none; and the index of the request at fault, or -1. */
+int cpcd_last_error_code(void);
+int cpcd_last_error_request(void);
+
+/* ---- Sets */
+
+/* Parses a spec in perf's syntax, such as "{cycles,instructions},page-faults:u". Names are checked at bind. */
+int cpcd_set_new(const char *spec, struct cpcd_set **out);
+void cpcd_set_free(struct cpcd_set *set);
+size_t cpcd_set_size(const struct cpcd_set *set);
+
+/* A request as it was typed. */
+const char *cpcd_set_request(const struct cpcd_set *set, size_t index);
+
+/* ---- Bindings. A binding does not need its set once it is made. */
+
+enum cpcd_bind_flag {
+	CPCD_BIND_INHERIT = 1 << 0,   /* also count the threads and processes that the task starts */
+	CPCD_BIND_ON_EXEC = 1 << 1,   /* start at the task's next exec */
+	CPCD_BIND_DISABLED = 1 << 2,  /* start at cpcd_enable() */
+	CPCD_BIND_DRY_RUN = 1 << 3,   /* check and plan only: the binding can be described, but not sampled */
+	CPCD_BIND_NO_DIRECT = 1 << 4, /* always sample by request and reply */
+	/* At most one breakdown; see cpcd_buf_rows(). */
+	CPCD_BIND_BY_CPU = 1 << 8,
+	CPCD_BIND_BY_THREAD = 1 << 9,
+	CPCD_BIND_BY_PROCESS = 1 << 10,
+	CPCD_BIND_BY_CGROUP = 1 << 11
+};
+
+int cpcd_bind_this_thread(struct cpcd_client *client, const struct cpcd_set *set, unsigned flags,
+                          struct cpcd_binding **out);
+int cpcd_bind_thread(struct cpcd_client *client, const struct cpcd_set *set, pid_t tid, unsigned flags,
+                     struct cpcd_binding **out);
+
+/* All present and future threads of a process. */
+int cpcd_bind_process(struct cpcd_client *client, const struct cpcd_set *set, pid_t pid, unsigned flags,
+                      struct cpcd_binding **out);
+
+/* A version 2 cgroup with its descendants. `path` is its directory, or its path below the cgroup root. */
+int cpcd_bind_cgroup(struct cpcd_client *client, const struct cpcd_set *set, const char *path, unsigned flags,
+                     struct cpcd_binding **out);
+
+/* `cpus` is a list such as "0-3,8", or NULL for all. */
+int cpcd_bind_cpus(struct cpcd_client *client, const struct cpcd_set *set, const char *cpus, unsigned flags,
+                   struct cpcd_binding **out);
+
+/* Counts are kept while a binding is disabled. Both calls may be repeated. */
+int cpcd_enable(struct cpcd_binding *binding);
+int cpcd_disable(struct cpcd_binding *binding);
+void cpcd_release(struct cpcd_binding *binding);
+
+/* What the daemon made of a request: its canonical name, and the unit ("ns", "Joules" or "") of count times scale. */
+const char *cpcd_binding_event(const struct cpcd_binding *binding, size_t index);
+const char *cpcd_binding_unit(const struct cpcd_binding *binding, size_t index);
+double cpcd_binding_scale(const struct cpcd_binding *binding, size_t index);
+
+/* After a dry run: the share of time, up to 1, that the request would spend on a PIC. */
+double cpcd_binding_coverage(const struct cpcd_binding *binding, size_t index);
+
+/* ---- Samples */
+
+enum cpcd_mode {
+	CPCD_MODE_USER = 1,
+	CPCD_MODE_KERNEL = 2,
+	CPCD_MODE_ALL = 3
+};
+
+enum cpcd_state {
+	CPCD_STATE_EXACT = 0,     /* low == count == high */
+	CPCD_STATE_ESTIMATED = 1, /* count is the best estimate, and low <= truth <= high */
+	CPCD_STATE_WAITING = 2    /* the target ran, but the request has not been on a PIC: there is no count */
+};
+
+enum cpcd_ending {
+	CPCD_NOT_ENDED = 0,
+	CPCD_ENDED_EXITED = 1,
+	CPCD_ENDED_PRIVILEGED_EXEC = 2,
+	CPCD_ENDED_REMOVED = 3,
+	CPCD_ENDED_WITHDRAWN = 4 /* the daemon's policy no longer allows the binding */
+};
+
+#define CPCD_UNBOUNDED UINT64_MAX
+
+/* A new buffer reads an exact 0, as a binding does at its start. */
+int cpcd_buf_new(const struct cpcd_set *set, struct cpcd_buf **out);
+void cpcd_buf_free(struct cpcd_buf *buf);
+
+/* Takes fresh readings, counted from the bind, by the fastest way allowed. */
+int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf);
+
+/* The readings between two samples of one binding, with their own states and bounds. `out` may be either input. */
+int cpcd_buf_sub(struct cpcd_buf *out, const struct cpcd_buf *later, const struct cpcd_buf *earlier);
+
+/* The sum of readings for the same set: other targets, or other intervals. `out` may be either input. */
+int cpcd_buf_add(struct cpcd_buf *out, const struct cpcd_buf *a, const struct cpcd_buf *b);
+
+/* One request's reading. An index past the set reads as waiting. */
+uint64_t cpcd_buf_count(const struct cpcd_buf *buf, size_t index);
+uint64_t cpcd_buf_low(const struct cpcd_buf *buf, size_t index);
+uint64_t cpcd_buf_high(const struct cpcd_buf *buf, size_t index); /* CPCD_UNBOUNDED after time off a PIC */
+uint64_t cpcd_buf_enabled_ns(const struct cpcd_buf *buf, size_t index);
+uint64_t cpcd_buf_running_ns(const struct cpcd_buf *buf, size_t index);
+enum cpcd_mode cpcd_buf_mode(const struct cpcd_buf *buf, size_t index);
+enum cpcd_state cpcd_buf_state(const struct cpcd_buf *buf, size_t index);
+
+/* The sample's CLOCK_MONOTONIC time; ticks of the time-stamp counter while the target ran; why counting has ended. */
+uint64_t cpcd_buf_time_ns(const struct cpcd_buf *buf);
+uint64_t cpcd_buf_tick(const struct cpcd_buf *buf);
+enum cpcd_ending cpcd_buf_ended(const struct cpcd_buf *buf);
+
+/* ---- Breakdowns */
+
+/*
+ * A sample of a binding with a breakdown also has rows. Each is a buffer whose readings cover the time since the
+ * binding's previous sample, and lasts until `buf` is next written. A task or cgroup that did not run has no row.
+ */
+size_t cpcd_buf_rows(const struct cpcd_buf *buf);
+const struct cpcd_buf *cpcd_buf_row(const struct cpcd_buf *buf, size_t index);
+
+/* A row's CPU, thread, process or cgroup id; a thread's process; a task's command name or a cgroup's path. */
+uint64_t cpcd_row_id(const struct cpcd_buf *row);
+pid_t cpcd_row_pid(const struct cpcd_buf *row);
+const char *cpcd_row_name(const struct cpcd_buf *row); /* any bytes but NUL */
+
+/* Whether this is the row for all that belongs to no other. */
+int cpcd_row_is_rest(const struct cpcd_buf *row);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

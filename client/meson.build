@@ -1,0 +1,4 @@
+subdir('libcpcd')
+subdir('libcpc')
+subdir('cpcctl')
+subdir('exporter')

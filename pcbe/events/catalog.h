@@ -1,0 +1,46 @@
+/* Names to encodings, for one processor and its PMUs. Opens no device. For use by one thread at a time. */
+#pragma once
+
+#include "pcbe/pmu.h"
+
+struct catalog;
+
+struct catalog_config {
+	const struct pmu_list *pmus; /* must outlive the catalogue */
+	const char *processor;       /* as in a pmu-events mapfile.csv */
+	const char *sysfs;           /* where sysfs is, for the kernel's aliases; NULL for none */
+	const char *event_tables;    /* NULL, or a directory that may be absent */
+	/* Told of each table file that is broken. The rest still load. */
+	void (*report)(void *context, const char *problem);
+	void *context;
+};
+
+/* What a request means here. */
+struct resolution {
+	char event[256]; /* the canonical name, with any attributes, without the mode */
+	char unit[32];   /* of count times scale: "ns" for clocks, "Joules", or empty */
+	double scale;
+	Cpcd__Mode mode;
+	/* One for each PMU that has a part of the count: each core type, or each box of an uncore unit. */
+	struct encoding *encodings;
+	size_t n_encodings;
+};
+
+int catalog_new(const struct catalog_config *config, struct catalog **out, struct refusal *refusal);
+void catalog_free(struct catalog *catalog);
+
+/* `default_mode` is for a request that names none. The request is a client's, and may hold anything. */
+int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
+                    struct resolution *out, struct refusal *refusal);
+
+/* Accepts a zeroed one. */
+void resolution_clear(struct resolution *resolution);
+
+/*
+ * The events and the metrics, by index, in the order to list them. The strings of `out` belong to the catalogue, and
+ * last until its next call. An event's `pics`, `unavailable` and `cpus_only` are left to catalog_resolve()'s caller.
+ */
+size_t catalog_n_events(const struct catalog *catalog);
+void catalog_event(const struct catalog *catalog, size_t index, Cpcd__Event *out);
+size_t catalog_n_metrics(const struct catalog *catalog);
+void catalog_metric(const struct catalog *catalog, size_t index, Cpcd__Metric *out);

@@ -1,0 +1,100 @@
+/* Performance counter back ends: all that the engine knows of the hardware and the kernel. */
+#pragma once
+
+#include "pcbe/events/catalog.h"
+#include "pcbe/pmu.h"
+#include "proto/tally.h"
+
+/* An assignment of encodings to the PICs of one PMU on one CPU. */
+struct frame {
+	struct frame_entry {
+		const struct encoding *encoding; /* NULL: not used, or the second PIC of a pair */
+		unsigned extra;                  /* the extra register, if the encoding needs one */
+	} pics[PIC_LIMIT];
+};
+
+/* What the kernel is to count natively: a thread wherever it runs, or a CPU. */
+struct native_target {
+	pid_t tid; /* -1 for a CPU */
+	int cpu;   /* -1 for a thread */
+	bool follow_threads;
+	bool follow_processes;
+	bool on_exec;
+	uint64_t overflow_period; /* of the group's first member; 0 for no notice */
+	int overflow_signal;
+};
+
+/* A group of counters that the kernel places, rotates and virtualizes. */
+struct native_group {
+	size_t n_members;
+	int fds[]; /* the leader first */
+};
+
+/*
+ * A PMU is either programmed, and has the first four operations, or native, and has the rest.
+ *
+ * The operations of a programmed PMU may block. Calls for one PMU and CPU never overlap; all others may, from any
+ * thread. The operations of a native PMU are called from the event loop.
+ */
+struct pcbe_ops {
+	const char *name;
+
+	/* The PICs and extra registers that nobody else has enabled. Our own count as free. */
+	int (*find_free)(const struct pmu *pmu, unsigned cpu, uint64_t *pics, unsigned *extras, struct refusal *refusal);
+	/* Makes our PICs count `frame`, and stops those that it leaves out: an empty frame stops all. A PIC whose entry
+	 * is unchanged counts on undisturbed; the others start from any value. The frame is not kept. On failure all
+	 * our PICs are stopped, and the code is RESOURCE_UNAVAIL if someone else has taken one that the frame needs. */
+	int (*program)(const struct pmu *pmu, unsigned cpu, const struct frame *frame, struct refusal *refusal);
+	/* One device access. The value wraps at pmu_pic_width(). */
+	int (*read_pic)(const struct pmu *pmu, unsigned cpu, unsigned pic, uint64_t *value);
+	/* Which of our PICs no longer count as programmed. The next program() sets them up afresh if they are free. */
+	int (*find_lost)(const struct pmu *pmu, unsigned cpu, uint64_t *pics);
+
+	/* Opens a group, disabled. A refusal's request is the index of the member at fault. -ESRCH: the thread is gone. */
+	int (*open_group)(const struct encoding *members, size_t n_members, const struct native_target *target,
+	                  struct native_group **out, struct refusal *refusal);
+	int (*read_group)(const struct native_group *group, struct perf_group_values *values);
+	int (*enable_group)(const struct native_group *group, bool enabled);
+	/* Sets the events until the next overflow notice. With `rearm`, which is right after opening and after each
+	 * notice and at no other time, the group is enabled until then. */
+	int (*restart_group)(const struct native_group *group, uint64_t period, bool rearm);
+	void (*close_group)(struct native_group *group);
+};
+
+enum pcbe_choice {
+	PCBE_AUTO,
+	PCBE_PERF,
+	PCBE_MSR,
+};
+
+struct pcbe_config {
+	enum pcbe_choice choice;
+	const char *device_root;
+	const char *state_dir; /* created when first needed */
+	const char *event_tables;
+};
+
+/* Something that is unavailable, for `cpcctl info` and the log. */
+struct pcbe_note {
+	char topic[32]; /* a stable keyword */
+	char cause[512];
+	char fix[256];
+};
+
+/* The machine's counters. Nothing in it changes after pcbe_open(). */
+struct pcbe {
+	const char *backend;  /* of the core PMU: "perf" or "msr" */
+	char processor[64];   /* as in a pmu-events mapfile.csv */
+	struct cpu_list cpus; /* those that can be a target, whether or not they are online now */
+	struct pmu_list pmus;
+	struct catalog *catalog;
+	struct pcbe_note *notes;
+	size_t n_notes;
+	struct msr_backend *msr;
+};
+
+/* Fails only if the back end that was asked for by name cannot be had. */
+int pcbe_open(const struct pcbe_config *config, struct pcbe **out, struct refusal *refusal);
+
+/* Stops any PIC that is still ours. Accepts NULL. */
+void pcbe_close(struct pcbe *pcbe);

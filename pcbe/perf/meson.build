@@ -1,0 +1,1 @@
+pcbe_sources += files('perf.c')

@@ -1,0 +1,24 @@
+/* The back end that counts through perf_event_open. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "pcbe/pcbe.h"
+
+extern const struct pcbe_ops perf_ops;
+
+/* The system call: a close-on-exec descriptor, or a negative errno. */
+int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
+
+/* What open_group() asks the kernel for, for one member. */
+void perf_fill_attr(const struct encoding *encoding, const struct native_target *target, bool leader,
+                    struct perf_event_attr *attr);
+
+/* An event that counts nothing, and that any user may open on a task of their own. */
+struct perf_event_attr perf_dummy_attr(void);
+
+/* Says why perf_event_open failed with `error`, a negative errno, and what to do. */
+int perf_refuse(struct refusal *refusal, int error);
+
+/* kernel.perf_event_paranoid; 3 if it cannot be read. */
+int perf_paranoia(void);

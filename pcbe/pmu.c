@@ -1,0 +1,66 @@
+#include "pcbe/pmu.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+struct pmu *pmu_list_add(struct pmu_list *list, const char *name, enum pmu_kind kind) {
+	struct pmu **pmus = reallocarray(list->pmus, list->n_pmus + 1, sizeof(*pmus));
+	if (!pmus)
+		return NULL;
+	list->pmus = pmus;
+	struct pmu *pmu = calloc(1, sizeof(*pmu));
+	if (!pmu)
+		return NULL;
+	snprintf(pmu->name, sizeof(pmu->name), "%s", name);
+	pmu->kind = kind;
+	return pmus[list->n_pmus++] = pmu;
+}
+
+void pmu_list_clear(struct pmu_list *list) {
+	for (size_t i = 0; i < list->n_pmus; i++) {
+		free(list->pmus[i]->domain_cpu);
+		free(list->pmus[i]->formats);
+		free(list->pmus[i]);
+	}
+	free(list->pmus);
+	*list = (struct pmu_list){0};
+}
+
+int pmu_add_format(struct pmu *pmu, const char *name, unsigned word, uint64_t mask) {
+	struct pmu_format *formats = reallocarray(pmu->formats, pmu->n_formats + 1, sizeof(*formats));
+	if (!formats)
+		return -ENOMEM;
+	pmu->formats = formats;
+	struct pmu_format *format = &formats[pmu->n_formats++];
+	*format = (struct pmu_format){.word = word, .mask = mask};
+	snprintf(format->name, sizeof(format->name), "%s", name);
+	return 0;
+}
+
+const struct pmu_format *pmu_find_format(const struct pmu *pmu, const char *name) {
+	for (size_t i = 0; i < pmu->n_formats; i++)
+		if (!strcasecmp(pmu->formats[i].name, name))
+			return &pmu->formats[i];
+	return NULL;
+}
+
+const char *pmu_kind_name(enum pmu_kind kind) {
+	static const char *const names[] = {
+		[PMU_SOFTWARE] = "software", [PMU_CORE] = "core",     [PMU_THREAD] = "thread", [PMU_L3] = "l3",
+		[PMU_FABRIC] = "fabric",     [PMU_UNCORE] = "uncore", [PMU_ENERGY] = "energy",
+	};
+	return names[kind];
+}
+
+bool encoding_equal(const struct encoding *a, const struct encoding *b) {
+	return a->pmu == b->pmu && a->perf_type == b->perf_type && !memcmp(a->config, b->config, sizeof(a->config)) &&
+	       a->mode == b->mode && a->pics == b->pics && a->extras == b->extras;
+}
+
+int encoding_reader(const struct encoding *encoding, unsigned cpu) {
+	const struct pmu *pmu = encoding->pmu;
+	if (!cpu_list_has(&pmu->cpus, cpu))
+		return -1;
+	return encoding->flags & ENCODING_PER_DOMAIN && pmu->domain_cpu ? pmu->domain_cpu[cpu] : (int)cpu;
+}

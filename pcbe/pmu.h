@@ -1,0 +1,98 @@
+/* PMUs and encodings: the words that the catalogue, the back ends and the engine have in common. */
+#pragma once
+
+#include "proto/cpu_list.h"
+#include "proto/refusal.h"
+
+/* In a mask of PICs, bit i is general PIC i, and bit FIXED_PIC_BASE + j is fixed PIC j. */
+#define FIXED_PIC_BASE 32
+#define PIC_LIMIT 64
+#define GENERAL_PICS UINT64_C(0xffffffff)
+
+/* A PMU has at most this many extra registers, such as Intel's off-core response filters. */
+#define EXTRA_LIMIT 8
+
+enum pmu_kind {
+	PMU_SOFTWARE, /* the kernel's software events */
+	PMU_CORE,
+	PMU_THREAD, /* free-running counters of a hardware thread, such as msr/tsc/ */
+	/* The rest are wider than one hardware thread. */
+	PMU_L3,
+	PMU_FABRIC,
+	PMU_UNCORE,
+	PMU_ENERGY,
+};
+
+/* An attribute's place in an encoding, as in sysfs: its value fills the mask's bits from the lowest up. */
+struct pmu_format {
+	char name[32];
+	unsigned word; /* the index into encoding.config */
+	uint64_t mask;
+};
+
+struct pmu {
+	char name[64]; /* perf's name for it on both back ends: software, cpu, cpu_core, amd_l3, uncore_imc_0 */
+	enum pmu_kind kind;
+	struct cpu_list cpus; /* the CPUs whose work it sees */
+	uint16_t *domain_cpu; /* by CPU: the one CPU that reads the domain's shared counters; NULL if it has none */
+	struct pmu_format *formats;
+	size_t n_formats;
+
+	uint32_t perf_type;
+	const struct pmu_model *model; /* the register layout; NULL where the kernel drives the PMU */
+	uint64_t pics;                 /* those that exist; 0 where only the kernel knows */
+	unsigned general_width;
+	unsigned fixed_width;
+
+	/* Set by the back end that drives it. NULL in a PMU that serves only to encode. */
+	const struct pcbe_ops *ops;
+	void *backend;
+};
+
+/* Owns its PMUs, whose addresses never change. Starts zeroed. */
+struct pmu_list {
+	struct pmu **pmus;
+	size_t n_pmus;
+};
+
+enum encoding_flag {
+	ENCODING_MODELESS = 1 << 0,   /* cannot tell user mode from kernel mode, and reads the same for everyone */
+	ENCODING_WIDE = 1 << 1,       /* sees more than one hardware thread, so only CPUs can be its target */
+	ENCODING_PER_DOMAIN = 1 << 2, /* counted once for each domain, through pmu.domain_cpu */
+	ENCODING_PAIRED = 1 << 3,     /* also occupies the PIC after its own */
+	ENCODING_PICNUM = 1 << 4,     /* `pics` was narrowed by the picnum attribute */
+};
+
+/* One request on one PMU, complete and checked. */
+struct encoding {
+	const struct pmu *pmu;
+	uint32_t perf_type; /* not the PMU's own for the kernel's generic events */
+	/* perf's config, config1 and config2. With a model: the select value without the mode, interrupt and enable
+	 * bits, then the value of the extra register. */
+	uint64_t config[3];
+	Cpcd__Mode mode; /* never the default; MODE_ALL if modeless */
+	unsigned flags;
+	uint64_t pics;   /* those that can count it; 0 where only the kernel knows */
+	unsigned extras; /* bit n: extra register n can serve it; 0 if it needs none */
+};
+
+/* Appends a zeroed PMU with this name and kind. NULL when out of memory. */
+struct pmu *pmu_list_add(struct pmu_list *list, const char *name, enum pmu_kind kind);
+void pmu_list_clear(struct pmu_list *list);
+
+int pmu_add_format(struct pmu *pmu, const char *name, unsigned word, uint64_t mask);
+
+/* In any letter case. NULL if there is none. */
+const struct pmu_format *pmu_find_format(const struct pmu *pmu, const char *name);
+
+const char *pmu_kind_name(enum pmu_kind kind);
+
+static inline unsigned pmu_pic_width(const struct pmu *pmu, unsigned pic) {
+	return pic < FIXED_PIC_BASE ? pmu->general_width : pmu->fixed_width;
+}
+
+/* Whether one counter can serve both. */
+bool encoding_equal(const struct encoding *a, const struct encoding *b);
+
+/* The CPU through which an encoding sees the work of `cpu`, or -1 if its PMU does not cover that CPU. */
+int encoding_reader(const struct encoding *encoding, unsigned cpu);
