@@ -1,0 +1,181 @@
+/* A catalogue's life, and its listing. */
+#include <stdio.h>
+#include <string.h>
+
+#include "pcbe/events/layers.h"
+#include "pcbe/events/units.h"
+
+#define WORDS_MAX 32
+
+static const char *const source_names[N_LAYERS] = {"built-in", "alias", "table", "sysfs", "libpfm4"};
+
+struct listed_event {
+	const struct event *event;
+	enum layer layer;
+};
+
+struct catalog_cache {
+	struct event_list layers[N_LAYERS];
+	bool loaded[N_LAYERS];
+	struct listed_event *listing;
+	size_t n_listed;
+
+	/* The strings of the entry that was last handed out. */
+	char name[256];
+	char pmu[64];
+	char words[WORDS_MAX][64];
+	char *word_pointers[WORDS_MAX];
+};
+
+int catalog_new(const struct catalog_config *config, struct catalog **out, struct refusal *refusal) {
+	struct catalog *catalog = calloc(1, sizeof(*catalog));
+	if (!catalog || !(catalog->cache = calloc(1, sizeof(*catalog->cache))) ||
+	    (config->sysfs && !(catalog->sysfs = strdup(config->sysfs)))) {
+		catalog_free(catalog);
+		return refuse_no_memory(refusal);
+	}
+	catalog->pmus = config->pmus;
+	processor_parse(config->processor ? config->processor : "", &catalog->processor);
+
+	struct event_list *layers = catalog->cache->layers;
+	generic_add_events(&layers[LAYER_BUILT_IN]);
+	for (enum layer layer = 0; layer <= LAYER_TABLE; layer++) {
+		catalog->cache->loaded[layer] = true;
+		if (event_list_index(&layers[layer]) < 0) {
+			catalog_free(catalog);
+			return refuse_no_memory(refusal);
+		}
+	}
+	catalog->has_table = layers[LAYER_TABLE].n_events > 0;
+	*out = catalog;
+	return 0;
+}
+
+void catalog_free(struct catalog *catalog) {
+	if (!catalog)
+		return;
+	if (catalog->cache) {
+		for (enum layer layer = 0; layer < N_LAYERS; layer++)
+			event_list_clear(&catalog->cache->layers[layer]);
+		free(catalog->cache->listing);
+	}
+	free(catalog->cache);
+	free(catalog->sysfs);
+	free(catalog);
+}
+
+const struct event_list *catalog_layer(const struct catalog *catalog, enum layer layer) {
+	struct event_list *list = &catalog->cache->layers[layer];
+	if (catalog->cache->loaded[layer])
+		return list;
+	if (layer == LAYER_SYSFS && catalog->sysfs)
+		sysfs_add_events(list, catalog->sysfs, catalog->pmus);
+	catalog->cache->loaded[layer] = event_list_index(list) == 0;
+	return list;
+}
+
+const struct event *catalog_find(const struct catalog *catalog, enum layer layer, const char *name,
+                                 const struct pmu *pmu) {
+	const struct event_name *names;
+	size_t n = event_list_find(catalog_layer(catalog, layer), name, &names);
+	for (size_t i = 0; i < n; i++)
+		if (unit_has_pmu(names[i].event->unit, pmu))
+			return names[i].event;
+	return NULL;
+}
+
+/* The kernel's aliases outside the core go by perf's spelling, since several PMUs may have one name: msr/tsc/. */
+static bool is_listed_with_pmu(const struct event *event, enum layer layer) {
+	enum pmu_kind kind;
+	return layer == LAYER_SYSFS && unit_kind(event->unit, &kind) && kind != PMU_CORE;
+}
+
+/* Whether its name leads to another event, or to the same one on an earlier box. */
+static bool is_hidden(const struct catalog *catalog, const struct event *event, enum layer layer) {
+	const struct event_name *names;
+	for (enum layer earlier = 0; earlier < layer && !is_listed_with_pmu(event, layer); earlier++)
+		if (event_list_find(catalog_layer(catalog, earlier), event->name, &names))
+			return true;
+	size_t n = event_list_find(catalog_layer(catalog, layer), event->name, &names);
+	for (size_t i = 0; i < n && names[i].event != event; i++)
+		if (units_are_one_family(names[i].event->unit, event->unit))
+			return true;
+	return false;
+}
+
+size_t catalog_n_events(const struct catalog *catalog) {
+	struct catalog_cache *cache = catalog->cache;
+	if (cache->listing)
+		return cache->n_listed;
+	size_t n_events = 1;
+	for (enum layer layer = 0; layer < N_LAYERS; layer++)
+		n_events += catalog_layer(catalog, layer)->n_events;
+	if (!(cache->listing = calloc(n_events, sizeof(*cache->listing))))
+		return 0;
+	for (enum layer layer = 0; layer < N_LAYERS; layer++) {
+		const struct event_list *list = &cache->layers[layer];
+		for (size_t i = 0; i < list->n_events && cache->n_listed < n_events; i++)
+			if (!is_hidden(catalog, &list->events[i], layer))
+				cache->listing[cache->n_listed++] = (struct listed_event){&list->events[i], layer};
+	}
+	return cache->n_listed;
+}
+
+/* protobuf-c's strings are not const, though it only reads them. */
+static char *text_field(const char *text) {
+	return (char *)(text ? text : "");
+}
+
+static size_t split_words(struct catalog_cache *cache, const char *text, const char *separators) {
+	size_t n = 0;
+	for (; n < WORDS_MAX && next_word(&text, separators, cache->words[n], sizeof(cache->words[n])); n++)
+		cache->word_pointers[n] = cache->words[n];
+	return n;
+}
+
+void catalog_event(const struct catalog *catalog, size_t index, Cpcd__Event *out) {
+	cpcd__event__init(out);
+	if (index >= catalog_n_events(catalog))
+		return;
+	struct catalog_cache *cache = catalog->cache;
+	const struct event *event = cache->listing[index].event;
+	enum layer layer = cache->listing[index].layer;
+	size_t unit_length = layer == LAYER_SYSFS ? unit_family_length(event->unit) : strlen(event->unit);
+	snprintf(cache->pmu, sizeof(cache->pmu), "%.*s", (int)unit_length, event->unit);
+	out->name = text_field(event->name);
+	if (is_listed_with_pmu(event, layer)) {
+		snprintf(cache->name, sizeof(cache->name), "%s/%s/", cache->pmu, event->name);
+		out->name = cache->name;
+	}
+	out->n_aliases = split_words(cache, event->synonyms, " ");
+	out->aliases = cache->word_pointers;
+	out->pmu = cache->pmu;
+	out->source = text_field(source_names[layer]);
+	out->topic = text_field(event->topic);
+	out->brief = text_field(event->brief);
+	out->details = text_field(event->details);
+	out->period = event->period;
+}
+
+size_t catalog_n_metrics(const struct catalog *catalog) {
+	return catalog->cache->layers[LAYER_BUILT_IN].n_metrics + catalog->cache->layers[LAYER_TABLE].n_metrics;
+}
+
+void catalog_metric(const struct catalog *catalog, size_t index, Cpcd__Metric *out) {
+	cpcd__metric__init(out);
+	if (index >= catalog_n_metrics(catalog))
+		return;
+	struct catalog_cache *cache = catalog->cache;
+	size_t n_built_in = cache->layers[LAYER_BUILT_IN].n_metrics;
+	enum layer layer = index < n_built_in ? LAYER_BUILT_IN : LAYER_TABLE;
+	const struct metric *metric = &cache->layers[layer].metrics[index < n_built_in ? index : index - n_built_in];
+	out->name = text_field(metric->name);
+	out->expression = text_field(metric->expression);
+	out->n_groups = split_words(cache, metric->groups, ";");
+	out->groups = cache->word_pointers;
+	out->scale_unit = text_field(metric->scale_unit);
+	out->brief = text_field(metric->brief);
+	out->details = text_field(metric->details);
+	out->source = text_field(source_names[layer]);
+	out->pmu = text_field(metric->core_type);
+}

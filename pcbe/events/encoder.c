@@ -1,0 +1,261 @@
+/* One event on one PMU: from its definition and a request's attributes to a complete, checked encoding. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "pcbe/events/fields.h"
+#include "pcbe/events/layers.h"
+#include "pcbe/events/units.h"
+#include "pcbe/models/models.h"
+
+/* Where a generic event names its core type (PERF_PMU_TYPE_SHIFT). */
+#define GENERIC_PMU_SHIFT 32
+/* Intel cores that have this many general PICs with SMT off have half with it on. */
+#define PICS_WITH_SMT_OFF 8
+
+struct draft {
+	const struct catalog *catalog;
+	const struct query *query;
+	struct encoding *encoding;
+	const struct event *origin; /* the event whose terms were used */
+	bool left_to_kernel;        /* a generic event, whose config is not a select value */
+	struct refusal *refusal;
+};
+
+static int apply_event(struct draft *draft, const struct event *event);
+
+/* No PMU has the type of the generic events, except one that exists only to encode. */
+static bool kernel_drives(const struct pmu *pmu) {
+	return !pmu->model && pmu->perf_type != PERF_TYPE_HARDWARE;
+}
+
+static int apply_terms(struct draft *draft, const struct event *event) {
+	const struct pmu *pmu = draft->encoding->pmu;
+	if (event->obstacle)
+		return refuse(draft->refusal, NOT_SUPPORTED, "'%s' cannot be counted: %s", event->name, event->obstacle);
+	if (event->flags & EVENT_NEEDS_PEBS && pmu->model)
+		return refuse(draft->refusal, NOT_SUPPORTED,
+		              "'%s' needs PEBS, which only the kernel can set up; use the perf back end", event->name);
+	draft->origin = event;
+	if (pmu->model) {
+		bool smt_off = event->pics_smt_off && count_bits(pmu->pics & GENERAL_PICS) >= PICS_WITH_SMT_OFF;
+		draft->encoding->pics = smt_off ? event->pics_smt_off : event->pics;
+	}
+	return fields_set_terms(draft->encoding, event->terms, draft->refusal);
+}
+
+/* A candidate is terms, or a name and then perhaps terms. Gives 1 if the layers up to `last` lack the name. */
+static int apply_candidate(struct draft *draft, const char *candidate, enum layer last) {
+	char name[96];
+	const char *terms = candidate;
+	next_word(&terms, ",", name, sizeof(name));
+	if (strchr(name, '='))
+		return fields_set_terms(draft->encoding, candidate, draft->refusal);
+	for (enum layer layer = 0; layer <= last; layer++) {
+		const struct event *event = catalog_find(draft->catalog, layer, name, draft->encoding->pmu);
+		if (!event || event->form == EVENT_ALIAS)
+			continue;
+		int r = apply_event(draft, event);
+		return r < 0 ? r : fields_set_terms(draft->encoding, terms, draft->refusal);
+	}
+	return 1;
+}
+
+static int apply_alias(struct draft *draft, const struct event *alias) {
+	const struct encoding blank = *draft->encoding;
+	int r = refuse(draft->refusal, NOT_SUPPORTED,
+	               "'%s' stands for an event that is not known on the %s PMU of %s (it tried: %s); "
+	               "'cpcctl list' shows those that are",
+	               alias->name, blank.pmu->name, draft->catalog->processor.id, alias->terms);
+	/* libpfm4 is loaded only if no candidate does without it. */
+	for (enum layer last = LAYER_SYSFS; last <= LAYER_LIBPFM; last++) {
+		char candidate[128];
+		for (const char *rest = alias->terms; next_word(&rest, " ", candidate, sizeof(candidate));) {
+			*draft->encoding = blank;
+			draft->origin = alias;
+			int outcome = apply_candidate(draft, candidate, last);
+			if (outcome == 0)
+				return 0;
+			r = outcome < 0 ? outcome : r;
+		}
+	}
+	return r;
+}
+
+/* The same event by its select value: among our aliases or the kernel's. */
+static const struct event *find_spelled_out(const struct draft *draft, const struct event *generic) {
+	const struct pmu *pmu = draft->encoding->pmu;
+	const struct event *event = catalog_find(draft->catalog, LAYER_SYSFS, generic->name, pmu);
+	char synonym[64];
+	for (const char *rest = generic->synonyms; !event && next_word(&rest, " ", synonym, sizeof(synonym));)
+		event = catalog_find(draft->catalog, LAYER_SYSFS, synonym, pmu);
+	return event ? event : catalog_find(draft->catalog, LAYER_ALIAS, generic->name, pmu);
+}
+
+static int apply_generic(struct draft *draft, const struct event *event) {
+	struct encoding *encoding = draft->encoding;
+	const struct pmu *pmu = encoding->pmu;
+	if (pmu->model && event->generic_type == PERF_TYPE_HARDWARE &&
+	    model_generic_event(pmu, event->generic_config, &encoding->config[0]))
+		return 0;
+	if (kernel_drives(pmu) && !draft->query->n_fields) {
+		draft->left_to_kernel = true;
+		encoding->perf_type = event->generic_type;
+		encoding->config[0] = event->generic_config;
+		if (count_core_pmus(draft->catalog->pmus) > 1)
+			encoding->config[0] |= (uint64_t)pmu->perf_type << GENERIC_PMU_SHIFT;
+		return 0;
+	}
+	const struct event *spelled_out = find_spelled_out(draft, event);
+	if (spelled_out)
+		return apply_event(draft, spelled_out);
+	if (kernel_drives(pmu))
+		return refuse(draft->refusal, INVALID_ATTRIBUTE,
+		              "'%s' takes no attributes here, since only the kernel knows its code; use the processor's own "
+		              "name for the event",
+		              event->name);
+	return refuse(draft->refusal, NOT_SUPPORTED,
+	              "no event of the %s PMU of %s is known to count '%s'; 'cpcctl list' shows the events that it has",
+	              pmu->name, draft->catalog->processor.id, event->name);
+}
+
+static int apply_event(struct draft *draft, const struct event *event) {
+	switch (event->form) {
+	case EVENT_GENERIC:
+		return apply_generic(draft, event);
+	case EVENT_ALIAS:
+		return apply_alias(draft, event);
+	default:
+		return apply_terms(draft, event);
+	}
+}
+
+/* The kernel writes "name=?" for a field that the user must fill in. */
+static int check_open_fields(const struct draft *draft) {
+	char term[128];
+	for (const char *rest = draft->origin->terms; next_word(&rest, ",", term, sizeof(term));) {
+		char *mark = strstr(term, "=?");
+		if (!mark)
+			continue;
+		*mark = '\0';
+		bool given = false;
+		for (size_t i = 0; i < draft->query->n_fields; i++)
+			given |= !strcasecmp(draft->query->fields[i]->name, term);
+		if (!given)
+			return refuse(draft->refusal, INVALID_ATTRIBUTE, "'%s' needs a value for %s; add %s=N", draft->origin->name,
+			              term, term);
+	}
+	return 0;
+}
+
+static int check_umask(const struct draft *draft) {
+	const struct event *event = draft->origin;
+	const struct pmu_format *field = pmu_find_format(draft->encoding->pmu, "umask");
+	if (!field || !(event->flags & EVENT_LIMITS_UMASK))
+		return 0;
+	uint64_t umask = field_get(draft->encoding, field);
+	if (umask && !event->valid_umask)
+		return refuse(draft->refusal, ATTRIBUTE_OUT_OF_RANGE, "'%s' has no unit mask; leave out umask=%#" PRIx64,
+		              event->name, umask);
+	if (umask & ~(uint64_t)event->valid_umask)
+		return refuse(draft->refusal, ATTRIBUTE_OUT_OF_RANGE,
+		              "umask=%#" PRIx64 " sets a reserved bit of '%s'; use only the bits of %#x", umask, event->name,
+		              event->valid_umask);
+	if (!umask && event->valid_umask)
+		return refuse(draft->refusal, ATTRIBUTE_OUT_OF_RANGE, "'%s' counts nothing with umask=0; use bits of %#x",
+		              event->name, event->valid_umask);
+	return 0;
+}
+
+static int apply_attributes(struct draft *draft, const struct event *event) {
+	const struct query *query = draft->query;
+	if (query->n_fields && event->flags & EVENT_TAKES_NO_FIELDS)
+		return refuse(draft->refusal, ATTRIBUTE_OUT_OF_RANGE,
+		              "'%s' is a generic name, and takes no attributes; use the processor's own name for the event",
+		              event->name);
+	for (size_t i = 0; i < query->n_fields; i++) {
+		int r = field_set(draft->encoding, query->fields[i]->name, query->fields[i]->value, draft->refusal);
+		if (r < 0)
+			return r;
+	}
+	int r = check_open_fields(draft);
+	return r < 0 ? r : check_umask(draft);
+}
+
+static int complete_software(struct encoding *encoding, struct refusal *refusal) {
+	bool modeless;
+	if (!generic_software_event(encoding->config[0], &modeless) || encoding->config[1] || encoding->config[2])
+		return refuse(refusal, INVALID_EVENT,
+		              "that is not a software event that cpcd counts; see 'cpcctl list software'");
+	encoding->flags |= modeless ? ENCODING_MODELESS : 0;
+	return 0;
+}
+
+/* From the final bits, so that a raw code needs the same grants as a name. */
+static void mark_scope(const struct draft *draft) {
+	struct encoding *encoding = draft->encoding;
+	const struct pmu *pmu = encoding->pmu;
+	const struct pmu_format *any_thread = pmu_find_format(pmu, "any");
+	if (pmu->kind == PMU_THREAD)
+		encoding->flags |= ENCODING_MODELESS;
+	else if (pmu->kind != PMU_CORE ||
+	         (!pmu->model && processor_counts_northbridge(&draft->catalog->processor, encoding->config[0])))
+		encoding->flags |= ENCODING_MODELESS | ENCODING_WIDE | ENCODING_PER_DOMAIN;
+	else if (any_thread && field_get(encoding, any_thread))
+		encoding->flags |= ENCODING_WIDE;
+}
+
+static int complete(const struct draft *draft) {
+	struct encoding *encoding = draft->encoding;
+	if (encoding->pmu->kind == PMU_SOFTWARE)
+		return complete_software(encoding, draft->refusal);
+	if (draft->left_to_kernel)
+		return 0;
+	int r = fields_check(encoding, draft->refusal);
+	if (r == 0 && encoding->pmu->model)
+		r = model_complete(encoding, draft->refusal);
+	if (r < 0)
+		return r;
+	if (draft->origin->flags & EVENT_FIRST_EXTRA_ONLY)
+		encoding->extras &= ~encoding->extras + 1;
+	mark_scope(draft);
+	return 0;
+}
+
+static int pin_to_pic(struct encoding *encoding, uint64_t pic, struct refusal *refusal) {
+	const struct pmu *pmu = encoding->pmu;
+	if (!pmu->model)
+		return refuse(refusal, INVALID_ATTRIBUTE,
+		              "picnum works only on the msr back end: the kernel places the events of the %s PMU itself; "
+		              "leave it out",
+		              pmu->name);
+	if (pic >= PIC_LIMIT || !(pmu->pics & BIT(pic)))
+		return refuse(refusal, INVALID_PICNUM, "the %s PMU has no PIC %" PRIu64 "; it has %u general PICs, from 0%s",
+		              pmu->name, pic, count_bits(pmu->pics & GENERAL_PICS),
+		              pmu->pics & ~GENERAL_PICS ? ", and fixed PICs from 32" : "");
+	if (!(encoding->pics & BIT(pic))) {
+		struct cpu_list capable = {.words = {encoding->pics}};
+		char *numbers = cpu_list_format(&capable);
+		int r = refuse(refusal, PIC_NOT_CAPABLE, "PIC %" PRIu64 " cannot count this event; leave picnum out, or use %s",
+		               pic, numbers ? numbers : "another");
+		free(numbers);
+		return r;
+	}
+	encoding->pics = BIT(pic);
+	encoding->flags |= ENCODING_PICNUM;
+	return 0;
+}
+
+int catalog_encode(const struct catalog *catalog, const struct query *query, const struct event *event,
+                   const struct pmu *pmu, struct encoding *out, const struct event **origin, struct refusal *refusal) {
+	*out = (struct encoding){.pmu = pmu, .perf_type = pmu->perf_type, .mode = query->mode};
+	struct draft draft = {.catalog = catalog, .query = query, .encoding = out, .origin = event, .refusal = refusal};
+	int r;
+	if ((r = apply_event(&draft, event)) < 0 || (r = apply_attributes(&draft, event)) < 0 ||
+	    (r = complete(&draft)) < 0 || (query->picnum && (r = pin_to_pic(out, query->picnum->value, refusal)) < 0))
+		return r;
+	if (out->flags & ENCODING_MODELESS)
+		out->mode = CPCD__MODE__MODE_ALL;
+	*origin = draft.origin;
+	return 0;
+}

@@ -1,0 +1,46 @@
+/* The inside of a catalogue: its sources of names, in the order in which they are asked. */
+#pragma once
+
+#include "pcbe/events/sources.h"
+#include "proto/spec.h"
+
+enum layer {
+	LAYER_BUILT_IN,
+	LAYER_ALIAS,
+	LAYER_TABLE,
+	LAYER_SYSFS,
+	LAYER_LIBPFM,
+	N_LAYERS,
+};
+
+struct catalog {
+	const struct pmu_list *pmus;
+	struct processor processor;
+	char *sysfs;
+	bool has_table;
+	struct catalog_cache *cache; /* what is filled in on first use, even through a const catalogue */
+};
+
+/* Loads the layer if this is its first use. */
+const struct event_list *catalog_layer(const struct catalog *catalog, enum layer layer);
+
+/* The event of that name that the layer has for the PMU, or NULL. */
+const struct event *catalog_find(const struct catalog *catalog, enum layer layer, const char *name,
+                                 const struct pmu *pmu);
+
+/* The known name that is most like a mistyped one, or NULL if none is close. */
+const char *catalog_nearest(const struct catalog *catalog, const char *name);
+
+/* A request, taken apart. */
+struct query {
+	const char *unit; /* the PMU or family that it names, or NULL */
+	const char *name; /* the event that it names, or NULL */
+	const Cpcd__Attribute *fields[REQUEST_ATTRIBUTES_MAX];
+	size_t n_fields;
+	const Cpcd__Attribute *picnum;
+	Cpcd__Mode mode;
+};
+
+/* Encodes an event on one PMU, with the query's attributes. `origin` gets the event behind an alias. */
+int catalog_encode(const struct catalog *catalog, const struct query *query, const struct event *event,
+                   const struct pmu *pmu, struct encoding *out, const struct event **origin, struct refusal *refusal);

@@ -1,0 +1,225 @@
+#include "pcbe/events/sysfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "pcbe/events/sources.h"
+#include "pcbe/events/units.h"
+
+#define DEVICES "bus/event_source/devices"
+
+struct folder {
+	int fd;
+	struct dirent **entries;
+	int n_entries;
+};
+
+static int is_visible(const struct dirent *entry) {
+	return entry->d_name[0] != '.';
+}
+
+/* Its entries are in natural order. A folder that cannot be read is empty. */
+static struct folder folder_open(int parent_fd, const char *path) {
+	struct folder folder = {.fd = openat(parent_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+	int n = folder.fd < 0 ? 0 : scandirat(folder.fd, ".", &folder.entries, is_visible, versionsort);
+	folder.n_entries = n < 0 ? 0 : n;
+	return folder;
+}
+
+static void folder_close(struct folder *folder) {
+	while (folder->n_entries)
+		free(folder->entries[--folder->n_entries]);
+	free(folder->entries);
+	close_fd(&folder->fd);
+}
+
+/* "config1:0-7,32-35". False for a word that an encoding does not have. */
+static bool parse_format(const char *text, unsigned *word, uint64_t *mask) {
+	static const char *const prefixes[] = {"config:", "config1:", "config2:"};
+	for (*word = 0; *word < ARRAY_SIZE(prefixes); ++*word) {
+		size_t length = strlen(prefixes[*word]);
+		struct cpu_list bits;
+		if (strncmp(text, prefixes[*word], length) != 0 || cpu_list_parse(text + length, &bits) < 0)
+			continue;
+		*mask = bits.words[0];
+		return *mask && cpu_list_next(&bits, 64) == CPU_LIMIT;
+	}
+	return false;
+}
+
+static int read_formats(int pmu_fd, struct pmu *pmu) {
+	struct folder formats = folder_open(pmu_fd, "format");
+	int r = 0;
+	for (int i = 0; i < formats.n_entries && r == 0; i++) {
+		const char *name = formats.entries[i]->d_name;
+		char text[128];
+		unsigned word;
+		uint64_t mask;
+		if (read_text_at(formats.fd, name, text, sizeof(text)) == 0 && parse_format(text, &word, &mask))
+			r = pmu_add_format(pmu, name, word, mask);
+	}
+	folder_close(&formats);
+	return r;
+}
+
+static int read_neighbours(int sysfs_fd, unsigned cpu, const char *file, struct cpu_list *out) {
+	char path[128];
+	snprintf(path, sizeof(path), "devices/system/cpu/cpu%u/%s", cpu, file);
+	return cpu_list_read(sysfs_fd, path, out);
+}
+
+static bool has_other_reader(const struct cpu_list *domain, const struct cpu_list *readers, unsigned reader) {
+	FOR_EACH_CPU (cpu, readers)
+		if (cpu != reader && cpu_list_has(domain, cpu))
+			return true;
+	return false;
+}
+
+/* The kernel names one CPU of each domain, but not the domain: it is the widest that holds no other such CPU. */
+static bool find_domain(int sysfs_fd, const struct cpu_list *readers, unsigned reader, struct cpu_list *domain) {
+	static const char *const widest_first[] = {
+		"topology/package_cpus_list",   "topology/core_siblings_list",  "topology/die_cpus_list",
+		"cache/index3/shared_cpu_list", "cache/index2/shared_cpu_list", "topology/thread_siblings_list",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(widest_first); i++)
+		if (read_neighbours(sysfs_fd, reader, widest_first[i], domain) == 0 &&
+		    !has_other_reader(domain, readers, reader))
+			return true;
+	return false;
+}
+
+static int assign_domains(int sysfs_fd, const struct cpu_list *readers, struct pmu *pmu) {
+	unsigned last = 0;
+	FOR_EACH_CPU (cpu, &pmu->cpus)
+		last = cpu;
+	if (!(pmu->domain_cpu = calloc(last + 1, sizeof(*pmu->domain_cpu))))
+		return -ENOMEM;
+	uint16_t first_reader = (uint16_t)cpu_list_next(readers, 0);
+	for (unsigned cpu = 0; cpu <= last; cpu++)
+		pmu->domain_cpu[cpu] = cpu_list_has(readers, cpu) ? (uint16_t)cpu : first_reader;
+	FOR_EACH_CPU (reader, readers) {
+		struct cpu_list domain;
+		if (!find_domain(sysfs_fd, readers, reader, &domain))
+			continue;
+		FOR_EACH_CPU (cpu, &domain)
+			if (cpu <= last)
+				pmu->domain_cpu[cpu] = (uint16_t)reader;
+	}
+	return 0;
+}
+
+/* The first CPU of each package: a core PMU of AMD's can count events of the northbridge. */
+static void find_package_readers(int sysfs_fd, const struct cpu_list *cpus, struct cpu_list *readers) {
+	struct cpu_list seen = {0}, package;
+	FOR_EACH_CPU (cpu, cpus) {
+		if (cpu_list_has(&seen, cpu) || (read_neighbours(sysfs_fd, cpu, "topology/package_cpus_list", &package) < 0 &&
+		                                 read_neighbours(sysfs_fd, cpu, "topology/core_siblings_list", &package) < 0))
+			continue;
+		cpu_list_add(readers, cpu);
+		FOR_EACH_CPU (member, &package)
+			cpu_list_add(&seen, member);
+	}
+}
+
+static int add_pmu(int sysfs_fd, int pmu_fd, const char *name, enum pmu_kind kind, const struct cpu_list *cpus,
+                   struct pmu_list *pmus) {
+	char text[32];
+	uint64_t type;
+	if (read_text_at(pmu_fd, "type", text, sizeof(text)) < 0 || parse_u64(text, &type) < 0 || type > UINT32_MAX)
+		return 0;
+	struct cpu_list covered, readers = {0};
+	if (kind != PMU_CORE || cpu_list_read(pmu_fd, "cpus", &covered) < 0)
+		covered = *cpus;
+	/* Without its readers, a shared counter would be summed once for each CPU. */
+	if (kind >= PMU_L3 && (cpu_list_read(pmu_fd, "cpumask", &readers) < 0 || !cpu_list_count(&readers)))
+		return 0;
+	if (!cpu_list_count(&covered))
+		return 0;
+	if (!strcmp(name, CORE_UNIT))
+		find_package_readers(sysfs_fd, &covered, &readers);
+
+	struct pmu *pmu = pmu_list_add(pmus, name, kind);
+	if (!pmu)
+		return -ENOMEM;
+	pmu->perf_type = (uint32_t)type;
+	pmu->cpus = covered;
+	int r = cpu_list_count(&readers) ? assign_domains(sysfs_fd, &readers, pmu) : 0;
+	return r < 0 ? r : read_formats(pmu_fd, pmu);
+}
+
+int sysfs_find_pmus(const char *sysfs, const struct cpu_list *cpus, bool skip_programmed, struct pmu_list *pmus) {
+	struct pmu *software = pmu_list_add(pmus, "software", PMU_SOFTWARE);
+	if (!software)
+		return -ENOMEM;
+	software->perf_type = PERF_TYPE_SOFTWARE;
+	software->cpus = *cpus;
+
+	int sysfs_fd = sysfs ? open(sysfs, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	struct folder devices = folder_open(sysfs_fd, DEVICES);
+	int r = 0;
+	for (int i = 0; i < devices.n_entries && r == 0; i++) {
+		const char *name = devices.entries[i]->d_name;
+		enum pmu_kind kind;
+		if (!unit_kind(name, &kind) || strlen(name) >= sizeof(software->name) ||
+		    (skip_programmed && (kind == PMU_CORE || kind == PMU_L3 || kind == PMU_FABRIC)))
+			continue;
+		int pmu_fd = openat(devices.fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		r = add_pmu(sysfs_fd, pmu_fd, name, kind, cpus, pmus);
+		close_fd(&pmu_fd);
+	}
+	folder_close(&devices);
+	close_fd(&sysfs_fd);
+	return r;
+}
+
+static bool read_companion(int events_fd, const char *name, const char *suffix, char *text, size_t size) {
+	char file[NAME_MAX + 16];
+	snprintf(file, sizeof(file), "%s.%s", name, suffix);
+	return read_text_at(events_fd, file, text, size) == 0;
+}
+
+static void add_alias(struct event_list *list, const struct pmu *pmu, int events_fd, const char *name) {
+	char terms[256], scale[64], unit[32], snapshot[8];
+	if (strchr(name, '.') || read_text_at(events_fd, name, terms, sizeof(terms)) < 0)
+		return;
+	struct event event = {
+		.name = event_list_keep(list, name),
+		.unit = pmu->name,
+		.terms = event_list_keep(list, terms),
+		.topic = pmu_kind_name(pmu->kind),
+	};
+	event.brief = event_list_print(list, "The kernel's name for %s", terms);
+	bool scaled = read_companion(events_fd, name, "scale", scale, sizeof(scale));
+	if (read_companion(events_fd, name, "unit", unit, sizeof(unit)) || scaled)
+		event.scale_unit = event_list_print(list, "%s %s", scaled ? scale : "1", unit);
+	if (read_companion(events_fd, name, "snapshot", snapshot, sizeof(snapshot)) && strcmp(snapshot, "0") != 0)
+		event.obstacle = "it is a gauge, not a count; read it with perf stat";
+	event_list_add(list, &event);
+}
+
+void sysfs_add_events(struct event_list *list, const char *sysfs, const struct pmu_list *pmus) {
+	for (size_t i = 0; i < pmus->n_pmus; i++) {
+		const struct pmu *pmu = pmus->pmus[i];
+		char path[PATH_MAX];
+		if (pmu->model || snprintf(path, sizeof(path), "%s/" DEVICES "/%s/events", sysfs, pmu->name) >= PATH_MAX)
+			continue;
+		struct folder events = folder_open(AT_FDCWD, path);
+		for (int j = 0; j < events.n_entries; j++)
+			add_alias(list, pmu, events.fd, events.entries[j]->d_name);
+		folder_close(&events);
+	}
+}
+
+bool sysfs_core_processor(const char *sysfs, const struct pmu *pmu, struct processor *out) {
+	FOR_EACH_CPU (cpu, &pmu->cpus) {
+		char path[PATH_MAX], midr[32];
+		snprintf(path, sizeof(path), "%s/devices/system/cpu/cpu%u/regs/identification/midr_el1", sysfs, cpu);
+		if (read_text_at(AT_FDCWD, path, midr, sizeof(midr)) == 0)
+			return processor_parse(midr, out);
+	}
+	return false;
+}

@@ -1,0 +1,65 @@
+#include "pcbe/events/units.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#include "pcbe/events/event_list.h"
+
+#define UNCORE_PREFIX "uncore_"
+
+/* Only PMUs that count. Those that probe, trace or sample are left out on purpose. */
+static const struct {
+	const char *pattern;
+	enum pmu_kind kind;
+} allowed[] = {
+	{"cpu", PMU_CORE},         {"cpu_core", PMU_CORE},     {"cpu_atom", PMU_CORE},   {"cpu_lowpower", PMU_CORE},
+	{"armv[789]_*", PMU_CORE}, {"apple_*_pmu", PMU_CORE},  {"msr", PMU_THREAD},      {"amd_l[23]", PMU_L3},
+	{"amd_df", PMU_FABRIC},    {"amd_nb", PMU_FABRIC},     {"amd_umc*", PMU_UNCORE}, {"uncore_*", PMU_UNCORE},
+	{"cstate_*", PMU_UNCORE},  {"arm_dsu*", PMU_UNCORE},   {"arm_cmn*", PMU_UNCORE}, {"nest_*_imc", PMU_UNCORE},
+	{"power", PMU_ENERGY},     {"power_core", PMU_ENERGY},
+};
+
+bool unit_kind(const char *name, enum pmu_kind *kind) {
+	for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
+		if (fnmatch(allowed[i].pattern, name, FNM_CASEFOLD) == 0) {
+			*kind = allowed[i].kind;
+			return true;
+		}
+	return false;
+}
+
+size_t unit_family_length(const char *name) {
+	const char *suffix = strrchr(name, '_');
+	bool numbered = suffix && isdigit((unsigned char)suffix[1]) && !suffix[1 + strspn(suffix + 1, "0123456789")];
+	return numbered ? (size_t)(suffix - name) : strlen(name);
+}
+
+bool units_are_one_family(const char *a, const char *b) {
+	size_t length = unit_family_length(a);
+	return length == unit_family_length(b) && !strncmp(a, b, length);
+}
+
+static bool is_name_or_family(const char *unit, const char *name) {
+	size_t length = strlen(unit);
+	return !strncasecmp(unit, name, length) && (!name[length] || length == unit_family_length(name));
+}
+
+bool unit_has_pmu(const char *unit, const struct pmu *pmu) {
+	if (pmu->kind == PMU_CORE) {
+		/* A hybrid model that has only performance cores calls their PMU "cpu". */
+		if (!strcasecmp(unit, CORE_UNIT) || (!strcasecmp(unit, "cpu_core") && !strcmp(pmu->name, CORE_UNIT)))
+			return true;
+	} else if (!strncmp(pmu->name, UNCORE_PREFIX, strlen(UNCORE_PREFIX)) &&
+	           is_name_or_family(unit, pmu->name + strlen(UNCORE_PREFIX))) {
+		return true;
+	}
+	return is_name_or_family(unit, pmu->name);
+}
+
+size_t count_core_pmus(const struct pmu_list *pmus) {
+	size_t n = 0;
+	for (size_t i = 0; i < pmus->n_pmus; i++)
+		n += pmus->pmus[i]->kind == PMU_CORE;
+	return n;
+}

@@ -1,0 +1,16 @@
+/* Which PMUs a name stands for. */
+#pragma once
+
+#include "pcbe/pmu.h"
+
+/* The kind of the kernel's PMU of this name. False if it is not on the allow list. */
+bool unit_kind(const char *name, enum pmu_kind *kind);
+
+/* The length of a PMU's name without the number of its box: uncore_imc_3 is of the family uncore_imc. */
+size_t unit_family_length(const char *name);
+bool units_are_one_family(const char *a, const char *b);
+
+/* Whether `unit` names the PMU or its family, with or without "uncore_". "cpu" names every core PMU. */
+bool unit_has_pmu(const char *unit, const struct pmu *pmu);
+
+size_t count_core_pmus(const struct pmu_list *pmus);
