@@ -1,0 +1,1 @@
+pytests += files('test_workload.py')
