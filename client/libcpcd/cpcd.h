@@ -4,7 +4,9 @@
  * Connect, parse a set, bind it to a target, and sample it into a buffer. A call that can fail returns 0 or a
  * negative errno, and cpcd_last_error() then says why. The library never exits, prints, or installs a signal handler.
  * Threads may share clients, sets and bindings; a buffer is written by one thread at a time. After fork(), the child's
- * handles give -ECHILD and can only be freed. After the daemon has stopped, they give -ECONNRESET.
+ * handles give -ECHILD and can only be freed, which does not disturb the parent. After the daemon has stopped, they
+ * give -ECONNRESET: connect and bind again. A daemon that is silent for 20 seconds gives -ETIMEDOUT, and then counts as
+ * stopped.
  */
 #ifndef CPCD_H
 #define CPCD_H
@@ -21,6 +23,9 @@ struct cpcd_client;
 struct cpcd_set;
 struct cpcd_binding;
 struct cpcd_buf;
+struct cpcd_description;
+struct cpcd_pmu;
+struct cpcd_event;
 
 /* ---- Connections and errors */
 
@@ -37,15 +42,47 @@ const char *cpcd_last_error(void);
 int cpcd_last_error_code(void);
 int cpcd_last_error_request(void);
 
-/* ---- Sets */
+/* ---- Sets. A set may be changed only while no other thread uses it. */
+
+enum cpcd_mode {
+	CPCD_MODE_DEFAULT = 0, /* in a request: all that the caller may count */
+	CPCD_MODE_USER = 1,
+	CPCD_MODE_KERNEL = 2,
+	CPCD_MODE_ALL = 3
+};
 
 /* Parses a spec in perf's syntax, such as "{cycles,instructions},page-faults:u". Names are checked at bind. */
 int cpcd_set_new(const char *spec, struct cpcd_set **out);
 void cpcd_set_free(struct cpcd_set *set);
 size_t cpcd_set_size(const struct cpcd_set *set);
 
-/* A request as it was typed. */
+/* A request as it was typed; NULL past the set. */
 const char *cpcd_set_request(const struct cpcd_set *set, size_t index);
+
+/*
+ * Builds a set request by request. A new request's index is the set's size before the call. `event` is a name or a raw
+ * code such as "r1c2". Requests with the same non-zero `group` are counted at the same time.
+ */
+int cpcd_set_new_empty(struct cpcd_set **out);
+int cpcd_set_add(struct cpcd_set *set, const char *event, enum cpcd_mode mode, unsigned group);
+
+/* Gives a request an attribute such as "umask" or "picnum", or a new value for one that it has. */
+int cpcd_set_attribute(struct cpcd_set *set, size_t index, const char *name, uint64_t value);
+
+/* The value that a request starts from, 0 by default; see cpcd_buf_value(). */
+int cpcd_set_preset(struct cpcd_set *set, size_t index, uint64_t preset);
+
+/*
+ * Asks for overflow notice: when this request's value wraps, which a preset of 2^64 - N makes it do after N events, the
+ * bound thread gets the signal and the whole set freezes until cpcd_restart() or cpcd_enable(). One request of a set
+ * can have notice, and the set can then be bound only to the calling thread, without inheritance. Signal 0 takes it
+ * back. The bind gives -ENOTSUP where cpcd_pmu_has_overflow_notice() is 0.
+ *
+ * The handler may call cpcd_sample(), cpcd_preset(), cpcd_restart(), cpcd_enable(), cpcd_disable() and the calls that
+ * read a buffer, since the library holds this signal off while it talks to the daemon. From the handler of any other
+ * signal, they give -EDEADLK if it has interrupted such a talk.
+ */
+int cpcd_set_notify(struct cpcd_set *set, size_t index, int signal_number);
 
 /* ---- Bindings. A binding does not need its set once it is made. */
 
@@ -84,21 +121,23 @@ int cpcd_enable(struct cpcd_binding *binding);
 int cpcd_disable(struct cpcd_binding *binding);
 void cpcd_release(struct cpcd_binding *binding);
 
+/* Changes a preset for the next restart, which sets every value to its preset and enables the binding. */
+int cpcd_preset(struct cpcd_binding *binding, size_t index, uint64_t preset);
+int cpcd_restart(struct cpcd_binding *binding);
+
+/* Whether the bound thread samples this binding without asking the daemon; see cpcd_sample(). */
+int cpcd_binding_is_direct(const struct cpcd_binding *binding);
+
 /* What the daemon made of a request: its canonical name, and the unit ("ns", "Joules" or "") of count times scale. */
 const char *cpcd_binding_event(const struct cpcd_binding *binding, size_t index);
 const char *cpcd_binding_unit(const struct cpcd_binding *binding, size_t index);
 double cpcd_binding_scale(const struct cpcd_binding *binding, size_t index);
+enum cpcd_mode cpcd_binding_mode(const struct cpcd_binding *binding, size_t index);
 
 /* After a dry run: the share of time, up to 1, that the request would spend on a PIC. */
 double cpcd_binding_coverage(const struct cpcd_binding *binding, size_t index);
 
 /* ---- Samples */
-
-enum cpcd_mode {
-	CPCD_MODE_USER = 1,
-	CPCD_MODE_KERNEL = 2,
-	CPCD_MODE_ALL = 3
-};
 
 enum cpcd_state {
 	CPCD_STATE_EXACT = 0,     /* low == count == high */
@@ -120,10 +159,30 @@ enum cpcd_ending {
 int cpcd_buf_new(const struct cpcd_set *set, struct cpcd_buf **out);
 void cpcd_buf_free(struct cpcd_buf *buf);
 
-/* Takes fresh readings, counted from the bind, by the fastest way allowed. */
+/*
+ * Takes fresh readings, counted from the bind, by the fastest way allowed. It allocates only for rows.
+ *
+ * A thread that samples a binding to itself does so directly, if the daemon passed it the counters: with no lock, and
+ * with no system call where the kernel lets it read the PICs. It notices fork() at once, a stopped daemon within a
+ * millisecond, and CPCD_ENDED_WITHDRAWN one sample late. Every other sample is one round trip to the daemon.
+ * Counts never decrease, whichever thread samples.
+ */
 int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf);
 
-/* The readings between two samples of one binding, with their own states and bounds. `out` may be either input. */
+/*
+ * A sample for event loops. It gives -EAGAIN after it has asked the daemon; repeat it when the client's descriptor is
+ * readable, until it gives anything else. Many bindings may wait at once: the descriptor stays readable until each
+ * answer has been collected. It waits only while another thread is in a call on the same client.
+ */
+int cpcd_sample_nowait(struct cpcd_binding *binding, struct cpcd_buf *buf);
+
+/* The descriptor to poll, or a negative errno. It stays the client's: neither read it nor close it. */
+int cpcd_client_fd(struct cpcd_client *client);
+
+/*
+ * The readings between two samples of one binding, with their own states and bounds. `out` may be either input, and is
+ * left without rows. Samples in the wrong order give -EINVAL.
+ */
 int cpcd_buf_sub(struct cpcd_buf *out, const struct cpcd_buf *later, const struct cpcd_buf *earlier);
 
 /* The sum of readings for the same set: other targets, or other intervals. `out` may be either input. */
@@ -137,6 +196,9 @@ uint64_t cpcd_buf_enabled_ns(const struct cpcd_buf *buf, size_t index);
 uint64_t cpcd_buf_running_ns(const struct cpcd_buf *buf, size_t index);
 enum cpcd_mode cpcd_buf_mode(const struct cpcd_buf *buf, size_t index);
 enum cpcd_state cpcd_buf_state(const struct cpcd_buf *buf, size_t index);
+
+/* The request's preset plus its count since the bind or the latest restart, modulo 2^64. */
+uint64_t cpcd_buf_value(const struct cpcd_buf *buf, size_t index);
 
 /* The sample's CLOCK_MONOTONIC time; ticks of the time-stamp counter while the target ran; why counting has ended. */
 uint64_t cpcd_buf_time_ns(const struct cpcd_buf *buf);
@@ -159,6 +221,53 @@ const char *cpcd_row_name(const struct cpcd_buf *row); /* any bytes but NUL */
 
 /* Whether this is the row for all that belongs to no other. */
 int cpcd_row_is_rest(const struct cpcd_buf *row);
+
+/* ---- What the machine can count. Texts and PMUs last as long as what they came from. */
+
+int cpcd_describe(struct cpcd_client *client, struct cpcd_description **out);
+void cpcd_description_free(struct cpcd_description *description);
+
+/* "perf" or "msr"; the processor, such as "AuthenticAMD-25-1-1"; and the list of CPUs, such as "0-3,8". */
+const char *cpcd_description_backend(const struct cpcd_description *description);
+const char *cpcd_description_processor(const struct cpcd_description *description);
+const char *cpcd_description_cpus(const struct cpcd_description *description);
+
+/* Whether the caller has a grant, such as "kernel" or "cpus". */
+int cpcd_description_has_grant(const struct cpcd_description *description, const char *grant);
+
+/* NULL past the last. */
+const struct cpcd_pmu *cpcd_description_pmu(const struct cpcd_description *description, size_t index);
+
+/* The kind is software, core, thread, l3, fabric, uncore or energy. The model is empty on the perf back end. */
+const char *cpcd_pmu_name(const struct cpcd_pmu *pmu);
+const char *cpcd_pmu_kind(const struct cpcd_pmu *pmu);
+const char *cpcd_pmu_model(const struct cpcd_pmu *pmu);
+
+/* 0 where the kernel keeps the number to itself. */
+unsigned cpcd_pmu_general_pics(const struct cpcd_pmu *pmu);
+unsigned cpcd_pmu_fixed_pics(const struct cpcd_pmu *pmu);
+int cpcd_pmu_has_overflow_notice(const struct cpcd_pmu *pmu);
+
+/* NULL past the last. */
+const char *cpcd_pmu_attribute(const struct cpcd_pmu *pmu, size_t index);
+
+/*
+ * Visits each event whose name or topic contains `pattern`, or all for NULL. An event lasts for its visit. A visit that
+ * gives anything but 0 ends the walk, and that is then the result.
+ */
+int cpcd_list_events(struct cpcd_client *client, const char *pattern,
+                     int (*visit)(const struct cpcd_event *event, void *arg), void *arg);
+
+const char *cpcd_event_name(const struct cpcd_event *event);
+const char *cpcd_event_alias(const struct cpcd_event *event, size_t index); /* NULL past the last */
+const char *cpcd_event_pmu(const struct cpcd_event *event);
+const char *cpcd_event_brief(const struct cpcd_event *event);
+
+/* Bit i: general PIC i can count it. Bit 32 + j: fixed PIC j can. 0: only the kernel knows. */
+uint64_t cpcd_event_pics(const struct cpcd_event *event);
+
+/* Why the caller cannot count it here; NULL if it can. */
+const char *cpcd_event_unavailable(const struct cpcd_event *event);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,156 @@
+#include "client/libcpcd/direct.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* Unlike a pthread_t or a thread id, a serial number is never given to a later thread. */
+static _Thread_local uint64_t thread_serial;
+static _Atomic uint64_t latest_serial;
+
+static bool same_requests(const Cpcd__DirectGroup *a, const Cpcd__DirectGroup *b) {
+	return a->n_requests == b->n_requests && !memcmp(a->requests, b->requests, a->n_requests * sizeof(*a->requests));
+}
+
+/* Whether each request is served once, and each member has its descriptor. Some are dropped at RLIMIT_NOFILE. */
+static bool serves_whole_set(const Cpcd__Bound *bound, size_t n_fds) {
+	uint64_t served = 0;
+	size_t n_members = 0;
+	if (!n_fds || bound->n_requests > REPLY_FDS_MAX)
+		return false;
+	for (size_t i = 0; i < bound->n_direct; i++) {
+		const Cpcd__DirectGroup *group = bound->direct[i];
+		if (!group->n_requests || (group->same_as_previous && (!i || !same_requests(group, bound->direct[i - 1]))))
+			return false;
+		n_members += group->n_requests;
+		for (size_t j = 0; j < group->n_requests && !group->same_as_previous; j++) {
+			if (group->requests[j] >= bound->n_requests || served & BIT(group->requests[j]))
+				return false;
+			served |= BIT(group->requests[j]);
+		}
+	}
+	return n_members == n_fds && count_bits(served) == bound->n_requests;
+}
+
+static void unmap_pages(user_page **pages, size_t n_pages) {
+	for (size_t i = 0; i < n_pages; i++)
+		munmap((void *)pages[i], (size_t)getpagesize());
+}
+
+static bool map_group(struct direct *direct, const struct direct_group *group) {
+	user_page **pages = &direct->pages[group->first];
+	for (size_t i = 0; i < group->n_members; i++) {
+		void *page = mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, direct->fds[group->first + i], 0);
+		pages[i] = page;
+		if (page == MAP_FAILED || !pages[i]->cap_user_rdpmc) {
+			unmap_pages(pages, page == MAP_FAILED ? i : i + 1);
+			return false;
+		}
+	}
+	return true;
+}
+
+struct direct *direct_new(const Cpcd__Bound *bound, struct passed_fds *passed, bool may_map) {
+	if (!serves_whole_set(bound, passed->n_fds))
+		return NULL;
+	struct direct *direct = calloc(1, sizeof(*direct) + bound->n_requests * sizeof(direct->requests[0]));
+	if (!direct)
+		return NULL;
+	if (!thread_serial)
+		thread_serial = ++latest_serial;
+	direct->owner = thread_serial;
+	memcpy(direct->fds, passed->fds, passed->n_fds * sizeof(int));
+	passed->n_fds = 0;
+	for (; direct->n_groups < bound->n_direct; direct->n_groups++) {
+		const Cpcd__DirectGroup *wire = bound->direct[direct->n_groups];
+		struct direct_group *group = &direct->groups[direct->n_groups];
+		*group = (struct direct_group){direct->n_members, wire->n_requests, wire->same_as_previous, false};
+		memcpy(&direct->request_of[group->first], wire->requests, wire->n_requests * sizeof(*wire->requests));
+		direct->n_members += wire->n_requests;
+		group->mapped = may_map && native_instructions && map_group(direct, group);
+	}
+	return direct;
+}
+
+void direct_free(struct direct *direct, bool after_fork) {
+	if (!direct)
+		return;
+	/* A child does not inherit the pages, and may have something else at their addresses. */
+	for (size_t i = 0; i < direct->n_groups && !after_fork; i++)
+		if (direct->groups[i].mapped)
+			unmap_pages(&direct->pages[direct->groups[i].first], direct->groups[i].n_members);
+	while (direct->n_members)
+		close(direct->fds[--direct->n_members]);
+	free(direct);
+}
+
+static inline bool read_group(const struct direct *direct, const struct direct_group *group,
+                              struct perf_group_values *values) {
+	if (group->mapped && user_pages_read(&direct->pages[group->first], group->n_members, native_instructions, values))
+		return true;
+	size_t size = offsetof(struct perf_group_values, counts) + group->n_members * sizeof(values->counts[0]);
+	return read(direct->fds[group->first], values, size) == (ssize_t)size;
+}
+
+/* Leaves each request's unscaled totals in the buffer. */
+static inline bool read_counters(const struct direct *direct, struct cpcd_buf *buf) {
+	for (const struct direct_group *group = direct->groups; group < direct->groups + direct->n_groups; group++) {
+		struct perf_group_values values;
+		if (!read_group(direct, group, &values))
+			return false;
+		for (size_t i = 0; i < group->n_members; i++) {
+			struct tally *sum = &buf->readings[direct->request_of[group->first + i]].tally;
+			struct tally counter = tally_of_counter(values.counts[i], values.enabled_ns, values.running_ns);
+			if (group->same_as_previous)
+				tally_add_core_type(sum, &counter);
+			else
+				*sum = counter;
+		}
+	}
+	return true;
+}
+
+static void raise_to_floor(struct direct_request *request, struct tally *tally) {
+	uint64_t floor = atomic_load(&request->floor);
+	while (floor < tally->count && !atomic_compare_exchange_weak(&request->floor, &floor, tally->count))
+		continue;
+	tally->count = max_u64(floor, tally->count);
+}
+
+/* Turns unscaled totals into the estimate. Times worked out from a user page can be a rounding ahead of read()'s. */
+static inline void scale(struct direct_request *request, struct tally *tally) {
+	struct tally raw =
+		tally_of_counter(max_u64(tally->count, request->raw.count), max_u64(tally->enabled_ns, request->raw.enabled_ns),
+	                     max_u64(tally->running_ns, request->raw.running_ns));
+	struct tally interval = tally_sub(&raw, &request->raw);
+	request->raw = raw;
+	scaler_add(&request->scaler, &interval);
+	*tally = request->scaler.total;
+	if (!tally_is_bounded(tally))
+		raise_to_floor(request, tally);
+}
+
+enum direct_outcome direct_read(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz) {
+	if (direct->owner != thread_serial || direct->reading)
+		return DIRECT_UNAVAILABLE;
+	direct->reading = true;
+	atomic_signal_fence(memory_order_seq_cst);
+	enum direct_outcome outcome = DIRECT_UNAVAILABLE;
+	if (read_counters(direct, buf)) {
+		bool advanced = buf->readings[0].tally.enabled_ns != direct->requests[0].raw.enabled_ns;
+		outcome = advanced ? DIRECT_COUNTING : DIRECT_STOPPED;
+		for (size_t i = 0; i < buf->n_readings; i++)
+			scale(&direct->requests[i], &buf->readings[i].tally);
+		buf->tick = ticks_in(buf->readings[0].tally.enabled_ns, tick_hz);
+		buf->time_ns = monotonic_ns();
+	}
+	atomic_signal_fence(memory_order_seq_cst);
+	direct->reading = false;
+	return outcome;
+}
+
+void direct_reconcile(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz) {
+	for (size_t i = 0; i < buf->n_readings; i++)
+		if (!tally_is_bounded(&buf->readings[i].tally))
+			raise_to_floor(&direct->requests[i], &buf->readings[i].tally);
+	buf->tick = ticks_in(buf->readings[0].tally.enabled_ns, tick_hz);
+}

@@ -1,0 +1,94 @@
+#include "client/libcpcd/sample.h"
+
+#include "client/libcpcd/direct.h"
+#include "client/libcpcd/failure.h"
+
+static inline void apply_binding(const struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		buf->readings[i].offset = atomic_load_explicit(&binding->requests[i].offset, memory_order_relaxed);
+		buf->readings[i].mode = binding->requests[i].mode;
+	}
+	buf->ended = atomic_load_explicit(&binding->ended, memory_order_relaxed);
+	buf->rows.n_used = 0;
+}
+
+static int store_rows(struct cpcd_binding *binding, struct cpcd_buf *buf, const Cpcd__Sample *sample) {
+	enum cpcd_ending ending = binding->flags & CPCD_BIND_BY_CGROUP ? CPCD_ENDED_REMOVED : CPCD_ENDED_EXITED;
+	for (size_t i = 0; i < sample->n_rows; i++) {
+		const Cpcd__Row *row = sample->rows[i];
+		if (row->n_readings != binding->n_requests)
+			return channel_reject_reply(&binding->client->channel);
+		int r = buf_add_row(buf, row);
+		if (r < 0)
+			return r;
+		buf->rows.items[buf->rows.n_used - 1]->ended = row->ended ? ending : CPCD_NOT_ENDED;
+	}
+	return 0;
+}
+
+int sample_store(struct cpcd_binding *binding, struct cpcd_buf *buf, const Cpcd__Sample *sample, bool first_page) {
+	if (first_page) {
+		if (sample->n_readings != binding->n_requests)
+			return channel_reject_reply(&binding->client->channel);
+		for (size_t i = 0; i < binding->n_requests; i++)
+			buf->readings[i].tally = tally_of_reading(sample->readings[i]);
+		buf->time_ns = sample->time_ns;
+		buf->tick = sample->tick;
+		if (sample->ended) {
+			binding->ended = (enum cpcd_ending)sample->ended;
+			binding->counting = false;
+		}
+		if (binding->direct)
+			direct_reconcile(binding->direct, buf, binding->client->tick_hz);
+		apply_binding(binding, buf);
+	}
+	return store_rows(binding, buf, sample);
+}
+
+int sample_by_request(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	for (bool first_page = true;; first_page = false) {
+		Cpcd__BindingId id;
+		Cpcd__Call call = binding_call(binding, first_page ? CPCD__CALL__BODY_SAMPLE : CPCD__CALL__BODY_MORE_ROWS, &id);
+		const Cpcd__Reply *reply;
+		int r = client_exchange(binding->client, &call, NULL, &reply);
+		if (r < 0 || (r = sample_store(binding, buf, reply->sample, first_page)) < 0 || !reply->sample->more_rows)
+			return r;
+	}
+}
+
+static int __attribute__((cold)) explain_unfit(const struct cpcd_binding *binding, const struct cpcd_buf *buf) {
+	int r = binding_check(binding);
+	if (r < 0 || (r = client_check(binding->client)) < 0)
+		return r;
+	return fail(EINVAL, "the buffer holds %zu readings and the binding has %zu requests; make both from one set",
+	            buf ? buf->n_readings : 0, binding->n_requests);
+}
+
+/* Inlined: a return across a system call is mispredicted on kernels that clear the return stack. */
+static inline __attribute__((always_inline)) int try_direct(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	if (!binding || !binding->id || !buf || buf->n_readings != binding->n_requests ||
+	    !client_is_usable(binding->client))
+		return explain_unfit(binding, buf);
+	struct cpcd_client *client = binding->client;
+	if (!binding->direct)
+		return SAMPLE_NEEDS_DAEMON;
+	enum direct_outcome outcome = direct_read(binding->direct, buf, client->tick_hz);
+	if (outcome == DIRECT_UNAVAILABLE ||
+	    (outcome == DIRECT_STOPPED && atomic_load_explicit(&binding->counting, memory_order_relaxed)))
+		return SAMPLE_NEEDS_DAEMON;
+	apply_binding(binding, buf);
+	return direct_probe_is_due(binding->direct, buf->time_ns) ? channel_probe(&client->channel) : 0;
+}
+
+int sample_directly(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	return try_direct(binding, buf);
+}
+
+int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	int r = try_direct(binding, buf);
+	if (r != SAMPLE_NEEDS_DAEMON || (r = client_lock(binding->client)) < 0)
+		return r;
+	r = sample_by_request(binding, buf);
+	client_unlock(binding->client);
+	return r;
+}
