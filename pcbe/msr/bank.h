@@ -1,0 +1,25 @@
+/* The PICs of one PMU on one CPU. A bank shares nothing with another, and is used by one thread at a time. */
+#pragma once
+
+#include "pcbe/msr/record.h"
+
+struct bank {
+	const struct pmu *pmu;
+	const struct devices *devices;
+	unsigned cpu;
+	struct record_entry *claims;
+	uint64_t running;   /* the PICs that the last frame set up */
+	uint64_t pairs;     /* the first PIC of each pair among those */
+	uint64_t lost;      /* known not to count as programmed: the next frame sets them up afresh */
+	uint64_t disturbed; /* seen to have stopped, which the engine has yet to learn */
+	struct fault fault; /* behind the last refusal with the code DEVICE_FAULT */
+};
+
+/* These are the operations of struct pcbe_ops. */
+int bank_find_free(struct bank *bank, uint64_t *pics, unsigned *extras, struct refusal *refusal);
+int bank_program(struct bank *bank, const struct frame *frame, struct refusal *refusal);
+int bank_read_pic(struct bank *bank, unsigned pic, uint64_t *value);
+int bank_find_lost(struct bank *bank, uint64_t *pics);
+
+/* Undoes all that the record lists, as far as the device allows. What it cannot undo stays in the record. */
+void bank_stop(struct bank *bank);

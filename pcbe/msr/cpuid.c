@@ -1,0 +1,51 @@
+#include "pcbe/msr/cpuid.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#if defined(__x86_64__) || defined(__i386__)
+#include <cpuid.h>
+#endif
+
+#include "pcbe/msr/devices.h"
+
+int cpuid_here(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
+	(void)context, (void)cpu;
+#if defined(__x86_64__) || defined(__i386__)
+	__cpuid_count(leaf, subleaf, registers[0], registers[1], registers[2], registers[3]);
+	return 0;
+#else
+	(void)leaf, (void)subleaf, (void)registers;
+	return -ENOTSUP;
+#endif
+}
+
+static int cpuid_by_visit(unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
+	cpu_set_t home[CPU_LIMIT / CPU_SETSIZE], away[CPU_LIMIT / CPU_SETSIZE];
+	CPU_ZERO_S(sizeof(away), away);
+	CPU_SET_S(cpu, sizeof(away), away);
+	if (sched_getaffinity(0, sizeof(home), home) < 0 || sched_setaffinity(0, sizeof(away), away) < 0)
+		return -errno;
+	int r = cpuid_here(NULL, cpu, leaf, subleaf, registers);
+	return sched_setaffinity(0, sizeof(home), home) < 0 ? -errno : r;
+}
+
+int cpuid_of_device(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
+	const struct devices *devices = context;
+	if (cpu_list_has(&devices->offline, cpu))
+		return -ENXIO;
+	int fd = devices_open_file(devices, cpu, "cpuid", O_RDONLY);
+	/* A sandbox may admit the msr device and not this one. */
+	if (fd == -ENOENT || fd == -EPERM || fd == -EACCES)
+		return cpuid_by_visit(cpu, leaf, subleaf, registers);
+	if (fd < 0)
+		return fd;
+	uint32_t words[4];
+	ssize_t size = TEMP_FAILURE_RETRY(pread(fd, words, sizeof(words), (off_t)((uint64_t)subleaf << 32 | leaf)));
+	int r = size < 0 ? -errno : size == sizeof(words) ? 0 : -EIO;
+	close(fd);
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(words); i++)
+		registers[i] = le32toh(words[i]);
+	return r;
+}

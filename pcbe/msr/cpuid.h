@@ -1,0 +1,11 @@
+/* Two sources of CPUID, as struct cpuid_source wants them. */
+#pragma once
+
+#include "proto/support.h"
+
+/* The instruction, on whichever CPU the caller is. -ENOTSUP except on x86. Needs no context. */
+int cpuid_here(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]);
+
+/* The CPU's cpuid device, or failing that the instruction, for which the calling thread visits the CPU. The context
+ * is a struct devices. */
+int cpuid_of_device(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]);

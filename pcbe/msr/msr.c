@@ -1,0 +1,232 @@
+#include "pcbe/msr/msr.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "pcbe/models/models.h"
+#include "pcbe/msr/bank.h"
+#include "pcbe/msr/cpuid.h"
+#include "pcbe/msr/diagnosis.h"
+
+/* A real PIC has advanced by the second read, since it counts the first. */
+#define TEST_COUNT_READS 50
+#define TEST_COUNT_PAUSE_US 1000
+
+struct msr_backend {
+	struct devices *devices;
+	struct record *record;
+	struct bank *banks; /* for each PMU a row with a bank for each CPU number; `pmu` is NULL in the holes */
+	size_t n_banks;
+};
+
+/* `cpu` must be one of the PMU's. */
+static struct bank *bank_of(const struct pmu *pmu, unsigned cpu) {
+	return (struct bank *)pmu->backend + cpu;
+}
+
+static int refuse_cpu(const struct pmu *pmu, unsigned cpu, struct refusal *refusal) {
+	return refuse(refusal, NO_SUCH_TARGET, "the %s PMU does not cover CPU %u; 'cpcctl info' shows its CPUs", pmu->name,
+	              cpu);
+}
+
+static int find_free(const struct pmu *pmu, unsigned cpu, uint64_t *pics, unsigned *extras, struct refusal *refusal) {
+	if (!cpu_list_has(&pmu->cpus, cpu))
+		return refuse_cpu(pmu, cpu, refusal);
+	return bank_find_free(bank_of(pmu, cpu), pics, extras, refusal);
+}
+
+static int program(const struct pmu *pmu, unsigned cpu, const struct frame *frame, struct refusal *refusal) {
+	if (!cpu_list_has(&pmu->cpus, cpu))
+		return refuse_cpu(pmu, cpu, refusal);
+	return bank_program(bank_of(pmu, cpu), frame, refusal);
+}
+
+static int read_pic(const struct pmu *pmu, unsigned cpu, unsigned pic, uint64_t *value) {
+	return cpu_list_has(&pmu->cpus, cpu) ? bank_read_pic(bank_of(pmu, cpu), pic, value) : -ESRCH;
+}
+
+static int find_lost(const struct pmu *pmu, unsigned cpu, uint64_t *pics) {
+	return cpu_list_has(&pmu->cpus, cpu) ? bank_find_lost(bank_of(pmu, cpu), pics) : -ESRCH;
+}
+
+static const struct pcbe_ops msr_ops = {
+	.name = "msr",
+	.find_free = find_free,
+	.program = program,
+	.read_pic = read_pic,
+	.find_lost = find_lost,
+};
+
+static int diagnose_no_memory(struct pcbe_note *diagnosis) {
+	note_fill(diagnosis, "device-error", "try again when the machine has more to spare", "out of memory");
+	return -ENOMEM;
+}
+
+/* Says which CPUs are offline, and which are missing from a PMU because they could not be asked what they are. */
+static void note_silent_cpus(struct pcbe *pcbe, const struct cpuid_source *cpuid, const struct devices *devices) {
+	struct cpu_list offline = {0}, unreachable = {0};
+	FOR_EACH_CPU (cpu, &devices->cpus) {
+		uint32_t words[4];
+		int r = cpuid->read(cpuid->context, cpu, 0, 0, words);
+		if (r < 0)
+			cpu_list_add(r == -ENXIO ? &offline : &unreachable, cpu);
+	}
+	bool all_alike = pcbe->pmus.n_pmus == 1 && !pcbe->pmus.pmus[0]->domain_cpu &&
+	                 cpu_list_count(&pcbe->pmus.pmus[0]->cpus) == cpu_list_count(&devices->cpus);
+	if (cpu_list_count(&offline))
+		note_add_offline(pcbe, &offline, !all_alike);
+	if (cpu_list_count(&unreachable) && !all_alike)
+		note_add_unreachable(pcbe, &unreachable);
+}
+
+static int find_pmus(struct pcbe *pcbe, struct devices *devices, struct pcbe_note *diagnosis) {
+	struct cpuid_source cpuid = {cpuid_of_device, devices};
+	int r = -ENXIO;
+	FOR_EACH_CPU (cpu, &devices->cpus)
+		if ((r = models_processor_id(&cpuid, cpu, pcbe->processor, sizeof(pcbe->processor))) == 0)
+			break;
+	if (r == 0)
+		r = models_find_pmus(&cpuid, &devices->cpus, &pcbe->pmus);
+	if (r == -ENOMEM)
+		return diagnose_no_memory(diagnosis);
+	if (r < 0) {
+		note_fill(diagnosis, "no-cpuid", "run 'modprobe cpuid'", "cannot read CPUID on any CPU of %s: %s",
+		          devices->root, strerror(-r));
+		return r;
+	}
+	if (!pcbe->pmus.n_pmus || pcbe->pmus.pmus[0]->kind != PMU_CORE) {
+		note_fill(diagnosis, "no-pmu", NO_PMU_FIX, "CPUID shows no PMU that cpcd can program on this %s",
+		          pcbe->processor);
+		return -ENODEV;
+	}
+	note_silent_cpus(pcbe, &cpuid, devices);
+	return 0;
+}
+
+static int attach_banks(struct msr_backend *msr, const struct pmu_list *pmus, struct pcbe_note *diagnosis) {
+	size_t n_banks = pmus->n_pmus * msr->devices->cpu_limit;
+	if (!(msr->banks = calloc(n_banks, sizeof(*msr->banks))))
+		return diagnose_no_memory(diagnosis);
+	msr->n_banks = n_banks;
+	struct record_entry *claims = record_entries(msr->record);
+	for (size_t i = 0; i < pmus->n_pmus; i++) {
+		struct pmu *pmu = pmus->pmus[i];
+		pmu->ops = &msr_ops;
+		pmu->backend = &msr->banks[i * msr->devices->cpu_limit];
+		FOR_EACH_CPU (cpu, &pmu->cpus)
+			*bank_of(pmu, cpu) = (struct bank){.pmu = pmu, .devices = msr->devices, .cpu = cpu, .claims = claims++};
+	}
+	return 0;
+}
+
+static void stop_banks(struct msr_backend *msr) {
+	for (size_t i = 0; i < msr->n_banks; i++)
+		if (msr->banks[i].pmu)
+			bank_stop(&msr->banks[i]);
+}
+
+enum verdict {
+	VERDICT_COUNTS,
+	VERDICT_STANDS_STILL,
+	VERDICT_FAULT,
+	VERDICT_NONE, /* the CPU is offline, or others have its PICs */
+};
+
+static enum verdict verdict_of_failure(const struct bank *bank) {
+	return bank->fault.error && bank->fault.error != -ENXIO ? VERDICT_FAULT : VERDICT_NONE;
+}
+
+static enum verdict watch_pic(struct bank *bank, unsigned pic) {
+	uint64_t first, later;
+	if (bank_read_pic(bank, pic, &first) < 0)
+		return verdict_of_failure(bank);
+	for (unsigned i = 0; i < TEST_COUNT_READS; i++) {
+		if (bank_read_pic(bank, pic, &later) < 0)
+			return verdict_of_failure(bank);
+		if (later != first)
+			return VERDICT_COUNTS;
+		usleep(TEST_COUNT_PAUSE_US);
+	}
+	return VERDICT_STANDS_STILL;
+}
+
+static enum verdict test_count(struct bank *bank) {
+	struct encoding encoding = {.pmu = bank->pmu, .mode = CPCD__MODE__MODE_ALL};
+	struct refusal refusal;
+	uint64_t free_pics;
+	unsigned free_extras;
+	if ((!model_generic_event(bank->pmu, PERF_COUNT_HW_CPU_CYCLES, &encoding.config[0]) &&
+	     !model_generic_event(bank->pmu, PERF_COUNT_HW_INSTRUCTIONS, &encoding.config[0])) ||
+	    model_complete(&encoding, &refusal) < 0 || bank_find_free(bank, &free_pics, &free_extras, &refusal) < 0)
+		return verdict_of_failure(bank);
+	unsigned pic = next_bit(encoding.pics & free_pics, 0);
+	if (pic == PIC_LIMIT)
+		return VERDICT_NONE;
+	struct frame frame = {0};
+	frame.pics[pic].encoding = &encoding;
+	enum verdict verdict = bank_program(bank, &frame, &refusal) < 0 ? verdict_of_failure(bank) : watch_pic(bank, pic);
+	bank_stop(bank);
+	return verdict;
+}
+
+/* On the first CPU that allows a verdict. If none does, every PIC is in use, so someone has found that they work. */
+static int prove_counting(const struct pmu *pmu, struct pcbe_note *diagnosis) {
+	FOR_EACH_CPU (cpu, &pmu->cpus) {
+		struct bank *bank = bank_of(pmu, cpu);
+		switch (test_count(bank)) {
+		case VERDICT_COUNTS:
+			return 0;
+		case VERDICT_STANDS_STILL:
+			note_fill(diagnosis, "not-counting", NO_PMU_FIX,
+			          "the PMU accepts writes but does not count: a test count on CPU %u never advanced", cpu);
+			return -ENODEV;
+		case VERDICT_FAULT:
+			diagnose_fault(&bank->fault, bank->devices->root, bank->devices->sysfs, diagnosis);
+			return bank->fault.error;
+		case VERDICT_NONE:
+			break;
+		}
+	}
+	return 0;
+}
+
+static int set_up(struct msr_backend *msr, struct pcbe *pcbe, const struct pcbe_config *config, const char *sysfs,
+                  struct pcbe_note *diagnosis) {
+	struct fault fault;
+	int r = devices_open(config->device_root, sysfs, &msr->devices, &fault);
+	if (r < 0) {
+		diagnose_fault(&fault, config->device_root, sysfs, diagnosis);
+		return r;
+	}
+	if ((r = find_pmus(pcbe, msr->devices, diagnosis)) < 0 ||
+	    (r = record_open(config->state_dir, msr->devices, pcbe, &msr->record, diagnosis)) < 0 ||
+	    (r = attach_banks(msr, &pcbe->pmus, diagnosis)) < 0)
+		return r;
+	stop_banks(msr);
+	return prove_counting(pcbe->pmus.pmus[0], diagnosis);
+}
+
+int msr_open(struct pcbe *pcbe, const struct pcbe_config *config, const char *sysfs, struct pcbe_note *diagnosis) {
+	struct msr_backend *msr = calloc(1, sizeof(*msr));
+	size_t n_notes = pcbe->n_notes;
+	int r = msr ? set_up(msr, pcbe, config, sysfs, diagnosis) : diagnose_no_memory(diagnosis);
+	if (r < 0) {
+		msr_close(msr);
+		pmu_list_clear(&pcbe->pmus);
+		pcbe->n_notes = n_notes;
+		return r;
+	}
+	pcbe->cpus = msr->devices->cpus;
+	pcbe->msr = msr;
+	return 0;
+}
+
+void msr_close(struct msr_backend *msr) {
+	if (!msr)
+		return;
+	stop_banks(msr);
+	record_close(msr->record);
+	devices_close(msr->devices);
+	free(msr->banks);
+	free(msr);
+}
