@@ -1,1 +1,1 @@
-pytests += files('test_workload.py')
+pytests += files('test_layers.py', 'test_workload.py')
