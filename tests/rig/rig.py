@@ -79,7 +79,7 @@ class Rig(contextlib.ExitStack):
         if error := _perf_error(0, 1):
             pytest.skip(f"this machine has no PMU that this user can count on ({error})")
 
-    def model(self, processor="zen3", cpus=CPUS, **options):
+    def model(self, processor="zen3", cpus=None, **options):
         from register_model import RegisterModel
 
         if reason := RegisterModel.unavailable(stage.BUILD_DIR):
