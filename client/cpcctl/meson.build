@@ -1,0 +1,30 @@
+cpcctl_sources = files(
+  'child.c',
+  'connection.c',
+  'counting.c',
+  'default_set.c',
+  'figure.c',
+  'info.c',
+  'list.c',
+  'memory.c',
+  'message.c',
+  'output.c',
+  'sheet.c',
+  'sheet_records.c',
+  'sheet_table.c',
+  'signals.c',
+  'stat.c',
+  'stat_options.c',
+  'stat_report.c',
+  'status.c',
+  'target.c',
+  'task_watch.c',
+  'text.c',
+)
+cpcctl_deps = [libcpcd_internal_dep]
+
+# All but main(), so that tests and fuzzers can link the parts.
+cpcctl_library = static_library('cpcctl', cpcctl_sources, dependencies: cpcctl_deps)
+cpcctl_dep = declare_dependency(link_with: cpcctl_library, dependencies: cpcctl_deps)
+
+cpcctl = executable('cpcctl', 'main.c', dependencies: cpcctl_dep, install: true)

@@ -1,0 +1,151 @@
+#include "client/cpcctl/connection.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "build_config.h"
+#include "client/cpcctl/memory.h"
+#include "client/cpcctl/message.h"
+
+static const char *chosen_socket;
+static bool chose_standalone;
+static pid_t private_daemon;
+
+void connection_choose(const char *socket_path, bool standalone) {
+	chosen_socket = socket_path;
+	chose_standalone = standalone;
+}
+
+/* Prefers the daemon that was installed or built together with this program. */
+static int find_daemon(char *path, size_t size) {
+	static const char *const neighbours[] = {"cpcd", "../../daemon/cpcd"};
+	char self[PATH_MAX] = "";
+	const char *slash = readlink("/proc/self/exe", self, sizeof(self) - 1) > 0 ? strrchr(self, '/') : NULL;
+	/* Above an installed program there may be directories that anyone can write, such as /tmp. */
+	bool in_build_tree = strstr(self, "/client/cpcctl/cpcctl") != NULL;
+	for (size_t i = 0; slash && i < (in_build_tree ? 2U : 1U); i++) {
+		snprintf(path, size, "%.*s/%s", (int)(slash - self), self, neighbours[i]);
+		if (access(path, X_OK) == 0)
+			return 0;
+	}
+	snprintf(path, size, "%s/cpcd", CPCD_BINDIR);
+	if (access(path, X_OK) < 0)
+		return fail(-ENOENT, "--standalone needs cpcd, which is neither beside cpcctl nor in %s; install it",
+		            CPCD_BINDIR);
+	return 0;
+}
+
+/* The daemon gets a session of its own, so that a signal to our process group leaves it to give the last sample. */
+static int spawn_daemon(char *path, int socket_fd) {
+	char fd_text[16];
+	snprintf(fd_text, sizeof(fd_text), "%d", socket_fd);
+	sigset_t none;
+	sigemptyset(&none);
+	posix_spawnattr_t attributes;
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, socket_fd, socket_fd); /* clears FD_CLOEXEC */
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	int error = posix_spawn(&private_daemon, path, &actions, &attributes, (char *[]){path, "--private", fd_text, NULL},
+	                        environ);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return error ? fail(-error, "cannot start %s: %s", path, strerror(error)) : 0;
+}
+
+int connection_open(struct cpcd_client **out) {
+	if (!chose_standalone)
+		return checked(cpcd_connect(chosen_socket, out));
+	char path[PATH_MAX + 32];
+	int ends[2], r = find_daemon(path, sizeof(path));
+	if (r < 0)
+		return r;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail(-EIO, "cannot make a socket for a private daemon: %s", strerror(errno));
+	r = spawn_daemon(path, ends[1]);
+	close(ends[1]);
+	if (r < 0) {
+		close(ends[0]);
+		return r;
+	}
+	return checked(client_adopt(ends[0], out));
+}
+
+void connection_close(struct cpcd_client *client) {
+	cpcd_disconnect(client);
+	if (private_daemon > 0)
+		waitpid(private_daemon, NULL, 0);
+	private_daemon = 0;
+}
+
+int connection_ask(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply__BodyCase expected, Cpcd__Reply **reply) {
+	int r = checked(client_call(client, call, reply));
+	if (r < 0 || (*reply)->body_case == expected)
+		return r;
+	reply_free(*reply);
+	*reply = NULL;
+	return fail(-EPROTO, "the daemon answered another question; use a cpcd and a cpcctl of the same release");
+}
+
+int connection_describe(struct cpcd_client *client, Cpcd__Reply **reply) {
+	Cpcd__Empty empty = CPCD__EMPTY__INIT;
+	Cpcd__Call call = CPCD__CALL__INIT;
+	call.body_case = CPCD__CALL__BODY_DESCRIBE;
+	call.describe = &empty;
+	return connection_ask(client, &call, CPCD__REPLY__BODY_DESCRIPTION, reply);
+}
+
+bool has_core_pmu(const Cpcd__Description *description) {
+	for (size_t i = 0; i < description->n_pmus; i++)
+		if (strcmp(description->pmus[i]->kind, "core") == 0)
+			return true;
+	return false;
+}
+
+bool has_grant(const Cpcd__Description *description, const char *grant) {
+	for (size_t i = 0; i < description->n_grants; i++)
+		if (strcmp(description->grants[i], grant) == 0)
+			return true;
+	return false;
+}
+
+int listing_fetch(struct listing *listing, struct cpcd_client *client, const char *pattern, bool metrics) {
+	Cpcd__List list = CPCD__LIST__INIT;
+	list.pattern = (char *)pattern;
+	list.metrics = metrics;
+	Cpcd__Call call = CPCD__CALL__INIT;
+	call.body_case = CPCD__CALL__BODY_LIST;
+	call.list = &list;
+	do {
+		Cpcd__Reply *reply;
+		int r = connection_ask(client, &call, CPCD__REPLY__BODY_LISTING, &reply);
+		if (r < 0)
+			return r;
+		*APPEND(listing->pages, listing->n_pages) = reply;
+		for (size_t i = 0; i < reply->listing->n_events; i++)
+			*APPEND(listing->events, listing->n_events) = reply->listing->events[i];
+		for (size_t i = 0; i < reply->listing->n_metrics; i++)
+			*APPEND(listing->metrics, listing->n_metrics) = reply->listing->metrics[i];
+		list.cursor = reply->listing->next;
+	} while (list.cursor);
+	return 0;
+}
+
+void listing_clear(struct listing *listing) {
+	for (size_t i = 0; i < listing->n_pages; i++)
+		reply_free(listing->pages[i]);
+	free(listing->pages);
+	free(listing->events);
+	free(listing->metrics);
+	*listing = (struct listing){0};
+}

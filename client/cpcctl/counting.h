@@ -1,0 +1,28 @@
+/* The bindings of `stat`, and the counts that it gathers from them over intervals and runs. */
+#pragma once
+
+#include "client/cpcctl/sheet.h"
+#include "client/cpcctl/target.h"
+
+struct counting;
+
+/* The set and the target must outlive it. */
+struct counting *counting_new(const struct target *target, const struct cpcd_set *set);
+void counting_free(struct counting *counting);
+
+/* Begins a run. Leaves a failure to cpcd_last_error(), so that the caller may try another set. */
+int counting_bind(struct counting *counting, struct cpcd_client *client, bool dry_run);
+const struct cpcd_binding *counting_first_binding(const struct counting *counting);
+
+int counting_enable(struct counting *counting);
+int counting_sample(struct counting *counting);
+
+/* Whether every binding had ended at the latest sample. */
+bool counting_has_ended(const struct counting *counting);
+
+/* Ends a run, and adds it to the totals if it is to be kept. */
+void counting_release(struct counting *counting, bool keep);
+
+/* Each fills a sheet whose n_metrics is set: with the counts since the previous interval, or the means of the runs. */
+void counting_take_interval(struct counting *counting, struct sheet *sheet);
+void counting_totals(const struct counting *counting, struct sheet *sheet);

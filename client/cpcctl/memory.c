@@ -1,0 +1,42 @@
+#include "client/cpcctl/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "client/cpcctl/message.h"
+
+void *must(void *allocation) {
+	if (allocation)
+		return allocation;
+	complain("out of memory");
+	exit(EXIT_OWN_FAILURE);
+}
+
+void *append_element(void *array_pointer, size_t *count, size_t element_size) {
+	char *array;
+	memcpy(&array, array_pointer, sizeof(array));
+	/* The capacity is the next power of two, so that nobody has to keep it. */
+	if (count_bits(*count) <= 1) {
+		array = must(reallocarray(array, *count ? *count * 2 : 1, element_size));
+		memcpy(array_pointer, &array, sizeof(array));
+	}
+	return memset(array + (*count)++ * element_size, 0, element_size);
+}
+
+void append_text(char **text, const char *separator, const char *format, ...) {
+	char *tail;
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vasprintf(&tail, format, arguments);
+	va_end(arguments);
+	must(length < 0 ? NULL : tail);
+	if (!*text) {
+		*text = tail;
+		return;
+	}
+	size_t head = strlen(*text), size = strlen(separator) + (size_t)length + 1;
+	*text = must(realloc(*text, head + size));
+	snprintf(*text + head, size, "%s%s", separator, tail);
+	free(tail);
+}

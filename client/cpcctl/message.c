@@ -1,0 +1,40 @@
+#include "client/cpcctl/message.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "client/libcpcd/cpcd.h"
+
+void complain(const char *format, ...) {
+	char text[2048];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	make_printable(text);
+	fprintf(stderr, "cpcctl: %s\n", text);
+}
+
+int checked(int result) {
+	if (result < 0)
+		complain("%s", cpcd_last_error());
+	return result;
+}
+
+void complain_of_option(const char *subcommand, int result, char *const *argv) {
+	const char *word = argv[optind - 1];
+	char letter[] = {'-', (char)optopt, '\0'};
+	bool is_long = !optopt || optopt > 0xff || (result == ':' && strncmp(word, "--", 2) == 0);
+	complain("%s %s; see 'cpcctl %s%s--help'", is_long ? word : letter,
+	         result == ':' ? "needs a value" : "is not an option", subcommand ? subcommand : "", subcommand ? " " : "");
+}
+
+int parse_argument(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *out) {
+	if (parse_u64(text, out) < 0 || *out < least || *out > most)
+		return fail(-EINVAL, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", option, least, most,
+		            text);
+	return 0;
+}

@@ -1,0 +1,24 @@
+/* What cpcctl says on standard error. A function of cpcctl that fails has said why, unless it takes a refusal. */
+#pragma once
+
+#include "proto/refusal.h"
+
+/* The exit statuses of a subcommand that runs a command, as env(1) has them. */
+#define EXIT_OWN_FAILURE 125
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+/* One line, after the program's name. The arguments may hold anybody's text. */
+void complain(const char *format, ...) PRINTF_LIKE(1);
+
+/* Complains, and gives `error`: return fail(-EINVAL, "..."); */
+#define fail(error, ...) (complain(__VA_ARGS__), (error))
+
+/* Passes on the result of a libcpcd call, and complains if it is a failure. */
+int checked(int result);
+
+/* For getopt_long()'s results '?' and ':'. `subcommand` is NULL for cpcctl's own options. */
+void complain_of_option(const char *subcommand, int result, char *const *argv);
+
+/* Parses an option's argument, a whole number from `least` to `most`. */
+int parse_argument(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *out);

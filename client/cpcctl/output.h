@@ -1,0 +1,18 @@
+/* Where results go. An error in writing them is a failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+struct output {
+	FILE *file;
+	const char *name;
+	bool failed;
+};
+
+/* Opens `path`, or if that is NULL a buffered copy of `standard_fd`, and finds out now whether it takes writes. */
+int output_open(struct output *output, const char *path, bool append, int standard_fd);
+
+/* Each complains of the first error only. Closing accepts a zeroed one. */
+int output_flush(struct output *output);
+int output_close(struct output *output);

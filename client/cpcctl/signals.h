@@ -1,0 +1,28 @@
+/* Signals as events to wait for. No handler is ever installed. */
+#pragma once
+
+#include <poll.h>
+
+#include "proto/support.h"
+
+#define NO_DEADLINE UINT64_MAX
+
+/*
+ * From now on SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGCHLD and `also` (a list that ends with 0, or NULL) come through
+ * signals_wait(), and a broken pipe is a failed write.
+ */
+int signals_catch(const int *also);
+
+/* For a child: puts back the mask and the dispositions that cpcctl started with. */
+void signals_restore(void);
+
+struct caught_signal {
+	int number;         /* 0: none came */
+	bool from_terminal; /* so our whole process group has had it */
+};
+
+/* Waits for a signal, for one of `fds`, or until monotonic_ns() reaches the deadline. */
+struct caught_signal signals_wait(struct pollfd *fds, size_t n_fds, uint64_t deadline_ns);
+
+/* Whether a signal asks the program to finish. */
+bool signal_ends(int number);

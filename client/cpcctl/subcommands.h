@@ -1,0 +1,7 @@
+/* Each takes its own name as argv[0], and gives the exit status. main() checks what it wrote to standard output. */
+#pragma once
+
+int stat_main(int argc, char **argv);
+int list_main(int argc, char **argv);
+int info_main(int argc, char **argv);
+int status_main(int argc, char **argv);

@@ -1,0 +1,24 @@
+/* Notices the end of tasks that are not our children. A binding cannot tell, since it outlives them with inheritance.
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "proto/support.h"
+
+struct task_watch {
+	struct pollfd *pidfds; /* to wait on; negative for a task that has ended or has none */
+	int *directories;      /* in /proc, for a task that has no pidfd */
+	size_t n_tasks;
+	bool threads;
+};
+
+void task_watch_open(struct task_watch *watch, const pid_t *tasks, size_t n_tasks, bool threads);
+
+/* Accepts a zeroed one. */
+void task_watch_close(struct task_watch *watch);
+
+bool task_watch_all_ended(struct task_watch *watch);
+
+/* When to ask again even if no pidfd is ready; UINT64_MAX if there is no need. */
+uint64_t task_watch_deadline(const struct task_watch *watch);
