@@ -69,43 +69,31 @@ static uint64_t valid_select_bits(enum bank bank) {
 }
 
 static unsigned family_15h_pics(uint64_t select) {
-	unsigned code = event_code(select), umask = select >> 8 & 0xff;
-	switch (code) {
-	case 0x000:
-		return umask & 0x0f && umask & 0xf0 ? 0x08 : 0x38;
-	case 0x004:
-		return count_bits(umask) > 1 ? 0x08 : 0x38;
-	case 0x031:
-		return count_bits(umask) > 1 ? 0 : 0x07;
-	case 0x003:
-	case 0x00b:
-	case 0x00d:
-	case 0x02d:
+	static const struct {
+		unsigned pics;
+		unsigned codes[8]; /* 0 ends the list */
+	} exceptions[] = {
+		{0x08, {0x003, 0x00b, 0x00d, 0x02d}},
+		{0x07, {0x023, 0x031, 0x043, 0x045, 0x046, 0x054, 0x055}},
+		{0x09, {0x02e}},
+		{0x38, {0x1c0}},
+		{0x01, {0x08f, 0x187, 0x188}},
+		{0x3f, {0x0db, 0x0dc, 0x0dd, 0x0de, 0x0df, 0x1d6, 0x1d8}},
+	};
+	unsigned code = event_code(select), umask = select >> 8 & 0xff, row = code >> 4 & 0xf;
+	if (code == 0x031 && count_bits(umask) > 1)
+		return 0;
+	if ((code == 0x000 && umask & 0x0f && umask & 0xf0) || (code == 0x004 && count_bits(umask) > 1))
 		return 0x08;
-	case 0x023:
-	case 0x043:
-	case 0x045:
-	case 0x046:
-	case 0x054:
-	case 0x055:
-		return 0x07;
-	case 0x02e:
-		return 0x09;
-	case 0x1c0:
+	for (size_t i = 0; i < ARRAY_SIZE(exceptions); i++)
+		for (const unsigned *listed = exceptions[i].codes; *listed; listed++)
+			if (*listed == code)
+				return exceptions[i].pics;
+	if (row <= 0x1)
 		return 0x38;
-	case 0x08f:
-	case 0x187:
-	case 0x188:
-		return 0x01;
-	case 0x0db ... 0x0df:
-	case 0x1d6:
-	case 0x1d8:
+	if (row <= 0x5 || row == 0xc)
 		return 0x3f;
-	default:
-		break;
-	}
-	static const unsigned by_row[16] = {0x38, 0x38, 0x3f, 0x3f, 0x3f, 0x3f, 0x07, 0x07, 0x07, 0x07, 0, 0, 0x3f, 0x07};
-	return by_row[code >> 4 & 0xf];
+	return row <= 0x9 || row == 0xd ? 0x07 : 0;
 }
 
 /* Why the enabled core PIC counts nothing of use, or NULL. */

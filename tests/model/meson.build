@@ -18,3 +18,5 @@ if fuse.found()
     dependencies: [fuse, proto_dep],
   )
 endif
+
+pytests += files('test_register_model.py')
