@@ -17,6 +17,7 @@ struct machine {
 	const struct cpuid_source *cpuid; /* NULL: it is not here, so take what is typical of its kind */
 	struct cpu_list known;            /* the CPUs that answer CPUID */
 	unsigned first;                   /* the lowest of those */
+	uint32_t last_leaves[2];          /* basic and extended */
 };
 
 /* All zero for a leaf that the processor does not have. */

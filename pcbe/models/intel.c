@@ -104,7 +104,11 @@ static int complete_intel(struct encoding *encoding, struct refusal *refusal) {
 	return r < 0 || *select & SELECT_EVENT ? r : complete_fixed_only(encoding, refusal);
 }
 
-static struct intel_traits read_traits(const struct machine *machine, unsigned cpu) {
+static bool is_hybrid(const struct machine *machine) {
+	return machine_cpuid(machine, machine->first, LEAF_FEATURES, 0).edx & IS_HYBRID;
+}
+
+static struct intel_traits read_traits(const struct machine *machine, const struct intel_core *core, unsigned cpu) {
 	struct cpuid_leaf perfmon = machine_cpuid(machine, cpu, LEAF_PERFMON, 0);
 	unsigned version = bit_range(perfmon.eax, 7, 0);
 	struct intel_traits traits = {
@@ -116,6 +120,12 @@ static struct intel_traits read_traits(const struct machine *machine, unsigned c
 		.events = low_bits(bit_range(perfmon.eax, 31, 24)) & ~(uint64_t)perfmon.ebx,
 		.any_thread = version >= 3 && !(version >= 5 && perfmon.edx & BIT(15)),
 	};
+	/* On Alder Lake this leaf shows what both core types have, and a P-core has two general PICs and a fixed one more.
+	 */
+	if (is_hybrid(machine) && core->version == 5 && count_bits(traits.general_pics) + 2 == core->n_general) {
+		traits.general_pics = low_bits(core->n_general);
+		traits.fixed_pics |= core->fixed_pics;
+	}
 	if (machine_cpuid(machine, cpu, LEAF_FEATURES, 1).eax & BIT(8)) {
 		struct cpuid_leaf extended = machine_cpuid(machine, cpu, LEAF_PERFMON_EXTENDED, 0);
 		traits.wide_umask = extended.ebx & BIT(0);
@@ -171,7 +181,7 @@ static int add_core(const struct machine *machine, const char *name, const struc
 	unsigned cpu = cpu_list_next(cpus, machine->first);
 	if (cpu == CPU_LIMIT)
 		return 0;
-	struct intel_traits traits = machine->cpuid ? read_traits(machine, cpu) : typical_traits(core);
+	struct intel_traits traits = machine->cpuid ? read_traits(machine, core, cpu) : typical_traits(core);
 	bool v6 = traits.version >= 6;
 	uint64_t general = traits.general_pics & (v6 ? GENERAL_PICS : LEGACY_GENERAL_PICS);
 	uint64_t fixed = is_sane_width(traits.fixed_width) ? traits.fixed_pics & KNOWN_FIXED_PICS : 0;
@@ -228,9 +238,7 @@ int intel_add_pmus(const struct machine *machine, struct pmu_list *pmus) {
 	if (!machine->cpuid && (machine->lineage & (ANY_P5 | ANY_P6) || netburst))
 		return 0;
 	struct intel_cores cores = intel_cores_of(machine);
-	bool hybrid = machine->cpuid ? machine_cpuid(machine, machine->first, LEAF_FEATURES, 0).edx & IS_HYBRID
-	                             : cores.efficient != NULL;
-	if (!hybrid) {
+	if (machine->cpuid ? !is_hybrid(machine) : !cores.efficient) {
 		/* Some parts of a hybrid model have one type of core alone. */
 		bool efficient = cores.efficient && core_type(machine, machine->first) == EFFICIENT_CORE;
 		return add_core(machine, "cpu", efficient ? cores.efficient : cores.main, machine->cpus, pmus);

@@ -12,7 +12,7 @@ struct cpuid_leaf machine_cpuid(const struct machine *machine, unsigned cpu, uin
 	const struct cpuid_source *cpuid = machine->cpuid;
 	uint32_t words[4];
 	/* Intel answers a leaf beyond its last with the contents of the last. */
-	if (cpuid->read(cpuid->context, cpu, leaf & EXTENDED_LEAVES, 0, words) < 0 || words[0] < leaf ||
+	if (leaf > machine->last_leaves[leaf >= EXTENDED_LEAVES] ||
 	    cpuid->read(cpuid->context, cpu, leaf, subleaf, words) < 0)
 		return (struct cpuid_leaf){0};
 	return (struct cpuid_leaf){words[0], words[1], words[2], words[3]};
@@ -81,6 +81,9 @@ int models_find_pmus(const struct cpuid_source *cpuid, const struct cpu_list *cp
 	char id[64];
 	if (machine.first == CPU_LIMIT || (r = models_processor_id(cpuid, machine.first, id, sizeof(id))) < 0)
 		return r;
+	machine.last_leaves[1] = EXTENDED_LEAVES;
+	machine.last_leaves[0] = machine_cpuid(&machine, machine.first, 0, 0).eax;
+	machine.last_leaves[1] = machine_cpuid(&machine, machine.first, EXTENDED_LEAVES, 0).eax;
 	struct processor processor;
 	processor_parse(id, &processor);
 	return add_pmus(&machine, &processor, pmus);
