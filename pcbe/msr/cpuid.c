@@ -32,10 +32,15 @@ static int cpuid_by_visit(unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_
 }
 
 int cpuid_of_device(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
-	const struct devices *devices = context;
-	if (cpu_list_has(&devices->offline, cpu))
+	struct cpuid_devices *source = context;
+	if (cpu_list_has(&source->devices->offline, cpu))
 		return -ENXIO;
-	int fd = devices_open_file(devices, cpu, "cpuid", O_RDONLY);
+	if (source->fd < 0 || source->cpu != cpu) {
+		close_fd(&source->fd);
+		source->fd = devices_open_file(source->devices, cpu, "cpuid", O_RDONLY);
+		source->cpu = cpu;
+	}
+	int fd = source->fd;
 	/* A sandbox may admit the msr device and not this one. */
 	if (fd == -ENOENT || fd == -EPERM || fd == -EACCES)
 		return cpuid_by_visit(cpu, leaf, subleaf, registers);
@@ -44,7 +49,6 @@ int cpuid_of_device(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf
 	uint32_t words[4];
 	ssize_t size = TEMP_FAILURE_RETRY(pread(fd, words, sizeof(words), (off_t)((uint64_t)subleaf << 32 | leaf)));
 	int r = size < 0 ? -errno : size == sizeof(words) ? 0 : -EIO;
-	close(fd);
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(words); i++)
 		registers[i] = le32toh(words[i]);
 	return r;

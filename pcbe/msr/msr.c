@@ -79,8 +79,9 @@ static void note_silent_cpus(struct pcbe *pcbe, const struct cpuid_source *cpuid
 		note_add_unreachable(pcbe, &unreachable);
 }
 
-static int find_pmus(struct pcbe *pcbe, struct devices *devices, struct pcbe_note *diagnosis) {
-	struct cpuid_source cpuid = {cpuid_of_device, devices};
+static int find_pmus(struct pcbe *pcbe, struct cpuid_devices *source, struct pcbe_note *diagnosis) {
+	const struct devices *devices = source->devices;
+	struct cpuid_source cpuid = {cpuid_of_device, source};
 	int r = -ENXIO;
 	FOR_EACH_CPU (cpu, &devices->cpus)
 		if ((r = models_processor_id(&cpuid, cpu, pcbe->processor, sizeof(pcbe->processor))) == 0)
@@ -113,8 +114,11 @@ static int attach_banks(struct msr_backend *msr, const struct pmu_list *pmus, st
 		struct pmu *pmu = pmus->pmus[i];
 		pmu->ops = &msr_ops;
 		pmu->backend = &msr->banks[i * msr->devices->cpu_limit];
-		FOR_EACH_CPU (cpu, &pmu->cpus)
-			*bank_of(pmu, cpu) = (struct bank){.pmu = pmu, .devices = msr->devices, .cpu = cpu, .claims = claims++};
+		FOR_EACH_CPU (cpu, &msr->devices->cpus) {
+			if (cpu_list_has(&pmu->cpus, cpu))
+				*bank_of(pmu, cpu) = (struct bank){.pmu = pmu, .devices = msr->devices, .cpu = cpu, .claims = claims};
+			claims++;
+		}
 	}
 	return 0;
 }
@@ -198,8 +202,10 @@ static int set_up(struct msr_backend *msr, struct pcbe *pcbe, const struct pcbe_
 		diagnose_fault(&fault, config->device_root, sysfs, diagnosis);
 		return r;
 	}
-	if ((r = find_pmus(pcbe, msr->devices, diagnosis)) < 0 ||
-	    (r = record_open(config->state_dir, msr->devices, pcbe, &msr->record, diagnosis)) < 0 ||
+	struct cpuid_devices source = {.devices = msr->devices, .fd = -1};
+	r = find_pmus(pcbe, &source, diagnosis);
+	close_fd(&source.fd);
+	if (r < 0 || (r = record_open(config->state_dir, msr->devices, pcbe, &msr->record, diagnosis)) < 0 ||
 	    (r = attach_banks(msr, &pcbe->pmus, diagnosis)) < 0)
 		return r;
 	stop_banks(msr);

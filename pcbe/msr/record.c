@@ -88,7 +88,7 @@ static int map_new_file(struct record *record, const char *name) {
 	return r;
 }
 
-static void label(struct record_file *file, const struct pcbe *pcbe) {
+static void label(struct record_file *file, const struct cpu_list *cpus, const struct pcbe *pcbe) {
 	struct record_header *header = &file->header;
 	memcpy(header->magic, RECORD_MAGIC, sizeof(header->magic));
 	header->version = RECORD_VERSION;
@@ -96,7 +96,7 @@ static void label(struct record_file *file, const struct pcbe *pcbe) {
 		memset(header->boot_id, 0, sizeof(header->boot_id));
 	snprintf(header->processor, sizeof(header->processor), "%s", pcbe->processor);
 	for (size_t i = 0; i < pcbe->pmus.n_pmus; i++)
-		FOR_EACH_CPU (cpu, &pcbe->pmus.pmus[i]->cpus) {
+		FOR_EACH_CPU (cpu, cpus) {
 			struct record_entry *entry = &file->entries[header->n_entries++];
 			snprintf(entry->pmu, sizeof(entry->pmu), "%.19s", pcbe->pmus.pmus[i]->name);
 			entry->cpu = cpu;
@@ -139,12 +139,12 @@ static bool inherit_claims(struct record *record) {
 }
 
 /* The old record stays in place until the new one holds its claims. */
-static int replace_file(struct record *record, const char *state_dir, struct pcbe *pcbe) {
+static int replace_file(struct record *record, const char *state_dir, const struct cpu_list *cpus, struct pcbe *pcbe) {
 	char draft[sizeof(record->name) + 4];
 	snprintf(draft, sizeof(draft), "%s.new", record->name);
 	int r = map_new_file(record, draft);
 	if (record->file) {
-		label(record->file, pcbe);
+		label(record->file, cpus, pcbe);
 		if (!inherit_claims(record)) {
 			struct pcbe_note note;
 			note_fill(&note, "stale-record", "if 'cpcctl status' shows too few free PICs, reboot to clear them",
@@ -166,14 +166,12 @@ int record_open(const char *state_dir, const struct devices *devices, struct pcb
 	struct record *record = calloc(1, sizeof(*record));
 	if (!record)
 		return refuse_directory(state_dir, -ENOMEM, note);
-	size_t n_entries = 0;
-	for (size_t i = 0; i < pcbe->pmus.n_pmus; i++)
-		n_entries += cpu_list_count(&pcbe->pmus.pmus[i]->cpus);
 	record->dir_fd = -1;
-	record->size = file_size(n_entries);
+	record->size = file_size(pcbe->pmus.n_pmus * cpu_list_count(&devices->cpus));
 	snprintf(record->name, sizeof(record->name), "pics-%016" PRIx64, hash_path(devices->root));
 	int r;
-	if ((r = open_directory(state_dir, record)) < 0 || (r = replace_file(record, state_dir, pcbe)) < 0) {
+	if ((r = open_directory(state_dir, record)) < 0 ||
+	    (r = replace_file(record, state_dir, &devices->cpus, pcbe)) < 0) {
 		record_close(record);
 		return refuse_directory(state_dir, r, note);
 	}

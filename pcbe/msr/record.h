@@ -42,13 +42,13 @@ struct record_entry {
 struct record;
 
 /*
- * Makes a record with an entry for each CPU of each of the PMUs, which keeps the claims of the record that it
- * replaces. If that one cannot be understood, `pcbe` gets a note. A failure fills in `note`.
+ * Makes a record that keeps the claims of the one that it replaces, also those of a CPU that is offline now. If that
+ * one cannot be understood, `pcbe` gets a note. A failure fills in `note`.
  */
 int record_open(const char *state_dir, const struct devices *devices, struct pcbe *pcbe, struct record **out,
                 struct pcbe_note *note);
 
-/* The entries are in the order of the PMUs, and within a PMU in that of its CPUs. */
+/* For each PMU in turn, an entry for each CPU of the devices. */
 struct record_entry *record_entries(const struct record *record);
 
 /* Removes the file unless a claim is left. Accepts NULL. */
