@@ -20,6 +20,7 @@ struct native_target {
 	bool follow_threads;
 	bool follow_processes;
 	bool on_exec;
+	bool direct;              /* the thread may read the PICs itself, which on arm64 must be asked for */
 	uint64_t overflow_period; /* of the group's first member; 0 for no notice */
 	int overflow_signal;
 };
@@ -55,9 +56,8 @@ struct pcbe_ops {
 	                  struct native_group **out, struct refusal *refusal);
 	int (*read_group)(const struct native_group *group, struct perf_group_values *values);
 	int (*enable_group)(const struct native_group *group, bool enabled);
-	/* Sets the events until the next overflow notice. With `rearm`, which is right after opening and after each
-	 * notice and at no other time, the group is enabled until then. */
-	int (*restart_group)(const struct native_group *group, uint64_t period, bool rearm);
+	/* Enables a new group until its first overflow notice. */
+	int (*arm_group)(const struct native_group *group);
 	void (*close_group)(struct native_group *group);
 };
 

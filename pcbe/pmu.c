@@ -21,6 +21,7 @@ void pmu_list_clear(struct pmu_list *list) {
 	for (size_t i = 0; i < list->n_pmus; i++) {
 		free(list->pmus[i]->domain_cpu);
 		free(list->pmus[i]->formats);
+		free((void *)list->pmus[i]->model);
 		free(list->pmus[i]);
 	}
 	free(list->pmus);

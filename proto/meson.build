@@ -23,3 +23,14 @@ proto_dep = declare_dependency(
 )
 
 install_data('cpcd.proto', install_dir: pkgdatadir)
+
+# Apart from the rest, so that libcpcd does not link inih. Debian's inih can be told at run time to take long lines.
+config_file_dep = declare_dependency(
+  link_with: static_library(
+    'config_file',
+    'config_file.c',
+    c_args: cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih) ? ['-DINIH_HAS_SETTINGS'] : [],
+    dependencies: [proto_dep, inih],
+  ),
+  dependencies: [proto_dep, inih],
+)

@@ -83,6 +83,9 @@ void perf_fill_attr(const struct encoding *encoding, const struct native_target 
 		.exclude_kernel = !(mode & CPCD__MODE__MODE_KERNEL),
 		.exclude_hv = mode != CPCD__MODE__MODE_ALL,
 	};
+	const struct pmu_format *rdpmc = target->direct ? pmu_find_format(encoding->pmu, "rdpmc") : NULL;
+	if (rdpmc && rdpmc->word == 1)
+		attr->config1 |= rdpmc->mask;
 }
 
 static void close_group(struct native_group *group) {
@@ -149,6 +152,7 @@ static int read_group(const struct native_group *group, struct perf_group_values
 			return size && values->n_members == group->n_members ? 0 : -ENODEV;
 		if (errno != ECHILD || attempt == READ_ATTEMPTS)
 			return -errno;
+		usleep(1);
 	}
 }
 
@@ -156,10 +160,8 @@ static int enable_group(const struct native_group *group, bool enabled) {
 	return ioctl(group->fds[0], enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0 ? -errno : 0;
 }
 
-static int restart_group(const struct native_group *group, uint64_t period, bool rearm) {
-	if (ioctl(group->fds[0], PERF_EVENT_IOC_PERIOD, &period) < 0)
-		return -errno;
-	return rearm && ioctl(group->fds[0], PERF_EVENT_IOC_REFRESH, 1) < 0 ? -errno : 0;
+static int arm_group(const struct native_group *group) {
+	return ioctl(group->fds[0], PERF_EVENT_IOC_REFRESH, 1) < 0 ? -errno : 0;
 }
 
 const struct pcbe_ops perf_ops = {
@@ -167,6 +169,6 @@ const struct pcbe_ops perf_ops = {
 	.open_group = open_group,
 	.read_group = read_group,
 	.enable_group = enable_group,
-	.restart_group = restart_group,
+	.arm_group = arm_group,
 	.close_group = close_group,
 };

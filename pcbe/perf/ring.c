@@ -1,0 +1,64 @@
+#include "pcbe/perf/ring.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "pcbe/perf/perf.h"
+
+#define LARGEST_RECORD 128
+
+int ring_open(struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu, size_t data_size) {
+	size_t page_size = (size_t)getpagesize();
+	attr->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr->sample_id_all = true;
+	attr->use_clockid = true;
+	attr->clockid = CLOCK_MONOTONIC;
+	*ring =
+		(struct ring){.fd = perf_open(attr, tid, cpu, -1), .data_size = data_size ? max_u64(data_size, page_size) : 0};
+	if (ring->fd < 0)
+		return ring->fd;
+	void *page = mmap(NULL, page_size + ring->data_size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+	if (page == MAP_FAILED) {
+		close_fd(&ring->fd);
+		return -ENOMEM;
+	}
+	ring->page = page;
+	return 0;
+}
+
+void ring_close(struct ring *ring) {
+	if (!ring->page)
+		return;
+	munmap(ring->page, (size_t)getpagesize() + ring->data_size);
+	close_fd(&ring->fd);
+	ring->page = NULL;
+}
+
+static uint64_t bytes_waiting(const struct ring *ring) {
+	return __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->page->data_tail;
+}
+
+static void copy_out(const struct ring *ring, size_t offset, void *out, size_t size) {
+	const char *data = (const char *)ring->page + ring->page->data_offset;
+	size_t start = (ring->page->data_tail + offset) & (ring->data_size - 1);
+	size_t before_wrap = min_u64(size, ring->data_size - start);
+	memcpy(out, data + start, before_wrap);
+	memcpy((char *)out + before_wrap, data, size - before_wrap);
+}
+
+bool ring_peek(const struct ring *ring, struct ring_record *record) {
+	if (!ring->page || !bytes_waiting(ring))
+		return false;
+	/* Every record is at least this long, since it holds a header and an id. */
+	copy_out(ring, 0, record, offsetof(struct ring_record, id));
+	copy_out(ring, record->header.size - sizeof(record->id), &record->id, sizeof(record->id));
+	return true;
+}
+
+void ring_drop(struct ring *ring, const struct ring_record *record) {
+	__atomic_store_n(&ring->page->data_tail, ring->page->data_tail + record->header.size, __ATOMIC_RELEASE);
+}
+
+bool ring_is_full(const struct ring *ring) {
+	return ring->page && bytes_waiting(ring) + LARGEST_RECORD > ring->data_size;
+}

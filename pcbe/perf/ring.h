@@ -1,0 +1,46 @@
+/* A perf event with the ring buffer that its records arrive in. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "proto/support.h"
+
+struct ring {
+	int fd;
+	struct perf_event_mmap_page *page; /* NULL when closed */
+	size_t data_size;
+};
+
+/* What ends every record but a sample, and all that a sample holds. */
+struct ring_record_id {
+	uint32_t pid;
+	uint32_t tid;
+	uint64_t time_ns; /* CLOCK_MONOTONIC */
+};
+
+struct ring_record {
+	struct perf_event_header header;
+	union {
+		struct {
+			uint32_t pid, parent_pid, tid, parent_tid;
+		} task;
+		struct {
+			uint32_t pid, tid;
+		} other;
+		struct {
+			uint64_t id, count;
+		} lost;
+	};
+	struct ring_record_id id;
+};
+
+/* Opens `attr`, to which it adds the record id. `data_size` is 0, or a power of two that is raised to a page. */
+int ring_open(struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu, size_t data_size);
+void ring_close(struct ring *ring);
+
+/* Copies the oldest record, if there is one, and leaves it in the ring until ring_drop(). */
+bool ring_peek(const struct ring *ring, struct ring_record *record);
+void ring_drop(struct ring *ring, const struct ring_record *record);
+
+/* Whether the kernel may have had no room for a record. It says so itself only once there is room again. */
+bool ring_is_full(const struct ring *ring);

@@ -1,0 +1,49 @@
+#include "pcbe/perf/sentinel.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "pcbe/perf/perf.h"
+
+int sentinel_add(struct sentinel *sentinel, const struct native_target *thread) {
+	struct perf_event_attr attr = perf_dummy_attr();
+	attr.disabled = true;
+	attr.inherit = thread->follow_threads;
+	attr.inherit_thread = thread->follow_threads && !thread->follow_processes;
+	if (!sentinel->ring.page) {
+		/* An inherited event can have a ring only if it names a CPU. Any will do. */
+		sentinel->cpu = sched_getcpu();
+		return ring_open(&sentinel->ring, &attr, thread->tid, sentinel->cpu, 0);
+	}
+	if (array_reserve(&sentinel->fds, &sentinel->capacity, sentinel->n_fds + 1, sizeof(int)) < 0)
+		return -ENOMEM;
+	attr.use_clockid = true; /* events that share a ring must share a clock */
+	attr.clockid = CLOCK_MONOTONIC;
+	int fd = perf_open(&attr, thread->tid, sentinel->cpu, -1);
+	if (fd < 0)
+		return fd;
+	sentinel->fds[sentinel->n_fds++] = fd;
+	return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sentinel->ring.fd) < 0 ? -errno : 0;
+}
+
+static bool has_hung_up(int fd) {
+	struct pollfd state = {.fd = fd};
+	return poll(&state, 1, 0) > 0;
+}
+
+bool sentinel_has_ended(struct sentinel *sentinel) {
+	if (sentinel->ring.page && !has_hung_up(sentinel->ring.fd))
+		return false;
+	while (sentinel->n_fds && has_hung_up(sentinel->fds[sentinel->n_fds - 1]))
+		close(sentinel->fds[--sentinel->n_fds]);
+	return !sentinel->n_fds;
+}
+
+void sentinel_clear(struct sentinel *sentinel) {
+	while (sentinel->n_fds)
+		close(sentinel->fds[--sentinel->n_fds]);
+	free(sentinel->fds);
+	ring_close(&sentinel->ring);
+	*sentinel = (struct sentinel){0};
+}
