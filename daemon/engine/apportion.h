@@ -1,0 +1,49 @@
+/* Gives each watch its share of what one PIC counted between two reads, with bounds that always hold. Pure. */
+#pragma once
+
+#include "daemon/engine/estimator.h"
+#include "daemon/engine/timeline.h"
+#include "proto/tally.h"
+
+/* A PIC was read at some instant between these two. */
+struct stamp {
+	uint64_t before_ns;
+	uint64_t after_ns;
+};
+
+static inline uint64_t stamp_middle(struct stamp stamp) {
+	return stamp.before_ns + (stamp.after_ns - stamp.before_ns) / 2;
+}
+
+struct interval {
+	struct stamp start;
+	struct stamp end;
+	uint64_t delta;
+};
+
+/* One interval, split among tasks. Starts zeroed, and can be used again for the next. */
+struct apportionment {
+	uint64_t delta;
+	struct portion {
+		const struct slice *slice;
+		size_t share;
+		double run_ms;
+	} * portions; /* the slices between the outer stamps that can have counted */
+	size_t n_portions;
+	size_t portions_capacity;
+	struct task_share *shares;
+	size_t n_shares;
+	size_t shares_capacity;
+};
+
+/* Fails if it is not known who ran. With `idle_counts`, idle is a task like any other. */
+int apportion_interval(struct apportionment *apportionment, const struct cpu_timeline *line,
+                       const struct interval *interval, bool idle_counts, struct estimator *estimator);
+
+/* Adds a watch's count, low and high. `fraction` carries what rounding left over. Valid until the timeline changes. */
+void apportion_to_watch(const struct apportionment *apportionment, const struct watch *watch, struct tally *tally,
+                        double *fraction);
+void apportionment_clear(struct apportionment *apportionment);
+
+/* How long a watch's tasks ran between two times, or may have run, where records were lost. */
+uint64_t apportion_run_ns(const struct cpu_timeline *line, const struct watch *watch, uint64_t from_ns, uint64_t to_ns);

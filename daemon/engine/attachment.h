@@ -1,0 +1,27 @@
+/* The kernel's counters for a binding's native groups, on each thread of a task target. For the event loop only. */
+#pragma once
+
+#include "daemon/engine/part.h"
+#include "pcbe/perf/clone_witness.h"
+#include "pcbe/perf/sentinel.h"
+
+/* Starts zeroed but for its binding. */
+struct attachment {
+	const struct binding *binding;
+	struct native_group **natives; /* for each thread, one for each of the binding's groups; NULL if programmed */
+	size_t n_threads;
+	struct sentinel sentinel;
+	struct clone_witness *witnesses;
+	size_t n_witnesses;
+	size_t n_charged; /* descriptors, other than the counters' */
+	bool may_have_missed;
+};
+
+/* Opens disabled counters, so that no thread is counted twice, however fast the process starts them. */
+int attachment_open(struct attachment *attachment, struct refusal *refusal);
+void attachment_close(struct attachment *attachment);
+
+/* Whether a thread that belongs to the target may have gone uncounted. */
+bool attachment_may_have_missed(struct attachment *attachment);
+
+struct native_target attachment_target(const struct attachment *attachment, pid_t tid);

@@ -1,0 +1,184 @@
+#include <string.h>
+
+#include "daemon/engine/part.h"
+#include "proto/framing.h"
+
+struct binding *binding_new(struct engine *engine, size_t n_requests) {
+	struct binding *binding = calloc(1, sizeof(*binding));
+	if (!binding)
+		return NULL;
+	binding->engine = engine;
+	binding->target.task.dir_fd = -1;
+	binding->requests = calloc(n_requests, sizeof(*binding->requests));
+	binding->n_requests = binding->requests ? n_requests : 0;
+	if (!binding->requests || sample_init(&binding->sample, n_requests) < 0 ||
+	    sample_init(&binding->fresh, n_requests) < 0) {
+		binding_free(binding);
+		return NULL;
+	}
+	return binding;
+}
+
+void binding_free(struct binding *binding) {
+	if (!binding)
+		return;
+	binding_free_groups(binding);
+	for (size_t i = 0; i < binding->n_requests; i++)
+		resolution_clear(&binding->requests[i].resolution);
+	task_close(&binding->target.task);
+	sample_clear(&binding->sample);
+	sample_clear(&binding->fresh);
+	free(binding->requests);
+	free(binding);
+}
+
+const struct native_group *binding_direct_group(const struct binding *binding, size_t group) {
+	return native_task_group(binding->parts[0], group);
+}
+
+static int check_request(const struct binding *binding, const struct resolution *resolution, struct refusal *refusal) {
+	bool is_seen = binding->target.kind != TARGET_CPUS;
+	for (size_t i = 0; i < resolution->n_encodings; i++) {
+		const struct encoding *encoding = &resolution->encodings[i];
+		if (binding->target.kind != TARGET_CPUS && encoding->flags & ENCODING_WIDE)
+			return refuse(refusal, NOT_SUPPORTED,
+			              "it sees more than one hardware thread, so it cannot be counted for a task; count CPUs (-a)");
+		if (binding->overflow.period && (pmu_is_programmed(encoding->pmu) || resolution->n_encodings > 1))
+			return refuse(refusal, NOT_SUPPORTED,
+			              "overflow notice needs the perf back end, and events of one core type");
+		FOR_EACH_CPU (cpu, &binding->target.cpus)
+			if ((is_seen |= encoding_reader(encoding, cpu) >= 0))
+				break;
+	}
+	return is_seen ? 0 : refuse(refusal, NOT_SUPPORTED, "none of these CPUs has its PMU; 'cpcctl info' shows which do");
+}
+
+static int add_part(struct binding *binding, struct part *part, struct refusal *refusal) {
+	if (!part)
+		return refuse_no_memory(refusal);
+	part->binding = binding;
+	binding->parts[binding->n_parts++] = part;
+	return 0;
+}
+
+static int make_parts(struct binding *binding, struct refusal *refusal) {
+	int r;
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		if ((r = check_request(binding, &binding->requests[i].resolution, refusal)) < 0) {
+			refusal->request = (int)i;
+			return r;
+		}
+	}
+	if ((r = binding_make_groups(binding, refusal)) < 0)
+		return r;
+	size_t n_programmed = 0, n_native = 0;
+	for (size_t i = 0; i < binding->n_groups; i++)
+		*(group_is_programmed(&binding->groups[i]) ? &n_programmed : &n_native) += binding->groups[i].n_members;
+	binding->direct &= !n_programmed && n_native <= REPLY_FDS_MAX;
+	if (n_programmed && (r = add_part(binding, programmed_part_new(), refusal)) < 0)
+		return r;
+	if (target_is_task(&binding->target))
+		return add_part(binding, native_task_part_new(), refusal);
+	return n_native ? add_part(binding, native_cpus_part_new(), refusal) : 0;
+}
+
+static int step_part(struct binding *binding, struct part *part) {
+	struct refusal *refusal = &binding->run.refusal;
+	enum binding_step step = binding->run.step;
+	int r = 0;
+	switch (step) {
+	case STEP_OPEN:
+		return part->ops->open(part, refusal);
+	case STEP_FORECAST:
+		return part->ops->forecast ? part->ops->forecast(part, refusal) : 0;
+	case STEP_ENABLE:
+	case STEP_DISABLE:
+		if (part->is_enabled != (step == STEP_ENABLE) &&
+		    (r = part->ops->set_enabled(part, step == STEP_ENABLE, refusal)) == 0)
+			part->is_enabled = step == STEP_ENABLE;
+		return r;
+	case STEP_RESTART:
+		r = part->ops->restart(part, refusal);
+		part->is_enabled = r == 0;
+		return r;
+	case STEP_SAMPLE:
+	case STEP_END:
+		return part->ops->sample(part, &binding->fresh, refusal);
+	case STEP_CLOSE:
+		part->ops->close(part);
+		break;
+	}
+	return 0;
+}
+
+static void step_parts(struct binding *binding, bool those_that_block) {
+	for (size_t i = 0; i < binding->n_parts && binding->run.result == 0; i++) {
+		if (!binding->parts[i] || binding->parts[i]->ops->blocks != those_that_block)
+			continue;
+		binding->run.result = step_part(binding, binding->parts[i]);
+		if (binding->run.step == STEP_CLOSE)
+			binding->parts[i] = NULL;
+	}
+}
+
+static void prepare_sample(struct binding *binding) {
+	struct sample *fresh = &binding->fresh;
+	memset(fresh->totals, 0, binding->n_requests * sizeof(*fresh->totals));
+	fresh->ended = CPCD__ENDING__NOT_ENDED;
+	for (size_t i = 0; i < binding->n_parts && !fresh->ended; i++)
+		if (binding->parts[i]->ops->ending)
+			fresh->ended = binding->parts[i]->ops->ending(binding->parts[i]);
+	if (!fresh->ended && binding->run.step == STEP_END)
+		fresh->ended = CPCD__ENDING__WITHDRAWN;
+}
+
+/* After a failure the rows stay in `fresh`, for the next sample to add to. */
+static void publish_sample(struct binding *binding) {
+	struct sample previous = binding->sample;
+	binding->sample = binding->fresh;
+	binding->sample.time_ns = monotonic_ns();
+	binding->fresh = previous;
+	sample_drop_rows(&binding->fresh);
+}
+
+static void finish_step(struct job *job) {
+	struct binding *binding = CONTAINER_OF(job, struct binding, run.job);
+	step_parts(binding, false);
+	enum binding_step step = binding->run.step;
+	int result = binding->run.result;
+	if (step == STEP_CLOSE)
+		binding->n_parts = 0;
+	binding->is_enabled = binding->n_parts && binding->parts[binding->n_parts - 1]->is_enabled;
+	if ((step == STEP_SAMPLE || step == STEP_END) && result == 0)
+		publish_sample(binding);
+	else if (step == STEP_END)
+		binding->sample.ended = binding->fresh.ended;
+	if (binding->sample.ended && binding->n_parts)
+		binding_run(binding, STEP_CLOSE, binding->run.done, binding->run.context);
+	else
+		binding->run.done(binding, result, &binding->run.refusal, binding->run.context);
+}
+
+static void step_blocking_parts(struct job *job) {
+	step_parts(CONTAINER_OF(job, struct binding, run.job), true);
+}
+
+void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context) {
+	binding->run.job = (struct job){.work = step_blocking_parts, .finish = finish_step};
+	binding->run.step = step;
+	binding->run.done = done;
+	binding->run.context = context;
+	binding->run.result = step == STEP_OPEN ? make_parts(binding, &binding->run.refusal) : 0;
+	if (!binding->n_parts || binding->run.result < 0) {
+		done(binding, binding->run.result, &binding->run.refusal, context);
+		return;
+	}
+	if (step == STEP_SAMPLE || step == STEP_END)
+		prepare_sample(binding);
+	for (size_t i = 0; step == STEP_FORECAST && i < binding->n_requests; i++)
+		binding->requests[i].coverage = 1;
+	if (binding->parts[0]->ops->blocks)
+		workers_submit(binding->engine->workers, &binding->run.job);
+	else
+		finish_step(&binding->run.job);
+}

@@ -1,0 +1,93 @@
+/*
+ * A set bound to a target.
+ *
+ * Its owner makes it, fills in what to count, and then takes it through steps, one at a time:
+ * OPEN, then any of ENABLE, DISABLE, SAMPLE and FORECAST, then CLOSE. A sample that finds the target ended closes
+ * the binding, and its readings stay. Every step is allowed on a closed binding, and does nothing.
+ */
+#pragma once
+
+#include "daemon/engine/engine.h"
+#include "daemon/engine/payer.h"
+#include "daemon/engine/sample.h"
+#include "daemon/engine/target.h"
+
+enum binding_step {
+	STEP_OPEN,     /* gets counters, but counts nothing */
+	STEP_FORECAST, /* fills in each request's `coverage` */
+	STEP_ENABLE,   /* for a target with on_exec, from its exec */
+	STEP_DISABLE,
+	STEP_RESTART, /* enables until the next overflow notice */
+	STEP_SAMPLE,  /* refreshes `sample` */
+	STEP_END,     /* samples for the last time, and closes */
+	STEP_CLOSE,   /* never fails */
+};
+
+struct bound_request {
+	struct resolution resolution;
+	uint32_t group; /* 0: none */
+	double coverage;
+};
+
+/* Requests that are counted at one time, on one PMU. */
+struct group {
+	const struct encoding *lead; /* the member that says which PMU, and which CPUs */
+	struct encoding *members;
+	size_t *requests;
+	const char **events;
+	size_t n_members;
+	bool same_as_previous; /* the same requests, on another core type or uncore box */
+};
+
+struct binding;
+typedef void step_done_fn(struct binding *binding, int result, const struct refusal *refusal, void *context);
+
+#define PARTS_MAX 2
+
+struct binding {
+	/* The owner fills these in before OPEN. */
+	uint64_t id;
+	struct payer *payer;
+	struct target target;
+	Cpcd__Breakdown breakdown;
+	bool direct; /* OPEN clears it if the counters cannot be passed on */
+	struct {
+		uint64_t period; /* 0: no notice. The owner may change it before RESTART. */
+		size_t request;
+		int signal;
+	} overflow;
+	struct bound_request *requests;
+	size_t n_requests;
+
+	/* The owner may read these at any time. */
+	bool is_enabled;
+	struct sample sample; /* the latest */
+
+	/* The engine's own. */
+	struct engine *engine;
+	struct group *groups;
+	size_t n_groups;
+	struct part *parts[PARTS_MAX];
+	size_t n_parts;
+	struct sample fresh;
+	struct {
+		struct job job;
+		enum binding_step step;
+		int result;
+		struct refusal refusal;
+		step_done_fn *done;
+		void *context;
+	} run;
+};
+
+/* NULL when out of memory. */
+struct binding *binding_new(struct engine *engine, size_t n_requests);
+
+/* It must be closed, or never have been opened. */
+void binding_free(struct binding *binding);
+
+/* Calls `done` on the event loop: before it returns, unless the step has to wait for a device. */
+void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context);
+
+/* For a binding that is `direct`: the counters of one of its groups. */
+const struct native_group *binding_direct_group(const struct binding *binding, size_t group);

@@ -1,0 +1,41 @@
+/* What all bindings share: the back end, the banks of programmed PMUs, and the kernel's per-CPU counters. */
+#pragma once
+
+#include "daemon/engine/bank.h"
+#include "daemon/engine/workers.h"
+#include "pcbe/pcbe.h"
+#include "pcbe/perf/warmth.h"
+
+struct engine {
+	const struct pcbe *pcbe;
+	struct workers *workers;
+	uint64_t tick_hz;
+
+	/* Fixed after engine_new(), and so for any thread. */
+	struct bank_setting bank_setting;
+	struct engine_bank {
+		const struct pmu *pmu;
+		unsigned cpu;
+		struct bank *bank;
+	} * banks; /* by PMU, then CPU */
+	size_t n_banks;
+
+	/* For the event loop only. */
+	LIST_HEAD(shared_groups, shared_group) * shared_groups; /* by CPU */
+	unsigned cpu_limit;
+	size_t n_native_counters;
+	struct warmth warmth;
+	struct event *cool_down;
+};
+
+int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserve, struct engine **out);
+
+/* It must have no bindings. */
+void engine_free(struct engine *engine);
+
+/* Makes the next binds of these encodings quick, for a while. */
+void engine_keep_warm(struct engine *engine, const struct encoding *encodings, size_t n_encodings);
+
+static inline bool pmu_is_programmed(const struct pmu *pmu) {
+	return pmu->ops->program;
+}

@@ -1,0 +1,136 @@
+/* Turns a set's requests into groups, each of which one PMU counts at one time. */
+#include "daemon/engine/part.h"
+
+/* The kernel's software events and free-running counters need no PIC, and can join any native group. */
+static bool needs_no_pic(const struct resolution *resolution) {
+	enum pmu_kind kind = resolution->encodings[0].pmu->kind;
+	return kind == PMU_SOFTWARE || kind == PMU_THREAD;
+}
+
+static bool on_same_pmus(const struct resolution *a, const struct resolution *b) {
+	if (a->n_encodings != b->n_encodings)
+		return false;
+	for (size_t i = 0; i < a->n_encodings; i++)
+		if (a->encodings[i].pmu != b->encodings[i].pmu ||
+		    (a->encodings[i].flags ^ b->encodings[i].flags) & ENCODING_PER_DOMAIN)
+			return false;
+	return true;
+}
+
+/* Adds a group for each PMU of `lead`, which is one of the requests. */
+static int add_groups(struct binding *binding, const size_t *requests, size_t n_requests, size_t lead,
+                      struct refusal *refusal) {
+	size_t n_pmus = binding->requests[requests[lead]].resolution.n_encodings;
+	struct group *groups = reallocarray(binding->groups, binding->n_groups + n_pmus, sizeof(*groups));
+	if (!groups)
+		return refuse_no_memory(refusal);
+	binding->groups = groups;
+	for (size_t pmu = 0; pmu < n_pmus; pmu++) {
+		struct group *group = &groups[binding->n_groups++];
+		*group = (struct group){
+			.members = calloc(n_requests, sizeof(*group->members)),
+			.requests = calloc(n_requests, sizeof(*group->requests)),
+			.events = calloc(n_requests, sizeof(*group->events)),
+			.n_members = n_requests,
+			.same_as_previous = pmu > 0,
+		};
+		if (!group->members || !group->requests || !group->events)
+			return refuse_no_memory(refusal);
+		for (size_t i = 0; i < n_requests; i++) {
+			const struct resolution *resolution = &binding->requests[requests[i]].resolution;
+			group->members[i] = resolution->encodings[needs_no_pic(resolution) ? 0 : pmu];
+			group->requests[i] = requests[i];
+			group->events[i] = resolution->event;
+		}
+		group->lead = &group->members[lead];
+	}
+	return 0;
+}
+
+/* Requests that the client wants counted at one time. Those that need no PIC always count, so they may go apart. */
+static int add_together(struct binding *binding, const size_t *requests, size_t n_requests, struct refusal *refusal) {
+	size_t with_pic[PERF_GROUP_MAX], without_pic[PERF_GROUP_MAX], n_with = 0, n_without = 0, lead = 0;
+	for (size_t i = 0; i < n_requests; i++) {
+		const struct resolution *resolution = &binding->requests[requests[i]].resolution;
+		if (needs_no_pic(resolution)) {
+			without_pic[n_without++] = requests[i];
+			continue;
+		}
+		const struct resolution *first = n_with ? &binding->requests[with_pic[0]].resolution : resolution;
+		if (!on_same_pmus(first, resolution)) {
+			int r = refuse(refusal, CONFLICTING_REQS,
+			               "it is on another PMU than %s, so they cannot be one group; count them apart", first->event);
+			refusal->request = (int)requests[i];
+			return r;
+		}
+		if (!n_with)
+			lead = i;
+		with_pic[n_with++] = requests[i];
+	}
+	const struct pmu *pmu = binding->requests[requests[lead]].resolution.encodings[0].pmu;
+	if (!n_with || !n_without || (pmu->kind == PMU_CORE && !pmu_is_programmed(pmu)))
+		return add_groups(binding, requests, n_requests, lead, refusal);
+	int r = add_groups(binding, with_pic, n_with, 0, refusal);
+	return r < 0 ? r : add_groups(binding, without_pic, n_without, 0, refusal);
+}
+
+/* One read serves a whole group. But a CPU's groups are shared, and a group cannot be read while it is inherited. */
+static bool joins_free_group(const struct binding *binding, const struct bound_request *request) {
+	return binding->target.kind == TARGET_THREAD && !binding->target.inherit && !request->group &&
+	       needs_no_pic(&request->resolution);
+}
+
+static bool belong_together(const struct binding *binding, const struct bound_request *a,
+                            const struct bound_request *b) {
+	return binding->overflow.period || (a->group && a->group == b->group) ||
+	       (joins_free_group(binding, a) && joins_free_group(binding, b));
+}
+
+int binding_make_groups(struct binding *binding, struct refusal *refusal) {
+	bool *is_grouped = calloc(binding->n_requests, sizeof(bool));
+	int r = is_grouped ? 0 : refuse_no_memory(refusal);
+	/* Only a group's first member can stop the rest when it overflows. */
+	size_t start = binding->overflow.period ? binding->overflow.request : 0;
+	for (size_t first = start; r == 0 && first < binding->n_requests; first++) {
+		if (is_grouped[first])
+			continue;
+		size_t requests[PERF_GROUP_MAX] = {first}, n_requests = 1;
+		is_grouped[first] = true;
+		for (size_t i = 0; r == 0 && i < binding->n_requests; i++) {
+			if (is_grouped[i] || !belong_together(binding, &binding->requests[first], &binding->requests[i]))
+				continue;
+			if (n_requests < PERF_GROUP_MAX) {
+				requests[n_requests++] = i;
+				is_grouped[i] = true;
+			} else if (binding->overflow.period || binding->requests[i].group) {
+				r = refuse(refusal, CONFLICTING_REQS, "a group holds at most %d requests; make it smaller",
+				           PERF_GROUP_MAX);
+				refusal->request = (int)i;
+			}
+		}
+		if (r == 0)
+			r = add_together(binding, requests, n_requests, refusal);
+	}
+	free(is_grouped);
+	return r;
+}
+
+void binding_free_groups(struct binding *binding) {
+	for (size_t i = 0; i < binding->n_groups; i++) {
+		free(binding->groups[i].members);
+		free(binding->groups[i].requests);
+		free(binding->groups[i].events);
+	}
+	free(binding->groups);
+	binding->groups = NULL;
+	binding->n_groups = 0;
+}
+
+void group_readers(const struct group *group, const struct cpu_list *cpus, struct cpu_list *readers) {
+	*readers = (struct cpu_list){0};
+	FOR_EACH_CPU (cpu, cpus) {
+		int reader = encoding_reader(group->lead, cpu);
+		if (reader >= 0)
+			cpu_list_add(readers, (unsigned)reader);
+	}
+}

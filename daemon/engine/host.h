@@ -1,0 +1,15 @@
+/* Facts about the machine that are not a back end's. */
+#pragma once
+
+#include "proto/cpu_list.h"
+
+int host_online_cpus(struct cpu_list *cpus);
+
+/* One more than the highest number that a CPU can ever have here. */
+unsigned host_cpu_limit(void);
+
+/* Whether the daemon is in the initial PID namespace. */
+bool host_sees_all_tasks(void);
+
+/* The rate of the time-stamp counter, or of its counterpart. Takes half a millisecond where it must be measured. */
+uint64_t host_tick_hz(void);

@@ -1,0 +1,221 @@
+/* The ledger's records of who wants what. accounting.c books the counts. */
+#include "daemon/engine/ledger.h"
+
+#include <string.h>
+
+struct shared_claim {
+	struct claim claim;
+	size_t n_taps;
+};
+
+static struct slot *get_slot(struct ledger *ledger, const struct encoding *encoding) {
+	struct slot *slot;
+	LIST_FOREACH (slot, &ledger->slots, link)
+		if (encoding_equal(&slot->need.encoding, encoding))
+			break;
+	if (!slot) {
+		if (!(slot = calloc(1, sizeof(*slot))))
+			return NULL;
+		slot->need = (struct need){*encoding, {.pic = -1}};
+		LIST_INSERT_HEAD(&ledger->slots, slot, link);
+	}
+	slot->n_references++;
+	return slot;
+}
+
+static void put_slot(struct ledger *ledger, struct slot *slot) {
+	if (--slot->n_references)
+		return;
+	if (slot->need.place.pic >= 0)
+		ledger->on_pic[slot->need.place.pic] = NULL;
+	LIST_REMOVE(slot, link);
+	apportionment_clear(&slot->apportionment);
+	free(slot->estimator);
+	free(slot);
+}
+
+static void free_unused_demand(struct ledger *ledger, struct demand *demand) {
+	if (!LIST_EMPTY(&demand->cpu_taps) || !LIST_EMPTY(&demand->task_taps))
+		return;
+	for (size_t i = 0; i < demand->n_slots; i++)
+		put_slot(ledger, slot_of(demand->needs[i]));
+	LIST_REMOVE(demand, link);
+	free(demand->needs);
+	free(demand->totals);
+	free(demand);
+}
+
+static bool demand_serves(const struct demand *demand, const struct tap *tap) {
+	if (demand->n_slots != tap->n_members)
+		return false;
+	for (size_t i = 0; i < tap->n_members; i++)
+		if (!encoding_equal(&demand->needs[i]->encoding, &tap->members[i]))
+			return false;
+	return true;
+}
+
+static struct demand *get_demand(struct ledger *ledger, const struct tap *tap) {
+	struct demand *demand;
+	LIST_FOREACH (demand, &ledger->demands, link)
+		if (demand_serves(demand, tap))
+			return demand;
+	if (!(demand = calloc(1, sizeof(*demand))))
+		return NULL;
+	LIST_INSERT_HEAD(&ledger->demands, demand, link);
+	demand->needs = calloc(tap->n_members, sizeof(*demand->needs));
+	demand->totals = calloc(tap->n_members, sizeof(*demand->totals));
+	while (demand->needs && demand->totals && demand->n_slots < tap->n_members) {
+		struct slot *slot = get_slot(ledger, &tap->members[demand->n_slots]);
+		if (!slot)
+			break;
+		demand->needs[demand->n_slots++] = &slot->need;
+	}
+	if (demand->n_slots == tap->n_members)
+		return demand;
+	free_unused_demand(ledger, demand);
+	return NULL;
+}
+
+static int get_claim(struct ledger *ledger, const struct demand *demand, struct tap *tap, bool *claims_changed) {
+	size_t n_own = 0;
+	for (size_t i = 0; i < ledger->n_claims; i++) {
+		if (ledger->claims[i]->uid != tap->uid)
+			continue;
+		n_own++;
+		if (ledger->claims[i]->needs == demand->needs) {
+			tap->claim = CONTAINER_OF(ledger->claims[i], struct shared_claim, claim);
+			tap->claim->n_taps++;
+			return 0;
+		}
+	}
+	if (n_own == CLAIMS_PER_USER)
+		return -EDQUOT;
+	if (array_reserve(&ledger->claims, &ledger->claims_capacity, ledger->n_claims + 1, sizeof(*ledger->claims)) < 0 ||
+	    !(tap->claim = malloc(sizeof(*tap->claim))))
+		return -ENOMEM;
+	*tap->claim = (struct shared_claim){{.uid = tap->uid, .needs = demand->needs, .n_needs = demand->n_slots}, 1};
+	ledger->claims[ledger->n_claims++] = &tap->claim->claim;
+	*claims_changed = true;
+	return 0;
+}
+
+static void put_claim(struct ledger *ledger, struct shared_claim *claim, bool *claims_changed) {
+	if (--claim->n_taps)
+		return;
+	size_t index = 0;
+	while (ledger->claims[index] != &claim->claim)
+		index++;
+	ledger->n_claims--;
+	memmove(&ledger->claims[index], &ledger->claims[index + 1], (ledger->n_claims - index) * sizeof(*ledger->claims));
+	free(claim);
+	*claims_changed = true;
+}
+
+int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed) {
+	struct demand *demand = get_demand(ledger, tap);
+	if (!demand)
+		return -ENOMEM;
+	tap->seen = malloc(tap->n_members * sizeof(*tap->seen));
+	int r = tap->seen ? get_claim(ledger, demand, tap, claims_changed) : -ENOMEM;
+	if (r < 0) {
+		free(tap->seen);
+		free_unused_demand(ledger, demand);
+		return r;
+	}
+	memcpy(tap->seen, demand->totals, tap->n_members * sizeof(*tap->seen));
+	tap->demand = demand;
+	if (tap->watch) {
+		LIST_INSERT_HEAD(&demand->task_taps, tap, link);
+		ledger->n_task_taps++;
+	} else {
+		LIST_INSERT_HEAD(&demand->cpu_taps, tap, link);
+		ledger->n_cpu_taps++;
+	}
+	return 0;
+}
+
+void ledger_update_tap(struct tap *tap) {
+	for (size_t i = 0; tap->demand && !tap->watch && i < tap->n_members; i++) {
+		struct tally fresh = tally_sub(&tap->demand->totals[i], &tap->seen[i]);
+		tally_add(&tap->totals[i], &fresh);
+		tap->seen[i] = tap->demand->totals[i];
+	}
+}
+
+void ledger_remove_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed) {
+	if (!tap->demand)
+		return;
+	ledger_update_tap(tap);
+	LIST_REMOVE(tap, link);
+	if (tap->watch)
+		ledger->n_task_taps--;
+	else
+		ledger->n_cpu_taps--;
+	put_claim(ledger, tap->claim, claims_changed);
+	free_unused_demand(ledger, tap->demand);
+	free(tap->seen);
+	tap->demand = NULL;
+}
+
+void ledger_place(struct ledger *ledger, const struct turn *turn) {
+	for (size_t pic = 0; pic < PIC_LIMIT; pic++) {
+		struct slot *slot = ledger->on_pic[pic];
+		if (!slot)
+			continue;
+		int index = turn_find(turn, &slot->need);
+		if (index < 0 || turn->places[index].pic != (int)pic || turn->places[index].extra != slot->need.place.extra) {
+			slot->need.place.pic = -1;
+			slot->has_baseline = false;
+			ledger->on_pic[pic] = NULL;
+		}
+	}
+	for (size_t i = 0; i < turn->n_needs; i++) {
+		turn->needs[i]->place = turn->places[i];
+		ledger->on_pic[turn->places[i].pic] = slot_of(turn->needs[i]);
+	}
+}
+
+uint64_t ledger_pics(const struct ledger *ledger) {
+	uint64_t pics = 0;
+	for (unsigned pic = 0; pic < PIC_LIMIT; pic++)
+		if (ledger->on_pic[pic])
+			pics |= BIT(pic);
+	return pics;
+}
+
+static int forecast_claims(const struct ledger *ledger, struct tap *const *taps, size_t n_taps,
+                           struct resources available, double *coverage) {
+	struct claim *claims = calloc(ledger->n_claims, sizeof(*claims));
+	double *shares = calloc(ledger->n_claims, sizeof(*shares));
+	int r = claims && shares ? 0 : -ENOMEM;
+	for (size_t i = 0; r == 0 && i < ledger->n_claims; i++)
+		claims[i] = *ledger->claims[i];
+	if (r == 0)
+		r = rotation_forecast(claims, ledger->n_claims, available, shares);
+	for (size_t i = 0; r == 0 && i < ledger->n_claims; i++)
+		for (size_t j = 0; j < n_taps; j++)
+			if (ledger->claims[i] == &taps[j]->claim->claim)
+				coverage[j] = shares[i];
+	free(shares);
+	free(claims);
+	return r;
+}
+
+int ledger_forecast(struct ledger *ledger, struct tap *const *taps, size_t n_taps, struct resources available,
+                    double *coverage) {
+	bool changed;
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < n_taps; i++)
+		r = ledger_add_tap(ledger, taps[i], &changed);
+	if (r == 0 && n_taps)
+		r = forecast_claims(ledger, taps, n_taps, available, coverage);
+	for (size_t i = 0; i < n_taps; i++)
+		ledger_remove_tap(ledger, taps[i], &changed);
+	return r;
+}
+
+void ledger_clear(struct ledger *ledger) {
+	rotation_clear(&ledger->rotation);
+	free(ledger->claims);
+	*ledger = (struct ledger){.pmu = ledger->pmu};
+}

@@ -1,0 +1,110 @@
+/*
+ * The accounts of one programmed PMU on one CPU: who wants which groups, and what each has counted. Pure: it is told
+ * the time and the values of the PICs.
+ *
+ *   slot    one distinct encoding, counted once whoever asks
+ *   demand  one distinct group of slots; it runs while all of them are on PICs
+ *   tap     one binding's use of a demand
+ */
+#pragma once
+
+#include "daemon/engine/apportion.h"
+#include "daemon/engine/rotation.h"
+
+/* Each frame looks at every claim, so one user must not be able to make that slow. */
+#define CLAIMS_PER_USER 512
+
+struct slot {
+	struct need need;
+	unsigned n_references;
+	bool has_baseline; /* it has been read since it was put on its PIC */
+	uint64_t value;
+	struct stamp stamp;
+	bool has_counted; /* `interval` is good */
+	struct interval interval;
+	struct estimator *estimator; /* made for the first watch */
+	struct apportionment apportionment;
+	bool is_apportioned;
+	LIST_ENTRY(slot) link;
+};
+
+struct demand {
+	size_t n_slots;
+	struct need **needs;
+	struct tally *totals;
+	uint64_t clock_ns; /* accounted up to here; 0 before the first snapshot */
+	LIST_HEAD(, tap) cpu_taps;
+	LIST_HEAD(, tap) task_taps;
+	LIST_ENTRY(demand) link;
+};
+
+/* The owner fills in the first part, and provides zeroed `totals` and `fractions` for each member. */
+struct tap {
+	const struct encoding *members;
+	size_t n_members;
+	uid_t uid;
+	uint64_t binding_id;
+	const char *const *events; /* the members' names */
+	const struct watch *watch; /* NULL to count the whole CPU */
+	struct tally *totals;      /* not scaled; up to date after ledger_update_tap() */
+	double *fractions;
+
+	struct demand *demand; /* NULL while it is not in a ledger */
+	struct shared_claim *claim;
+	struct tally *seen; /* the demand's totals that are in ours */
+	LIST_ENTRY(tap) link;
+};
+
+/* The PICs that were read at one go. */
+struct snapshot {
+	uint64_t pics; /* those whose values can be trusted */
+	uint64_t values[PIC_LIMIT];
+	struct stamp stamps[PIC_LIMIT];
+	uint64_t time_ns; /* when the last had been read */
+};
+
+/* Starts zeroed but for its PMU. */
+struct ledger {
+	const struct pmu *pmu;
+	LIST_HEAD(, slot) slots;
+	LIST_HEAD(, demand) demands;
+	struct claim **claims;
+	size_t n_claims;
+	size_t claims_capacity;
+	size_t n_cpu_taps;
+	size_t n_task_taps;
+	struct rotation rotation;
+	struct slot *on_pic[PIC_LIMIT];
+};
+
+/*
+ * A tap counts from the latest snapshot, or from the next if its group is new. Both calls set `*claims_changed` if it
+ * is time for a new frame. Adding gives -EDQUOT if the user has too many distinct groups here.
+ */
+int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed);
+void ledger_remove_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed);
+void ledger_update_tap(struct tap *tap);
+
+/* Accounts for the time since the previous snapshot. `line` is NULL if no tap has a watch. */
+void ledger_take(struct ledger *ledger, const struct snapshot *snapshot, const struct cpu_timeline *line,
+                 bool zero_is_idle);
+
+/* Notes the frame that is on the PICs now. */
+void ledger_place(struct ledger *ledger, const struct turn *turn);
+
+/* The PICs to read. */
+uint64_t ledger_pics(const struct ledger *ledger);
+
+/* A PIC that is read less often than this could wrap unseen. */
+uint64_t ledger_wrap_ns(const struct ledger *ledger);
+
+/* The share of time that each tap would have, if they were added now. */
+int ledger_forecast(struct ledger *ledger, struct tap *const *taps, size_t n_taps, struct resources available,
+                    double *coverage);
+
+/* It must have no taps. */
+void ledger_clear(struct ledger *ledger);
+
+static inline struct slot *slot_of(const struct need *need) {
+	return CONTAINER_OF(need, struct slot, need);
+}

@@ -1,0 +1,67 @@
+/* What the parts that count through the kernel have in common. */
+#include "daemon/engine/part.h"
+
+int native_open(struct engine *engine, struct payer *payer, const struct group *group,
+                const struct native_target *target, struct native_group **out, struct refusal *refusal) {
+	int r = payer->charge_descriptors(payer, group->n_members, refusal);
+	if (r < 0)
+		return r;
+	r = group_ops(group)->open_group(group->members, group->n_members, target, out, refusal);
+	if (r < 0) {
+		payer->refund_descriptors(payer, group->n_members);
+		if (refusal->request >= 0)
+			refusal->request = r == -ESRCH ? -1 : (int)group->requests[refusal->request];
+		return r;
+	}
+	engine->n_native_counters += group->n_members;
+	return 0;
+}
+
+void native_close(struct engine *engine, struct payer *payer, const struct pcbe_ops *ops, struct native_group *native) {
+	if (!native)
+		return;
+	size_t n_members = native->n_members;
+	ops->close_group(native);
+	engine->n_native_counters -= n_members;
+	payer->refund_descriptors(payer, n_members);
+}
+
+/* The kernel does not say how many PICs a PMU has, but it refuses the first member of a group that is too many. */
+static double share_that_fits(const struct binding *binding, const struct pmu *pmu) {
+	struct encoding members[PERF_GROUP_MAX];
+	size_t n_members = 0, n_wanted = 0;
+	for (size_t i = 0; i < binding->n_groups; i++)
+		for (size_t j = 0; j < binding->groups[i].n_members; j++)
+			if (binding->groups[i].members[j].pmu == pmu && n_wanted++ < PERF_GROUP_MAX)
+				members[n_members++] = binding->groups[i].members[j];
+	struct native_target target = {.tid = 0, .cpu = -1};
+	if (pmu->kind != PMU_CORE)
+		target = (struct native_target){.tid = -1, .cpu = encoding_reader(&members[0], cpu_list_next(&pmu->cpus, 0))};
+	struct native_group *native;
+	struct refusal refusal;
+	if (pmu->ops->open_group(members, n_members, &target, &native, &refusal) == 0)
+		pmu->ops->close_group(native);
+	else if (refusal.code == CPCD__CODE__CONFLICTING_REQS)
+		n_members = (size_t)refusal.request;
+	return (double)n_members / (double)n_wanted;
+}
+
+int native_forecast(struct part *part, struct refusal *refusal) {
+	(void)refusal;
+	struct binding *binding = part->binding;
+	for (size_t i = 0; i < binding->n_groups; i++) {
+		const struct group *group = &binding->groups[i];
+		const struct pmu *pmu = group->lead->pmu;
+		size_t first = 0;
+		while (binding->groups[first].lead->pmu != pmu)
+			first++;
+		if (first < i || group_is_programmed(group) || pmu->kind == PMU_SOFTWARE || pmu->kind == PMU_THREAD)
+			continue;
+		double share = share_that_fits(binding, pmu);
+		for (const struct group *other = group; other < binding->groups + binding->n_groups; other++)
+			for (size_t j = 0; other->lead->pmu == pmu && j < other->n_members; j++)
+				if (binding->requests[other->requests[j]].coverage > share)
+					binding->requests[other->requests[j]].coverage = share;
+	}
+	return 0;
+}

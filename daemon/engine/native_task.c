@@ -1,0 +1,209 @@
+/* Counts a task through the kernel, which saves and restores its counters. Every task target has this part, since it
+ * also tells when the task has ended. */
+#include <string.h>
+
+#include "daemon/engine/attachment.h"
+#include "pcbe/perf/perf.h"
+
+struct native_task {
+	struct part part;
+	struct attachment attachment;
+	bool has_started;
+	uint64_t armed_at; /* the notifying request's count when its period began */
+	struct native_request {
+		struct tally now;  /* scratch for a read */
+		struct tally seen; /* the kernel's totals that have been counted, or passed over while disabled */
+		struct tally raw;
+		struct meter meter;
+	} * requests;
+};
+
+static struct native_task *native_task_of(const struct part *part) {
+	return CONTAINER_OF(part, struct native_task, part);
+}
+
+const struct native_group *native_task_group(const struct part *part, size_t group) {
+	return native_task_of(part)->attachment.natives[group];
+}
+
+static int open_task(struct part *part, struct refusal *refusal) {
+	struct native_task *self = native_task_of(part);
+	const struct binding *binding = self->attachment.binding = part->binding;
+	if (!(self->requests = calloc(binding->n_requests, sizeof(*self->requests))))
+		return refuse_no_memory(refusal);
+	int r = attachment_open(&self->attachment, refusal);
+	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
+		engine_keep_warm(binding->engine, binding->groups[i].members, binding->groups[i].n_members);
+	return r;
+}
+
+/* Adds one thread's counters to each request's `now`. */
+static int read_thread(struct native_task *self, struct native_group *const *natives) {
+	const struct binding *binding = self->part.binding;
+	struct tally sums[PERF_GROUP_MAX];
+	for (size_t i = 0; i < binding->n_groups; i++) {
+		const struct group *group = &binding->groups[i];
+		struct perf_group_values values;
+		if (!natives[i])
+			continue;
+		int r = group_ops(group)->read_group(natives[i], &values);
+		if (r < 0)
+			return r;
+		bool is_last_type = i + 1 == binding->n_groups || !group[1].same_as_previous;
+		for (size_t j = 0; j < group->n_members; j++) {
+			struct tally counter = tally_of_counter(values.counts[j], values.enabled_ns, values.running_ns);
+			if (group->same_as_previous)
+				tally_add_core_type(&counter, &sums[j]);
+			sums[j] = counter;
+			if (is_last_type)
+				tally_add(&self->requests[group->requests[j]].now, &counter);
+		}
+	}
+	return 0;
+}
+
+static int catch_up(struct native_task *self, bool counts) {
+	const struct binding *binding = self->part.binding;
+	for (size_t i = 0; i < binding->n_requests; i++)
+		self->requests[i].now = (struct tally){0};
+	for (size_t i = 0; i < self->attachment.n_threads; i++) {
+		int r = read_thread(self, &self->attachment.natives[i * binding->n_groups]);
+		if (r < 0)
+			return r;
+	}
+	for (struct native_request *request = self->requests; request < self->requests + binding->n_requests; request++) {
+		/* While a child's counts are being handed to its parent, the kernel's sums can fall back for a moment. */
+		const struct tally *now = &request->now, *seen = &request->seen;
+		struct tally steady =
+			tally_of_counter(max_u64(now->count, seen->count), max_u64(now->enabled_ns, seen->enabled_ns),
+		                     max_u64(now->running_ns, seen->running_ns));
+		struct tally fresh = tally_sub(&steady, seen);
+		if (counts)
+			tally_add(&request->raw, &fresh);
+		request->seen = steady;
+	}
+	return 0;
+}
+
+static int refuse_read(struct refusal *refusal, int error) {
+	return refuse(refusal, DEVICE_FAULT, "the kernel could not read the counters (%s); try again", strerror(-error));
+}
+
+static void switch_counters(const struct native_task *self, bool enabled) {
+	const struct binding *binding = self->part.binding;
+	for (size_t i = 0; i < self->attachment.n_threads * binding->n_groups; i++)
+		if (self->attachment.natives[i])
+			group_ops(&binding->groups[i % binding->n_groups])->enable_group(self->attachment.natives[i], enabled);
+}
+
+static void stop(struct native_task *self) {
+	switch_counters(self, false);
+	if (catch_up(self, true) < 0)
+		self->attachment.may_have_missed = true;
+}
+
+/*
+ * Nothing tells for sure whether a group has had its notice, so each stretch of counting gets a new one, which runs for
+ * what is left of the period. The sentinel then shows that the thread is still the one that was bound.
+ */
+static int arm(struct native_task *self, struct refusal *refusal) {
+	const struct binding *binding = self->part.binding;
+	const struct group *group = &binding->groups[0];
+	uint64_t counted = self->requests[binding->overflow.request].raw.count - self->armed_at;
+	if (counted >= binding->overflow.period)
+		return 0;
+	struct native_target target = attachment_target(&self->attachment, binding->target.task.tid);
+	target.overflow_period = binding->overflow.period - counted;
+	target.overflow_signal = binding->overflow.signal;
+	struct native_group *native;
+	int r = native_open(binding->engine, binding->payer, group, &target, &native, refusal);
+	if (r < 0)
+		return r;
+	r = sentinel_has_ended(&self->attachment.sentinel) ? -ESRCH : group_ops(group)->arm_group(native);
+	native_close(binding->engine, binding->payer, group_ops(group), r < 0 ? native : self->attachment.natives[0]);
+	if (r < 0)
+		return perf_refuse(refusal, r);
+	self->attachment.natives[0] = native;
+	for (size_t i = 0; i < binding->n_requests; i++)
+		self->requests[i].seen = (struct tally){0};
+	return 0;
+}
+
+static int restart_task(struct part *part, struct refusal *refusal) {
+	struct native_task *self = native_task_of(part);
+	stop(self);
+	self->armed_at = self->requests[part->binding->overflow.request].raw.count;
+	return arm(self, refusal);
+}
+
+static int set_task_enabled(struct part *part, bool enabled, struct refusal *refusal) {
+	struct native_task *self = native_task_of(part);
+	if (!enabled) {
+		stop(self);
+		return 0;
+	}
+	if (part->binding->overflow.period)
+		return arm(self, refusal);
+	/* An exec enables the counters even if they were disabled before it. */
+	bool on_exec = part->binding->target.on_exec;
+	int r = on_exec && self->has_started ? catch_up(self, false) : 0;
+	if (r < 0)
+		return refuse_read(refusal, r);
+	if (!on_exec || self->has_started)
+		switch_counters(self, true);
+	self->has_started = true;
+	return 0;
+}
+
+static Cpcd__Ending task_ending(struct part *part) {
+	if (!sentinel_has_ended(&native_task_of(part)->attachment.sentinel))
+		return CPCD__ENDING__NOT_ENDED;
+	return task_ran_privileged(&part->binding->target.task) ? CPCD__ENDING__PRIVILEGED_EXEC : CPCD__ENDING__EXITED;
+}
+
+static int sample_task(struct part *part, struct sample *sample, struct refusal *refusal) {
+	struct native_task *self = native_task_of(part);
+	const struct binding *binding = part->binding;
+	int r = part->is_enabled ? catch_up(self, true) : 0;
+	if (r < 0)
+		return refuse_read(refusal, r);
+	bool doubted = attachment_may_have_missed(&self->attachment);
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		struct native_request *request = &self->requests[i];
+		if (pmu_is_programmed(binding->requests[i].resolution.encodings[0].pmu))
+			continue;
+		if (doubted)
+			meter_doubt(&request->meter);
+		meter_advance(&request->meter, &request->raw);
+		sample->totals[i] = request->meter.scaler.total;
+	}
+	return 0;
+}
+
+static void close_task(struct part *part) {
+	struct native_task *self = native_task_of(part);
+	/* The client may still hold the descriptors. */
+	if (part->is_enabled && part->binding->direct)
+		switch_counters(self, false);
+	if (self->attachment.binding)
+		attachment_close(&self->attachment);
+	free(self->requests);
+	free(self);
+}
+
+struct part *native_task_part_new(void) {
+	static const struct part_ops ops = {
+		.open = open_task,
+		.forecast = native_forecast,
+		.set_enabled = set_task_enabled,
+		.restart = restart_task,
+		.ending = task_ending,
+		.sample = sample_task,
+		.close = close_task,
+	};
+	struct native_task *self = calloc(1, sizeof(*self));
+	if (!self)
+		return NULL;
+	self->part.ops = &ops;
+	return &self->part;
+}

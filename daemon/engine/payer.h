@@ -1,0 +1,10 @@
+/* The user on whose behalf the engine holds something. It outlives what it has paid for. For the event loop only. */
+#pragma once
+
+#include "proto/refusal.h"
+
+struct payer {
+	uid_t uid;
+	int (*charge_descriptors)(struct payer *payer, size_t n, struct refusal *refusal);
+	void (*refund_descriptors)(struct payer *payer, size_t n);
+};

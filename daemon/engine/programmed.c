@@ -1,0 +1,286 @@
+/* Counts on programmed PMUs: CPUs by tapping their banks, and a task by tapping every CPU's with a watch. */
+#include "daemon/engine/part.h"
+
+struct group_tap {
+	struct tap tap;
+	const struct group *group;
+	struct meter *meters; /* for a CPU target */
+};
+
+/* The binding's taps on one bank. */
+struct lane {
+	struct bank *bank;
+	unsigned cpu;
+	struct tap **taps;
+	size_t n_taps;
+	bool is_unusable; /* it could not count at the bind; its time counts as not running until it can */
+};
+
+struct programmed {
+	struct part part;
+	struct lane *lanes;
+	size_t n_lanes;
+
+	/* For a task target. */
+	struct watch *watch;
+	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with */
+	struct watched_request {
+		uint64_t uncovered_ns; /* run time on CPUs that cannot count it */
+		struct tally raw;
+		struct meter meter;
+	} * requests;
+};
+
+static struct programmed *programmed_of(struct part *part) {
+	return CONTAINER_OF(part, struct programmed, part);
+}
+
+static struct group_tap *group_tap_of(struct tap *tap) {
+	return CONTAINER_OF(tap, struct group_tap, tap);
+}
+
+static struct tracker *tracker_of(const struct programmed *self) {
+	return self->part.binding->engine->bank_setting.tracker;
+}
+
+static int add_tap(struct programmed *self, struct lane *lane, const struct group *group) {
+	const struct binding *binding = self->part.binding;
+	size_t capacity = lane->n_taps;
+	if (array_reserve(&lane->taps, &capacity, lane->n_taps + 1, sizeof(*lane->taps)) < 0)
+		return -ENOMEM;
+	struct group_tap *added = calloc(1, sizeof(*added));
+	if (!added)
+		return -ENOMEM;
+	added->group = group;
+	added->meters = self->watch ? NULL : calloc(group->n_members, sizeof(*added->meters));
+	added->tap = (struct tap){
+		.members = group->members,
+		.n_members = group->n_members,
+		.uid = binding->payer->uid,
+		.binding_id = binding->id,
+		.events = group->events,
+		.watch = self->watch,
+		.totals = calloc(group->n_members, sizeof(*added->tap.totals)),
+		.fractions = calloc(group->n_members, sizeof(*added->tap.fractions)),
+	};
+	lane->taps[lane->n_taps++] = &added->tap;
+	return added->tap.totals && added->tap.fractions && (self->watch || added->meters) ? 0 : -ENOMEM;
+}
+
+static int add_lanes(struct programmed *self) {
+	const struct binding *binding = self->part.binding;
+	const struct engine *engine = binding->engine;
+	if (!(self->lanes = calloc(engine->n_banks, sizeof(*self->lanes))))
+		return -ENOMEM;
+	self->n_lanes = engine->n_banks;
+	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
+		struct cpu_list readers;
+		group_readers(group, self->watch ? &engine->pcbe->cpus : &binding->target.cpus, &readers);
+		for (size_t i = 0; i < engine->n_banks; i++) {
+			const struct engine_bank *bank = &engine->banks[i];
+			if (bank->pmu != group->lead->pmu || !cpu_list_has(&readers, bank->cpu) ||
+			    (self->watch && bank->cpu >= engine->cpu_limit))
+				continue;
+			self->lanes[i].bank = bank->bank;
+			self->lanes[i].cpu = bank->cpu;
+			if (add_tap(self, &self->lanes[i], group) < 0)
+				return -ENOMEM;
+		}
+	}
+	size_t n_used = 0;
+	for (size_t i = 0; i < self->n_lanes; i++)
+		if (self->lanes[i].n_taps)
+			self->lanes[n_used++] = self->lanes[i];
+	self->n_lanes = n_used;
+	struct lane *fitted = reallocarray(self->lanes, n_used + 1, sizeof(*fitted));
+	self->lanes = fitted ? fitted : self->lanes;
+	return 0;
+}
+
+static int blame_request(const struct lane *lane, int result, struct refusal *refusal) {
+	if (result < 0 && refusal->request >= 0)
+		refusal->request = (int)group_tap_of(lane->taps[refusal->request])->group->requests[0];
+	return result;
+}
+
+/* A CPU that was not named may be offline, and a task may never come to one that is short of PICs. */
+static bool can_do_without(const struct programmed *self, const struct refusal *refusal) {
+	if (refusal->code == CPCD__CODE__CONFLICTING_REQS)
+		return false;
+	return self->watch || (self->part.binding->target.all_cpus && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL);
+}
+
+static int open_programmed(struct part *part, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	const struct binding *binding = part->binding;
+	int r = 0;
+	if (target_is_task(&binding->target)) {
+		self->requests = calloc(binding->n_requests, sizeof(*self->requests));
+		self->run_ns = calloc(binding->engine->cpu_limit, sizeof(*self->run_ns));
+		if (!self->requests || !self->run_ns)
+			return refuse_no_memory(refusal);
+		if ((r = tracker_add_watch(tracker_of(self), &binding->target, &self->watch, refusal)) < 0)
+			return r;
+	}
+	if (add_lanes(self) < 0)
+		return refuse_no_memory(refusal);
+	size_t n_usable = 0;
+	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
+		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, NULL, refusal), refusal);
+		if (r < 0 && !can_do_without(self, refusal))
+			return r;
+		lane->is_unusable = r < 0;
+		n_usable += r == 0;
+	}
+	return n_usable ? 0 : r;
+}
+
+static int forecast_programmed(struct part *part, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	double *coverage = calloc(part->binding->n_groups, sizeof(*coverage));
+	int r = coverage ? 0 : refuse_no_memory(refusal);
+	for (struct lane *lane = self->lanes; r == 0 && lane < self->lanes + self->n_lanes; lane++) {
+		if (lane->is_unusable)
+			continue;
+		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, coverage, refusal), refusal);
+		for (size_t i = 0; r == 0 && i < lane->n_taps; i++) {
+			const struct group *group = group_tap_of(lane->taps[i])->group;
+			for (size_t j = 0; j < group->n_members; j++)
+				if (part->binding->requests[group->requests[j]].coverage > coverage[i])
+					part->binding->requests[group->requests[j]].coverage = coverage[i];
+		}
+	}
+	free(coverage);
+	return r;
+}
+
+static bool covers(const struct resolution *resolution, unsigned cpu) {
+	for (size_t i = 0; i < resolution->n_encodings; i++)
+		if (cpu_list_has(&resolution->encodings[i].pmu->cpus, cpu))
+			return true;
+	return false;
+}
+
+/* Deals with the time that the task ran where no bank sees it. Gives whether the watch may have missed a task. */
+static bool consult_timeline(struct programmed *self, bool counts) {
+	const struct binding *binding = self->part.binding;
+	uint64_t now_ns;
+	const struct timeline *timeline = tracker_lock(tracker_of(self), &now_ns);
+	for (unsigned cpu = 0; cpu < binding->engine->cpu_limit; cpu++) {
+		uint64_t run_ns = max_u64(self->run_ns[cpu], timeline_run_ns(timeline, self->watch, cpu, now_ns));
+		for (size_t i = 0; counts && run_ns > self->run_ns[cpu] && i < binding->n_requests; i++)
+			if (!covers(&binding->requests[i].resolution, cpu))
+				self->requests[i].uncovered_ns += run_ns - self->run_ns[cpu];
+		self->run_ns[cpu] = run_ns;
+	}
+	bool may_have_missed = self->watch->may_have_missed;
+	tracker_unlock(tracker_of(self));
+	return may_have_missed;
+}
+
+static void stop_lanes(struct programmed *self, size_t n_lanes) {
+	for (size_t i = 0; i < n_lanes; i++)
+		bank_stop(self->lanes[i].bank, self->lanes[i].taps, self->lanes[i].n_taps);
+}
+
+static int set_programmed_enabled(struct part *part, bool enabled, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	if (!enabled)
+		stop_lanes(self, self->n_lanes);
+	for (size_t i = 0; enabled && i < self->n_lanes; i++) {
+		const struct lane *lane = &self->lanes[i];
+		int r = bank_start(lane->bank, lane->taps, lane->n_taps, lane->is_unusable, refusal);
+		if (r < 0) {
+			stop_lanes(self, i);
+			return blame_request(lane, r, refusal);
+		}
+	}
+	if (self->watch)
+		consult_timeline(self, !enabled);
+	return 0;
+}
+
+struct collection {
+	struct programmed *self;
+	const struct lane *lane;
+	struct sample *sample;
+	bool failed;
+};
+
+static void collect_lane(void *context) {
+	struct collection *collection = context;
+	const struct lane *lane = collection->lane;
+	bool by_cpu = collection->self->part.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
+	for (size_t i = 0; i < lane->n_taps; i++) {
+		const struct group_tap *tap = group_tap_of(lane->taps[i]);
+		for (size_t j = 0; j < tap->group->n_members; j++) {
+			size_t request = tap->group->requests[j];
+			if (collection->self->watch)
+				tally_add(&collection->self->requests[request].raw, &tap->tap.totals[j]);
+			else if (sample_add_cpu(collection->sample, by_cpu, lane->cpu, request, &tap->meters[j],
+			                        &tap->tap.totals[j]) < 0)
+				collection->failed = true;
+		}
+	}
+}
+
+static int sample_programmed(struct part *part, struct sample *sample, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	const struct binding *binding = part->binding;
+	bool doubted = self->watch && consult_timeline(self, part->is_enabled);
+	for (size_t i = 0; self->watch && i < binding->n_requests; i++)
+		self->requests[i].raw = (struct tally){.enabled_ns = self->requests[i].uncovered_ns};
+	struct collection collection = {.self = self, .sample = sample};
+	for (const struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
+		collection.lane = lane;
+		bank_sample(lane->bank, lane->taps, lane->n_taps, collect_lane, &collection);
+	}
+	/* A task's rate follows it from CPU to CPU, so its counts are summed before they are scaled. */
+	for (size_t i = 0; self->watch && i < binding->n_requests; i++) {
+		struct watched_request *request = &self->requests[i];
+		if (!pmu_is_programmed(binding->requests[i].resolution.encodings[0].pmu))
+			continue;
+		if (doubted)
+			meter_doubt(&request->meter);
+		meter_advance(&request->meter, &request->raw);
+		sample->totals[i] = request->meter.scaler.total;
+	}
+	return collection.failed ? refuse_no_memory(refusal) : 0;
+}
+
+static void close_programmed(struct part *part) {
+	struct programmed *self = programmed_of(part);
+	if (part->is_enabled)
+		stop_lanes(self, self->n_lanes);
+	for (size_t i = 0; i < self->n_lanes; i++) {
+		for (size_t j = 0; j < self->lanes[i].n_taps; j++) {
+			struct group_tap *tap = group_tap_of(self->lanes[i].taps[j]);
+			free(tap->tap.totals);
+			free(tap->tap.fractions);
+			free(tap->meters);
+			free(tap);
+		}
+		free(self->lanes[i].taps);
+	}
+	tracker_drop_watch(tracker_of(self), self->watch);
+	free(self->lanes);
+	free(self->requests);
+	free(self->run_ns);
+	free(self);
+}
+
+struct part *programmed_part_new(void) {
+	static const struct part_ops ops = {
+		.blocks = true,
+		.open = open_programmed,
+		.forecast = forecast_programmed,
+		.set_enabled = set_programmed_enabled,
+		.sample = sample_programmed,
+		.close = close_programmed,
+	};
+	struct programmed *self = calloc(1, sizeof(*self));
+	if (!self)
+		return NULL;
+	self->part.ops = &ops;
+	return &self->part;
+}

@@ -1,0 +1,57 @@
+/* A binding's readings at one time. */
+#pragma once
+
+#include "proto/tally.h"
+
+/* One part of a breakdown, since the previous sample. */
+struct row {
+	uint64_t id;
+	pid_t pid;
+	char *name; /* the row's own; may be NULL */
+	bool ended;
+	bool rest;
+	struct tally *tallies;
+};
+
+struct sample {
+	size_t n_requests;
+	uint64_t time_ns;
+	Cpcd__Ending ended;
+	struct tally *totals;
+	struct row *rows;
+	size_t n_rows;
+	size_t rows_capacity;
+};
+
+int sample_init(struct sample *sample, size_t n_requests);
+void sample_clear(struct sample *sample);
+void sample_drop_rows(struct sample *sample);
+
+/* A zeroed row at the end, valid until the next is added. NULL when out of memory. */
+struct row *sample_add_row(struct sample *sample, uint64_t id);
+
+/* The row of a CPU, which is added if need be. The rows stay in the order of their CPUs. */
+struct row *sample_cpu_row(struct sample *sample, unsigned cpu);
+
+/* Scales one request's counts, on one CPU or for a whole task, from each sample to the next. Starts zeroed. */
+struct meter {
+	struct tally raw;
+	struct scaler scaler;
+};
+
+/* Takes the unscaled totals as they are now, and gives what the scaled ones have gained. */
+static inline struct tally meter_advance(struct meter *meter, const struct tally *raw) {
+	struct tally interval = tally_sub(raw, &meter->raw), before = meter->scaler.total;
+	meter->raw = *raw;
+	scaler_add(&meter->scaler, &interval);
+	return tally_sub(&meter->scaler.total, &before);
+}
+
+/* Marks the present interval as one in which something may have gone uncounted, so that it is not exact. */
+static inline void meter_doubt(struct meter *meter) {
+	scaler_add(&meter->scaler, &(struct tally){.enabled_ns = 1});
+}
+
+/* Advances a CPU's meter, and adds the result to the totals and, with `by_cpu`, to the CPU's row. */
+int sample_add_cpu(struct sample *sample, bool by_cpu, unsigned cpu, size_t request, struct meter *meter,
+                   const struct tally *raw);

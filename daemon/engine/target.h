@@ -1,0 +1,37 @@
+/* What a binding counts. */
+#pragma once
+
+#include "daemon/engine/task.h"
+#include "proto/cpu_list.h"
+
+enum target_kind {
+	TARGET_THREAD,
+	TARGET_PROCESS,
+	TARGET_CPUS,
+};
+
+struct target {
+	enum target_kind kind;
+
+	struct task task;
+	bool inherit;
+	bool on_exec;
+	pid_t waiting_tid; /* a thread that is known to be waiting for the bind; 0 if none */
+
+	struct cpu_list cpus;
+	bool all_cpus; /* none was named, so one that is offline is no error */
+};
+
+static inline bool target_is_task(const struct target *target) {
+	return target->kind == TARGET_THREAD || target->kind == TARGET_PROCESS;
+}
+
+static inline bool target_follows_threads(const struct target *target) {
+	return target->kind == TARGET_PROCESS || target->inherit;
+}
+
+/* Replaces the list with the threads of a task target, as they are now. */
+int target_list_threads(const struct target *target, struct tid_list *threads);
+
+/* In words, such as "process 1234". */
+void target_describe(const struct target *target, char *text, size_t size);

@@ -1,0 +1,295 @@
+#include "daemon/engine/timeline.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Reached only if a CPU's device stalls for long; the time until it answers is then unknown. */
+#define SLICES_MAX ((size_t)1 << 18)
+
+static void watch_unref(struct watch *watch) {
+	if (!--watch->n_references)
+		free(watch);
+}
+
+static void membership_unref(struct membership *membership) {
+	if (!membership || --membership->n_references)
+		return;
+	for (size_t i = 0; i < membership->n_entries; i++)
+		watch_unref(membership->entries[i].watch);
+	free(membership);
+}
+
+static void doubt_watches(struct timeline *timeline) {
+	struct watch *watch;
+	LIST_FOREACH (watch, &timeline->watches, link)
+		watch->may_have_missed = true;
+}
+
+static struct membership **find_link(struct timeline *timeline, pid_t tid) {
+	struct membership **link = &timeline->buckets[(unsigned)tid % TIMELINE_BUCKETS];
+	while (*link && (*link)->tid != tid)
+		link = &(*link)->next_in_bucket;
+	return link;
+}
+
+static struct slice *current_slice(const struct cpu_timeline *line) {
+	return &line->slices[line->n_slices - 1];
+}
+
+static void set_task(struct timeline *timeline, struct slice *slice, pid_t tid) {
+	membership_unref(slice->membership);
+	slice->tid = tid;
+	slice->membership = tid > 0 ? *find_link(timeline, tid) : NULL;
+	if (slice->membership)
+		slice->membership->n_references++;
+}
+
+static void start_slice(struct timeline *timeline, unsigned cpu, pid_t tid, uint64_t time_ns) {
+	struct cpu_timeline *line = &timeline->cpus[cpu];
+	const struct slice *ending = current_slice(line);
+	time_ns = max_u64(time_ns, ending->start_ns);
+	if (line->n_slices == SLICES_MAX ||
+	    array_reserve(&line->slices, &line->capacity, line->n_slices + 1, sizeof(*line->slices)) < 0) {
+		set_task(timeline, current_slice(line), TID_UNKNOWN);
+		return;
+	}
+	ending = current_slice(line);
+	for (size_t i = 0; ending->membership && i < ending->membership->n_entries; i++)
+		if (!ending->membership->entries[i].awaits_exec)
+			ending->membership->entries[i].watch->run_ns[cpu] += time_ns - ending->start_ns;
+	if (ending->membership || ending->tid == TID_UNKNOWN)
+		line->last_watched_ns = time_ns;
+	line->slices[line->n_slices++] = (struct slice){.start_ns = time_ns};
+	set_task(timeline, current_slice(line), tid);
+}
+
+/* A membership with room for `capacity` entries. Without memory, the task is lost to its watches, which say so. */
+static struct membership *membership_new(struct timeline *timeline, pid_t tid, size_t capacity, uint64_t time_ns) {
+	struct membership *membership = calloc(1, sizeof(*membership) + capacity * sizeof(membership->entries[0]));
+	if (!membership) {
+		doubt_watches(timeline);
+		return NULL;
+	}
+	membership->tid = tid;
+	membership->since_ns = time_ns;
+	membership->n_references = 1;
+	return membership;
+}
+
+static void membership_add(struct membership *membership, struct membership_entry entry) {
+	if (!membership || entry.watch->is_dropped)
+		return;
+	for (size_t i = 0; i < membership->n_entries; i++)
+		if (membership->entries[i].watch == entry.watch)
+			return;
+	entry.watch->n_references++;
+	membership->entries[membership->n_entries++] = entry;
+}
+
+/* A copy of `old`, which may be NULL, without dropped watches and with room for more. */
+static struct membership *membership_copy(struct timeline *timeline, const struct membership *old, pid_t tid,
+                                          size_t n_more, uint64_t time_ns) {
+	size_t n_old = old ? old->n_entries : 0;
+	struct membership *copy = membership_new(timeline, tid, n_old + n_more, time_ns);
+	for (size_t i = 0; i < n_old; i++)
+		membership_add(copy, old->entries[i]);
+	return copy;
+}
+
+/* Takes over `membership`, which may be NULL or empty. If the task is running, a new slice starts. */
+static void replace_membership(struct timeline *timeline, pid_t tid, struct membership *membership, uint64_t time_ns) {
+	struct membership **link = find_link(timeline, tid), *old = *link;
+	if (old)
+		*link = old->next_in_bucket;
+	if (membership && membership->n_entries) {
+		membership->next_in_bucket = *link;
+		*link = membership;
+	} else {
+		membership_unref(membership);
+		if (!old)
+			return;
+	}
+	membership_unref(old);
+	for (unsigned cpu = 0; cpu < timeline->n_cpus; cpu++)
+		if (timeline->cpus[cpu].n_slices && current_slice(&timeline->cpus[cpu])->tid == tid)
+			start_slice(timeline, cpu, tid, time_ns);
+}
+
+static void take_switch(struct timeline *timeline, const struct switch_record *record) {
+	struct cpu_timeline *line = &timeline->cpus[record->cpu];
+	if (line->is_new)
+		set_task(timeline, current_slice(line), record->tid);
+	line->is_new = false;
+	pid_t current = current_slice(line)->tid;
+	if (record->next_tid != current)
+		start_slice(timeline, record->cpu, record->next_tid, record->time_ns);
+}
+
+static void take_fork(struct timeline *timeline, const struct switch_record *record) {
+	const struct membership *parent = *find_link(timeline, record->parent_tid);
+	const struct membership *present = *find_link(timeline, record->tid);
+	if (!parent && !present)
+		return;
+	/* A membership from before the fork was an earlier task's. A later one came from /proc, ahead of this record. */
+	if (present && present->since_ns < record->time_ns)
+		present = NULL;
+	size_t n_inherited = parent ? parent->n_entries : 0;
+	struct membership *child = membership_copy(timeline, present, record->tid, n_inherited, record->time_ns);
+	for (size_t i = 0; i < n_inherited; i++) {
+		const struct watch *watch = parent->entries[i].watch;
+		if (record->pid == record->parent_pid ? watch->follow_threads : watch->follow_processes)
+			membership_add(child, parent->entries[i]);
+	}
+	replace_membership(timeline, record->tid, child, record->time_ns);
+}
+
+static void take_exec(struct timeline *timeline, const struct switch_record *record) {
+	/* A thread that is not the leader takes the leader's id when it execs. */
+	pid_t former_tid = current_slice(&timeline->cpus[record->cpu])->tid;
+	if (former_tid <= 0)
+		former_tid = record->tid;
+	const struct membership *old = *find_link(timeline, former_tid);
+	if (!old) {
+		struct watch *watch;
+		LIST_FOREACH (watch, &timeline->watches, link)
+			watch->may_have_missed |= watch->pid == record->pid;
+		return;
+	}
+	struct membership *started = membership_copy(timeline, old, record->tid, 0, record->time_ns);
+	for (size_t i = 0; started && i < started->n_entries; i++)
+		started->entries[i].awaits_exec = false;
+	replace_membership(timeline, record->tid, started, record->time_ns);
+	if (former_tid != record->tid) {
+		start_slice(timeline, record->cpu, record->tid, record->time_ns);
+		replace_membership(timeline, former_tid, NULL, record->time_ns);
+	}
+}
+
+static void take_loss(struct timeline *timeline, const struct switch_record *record) {
+	timeline->cpus[record->cpu].is_new = false;
+	start_slice(timeline, record->cpu, TID_UNKNOWN, record->time_ns);
+	struct watch *watch;
+	LIST_FOREACH (watch, &timeline->watches, link)
+		watch->may_have_missed |= watch->follow_threads;
+}
+
+void timeline_take(struct timeline *timeline, const struct switch_record *record) {
+	switch (record->kind) {
+	case SWITCH_RUNNING:
+		take_switch(timeline, record);
+		break;
+	case SWITCH_FORK:
+		take_fork(timeline, record);
+		break;
+	case SWITCH_EXEC:
+		take_exec(timeline, record);
+		break;
+	case SWITCH_EXIT:
+		replace_membership(timeline, record->tid, NULL, record->time_ns);
+		break;
+	case SWITCH_LOST:
+		take_loss(timeline, record);
+		break;
+	}
+}
+
+int timeline_follow(struct timeline *timeline, unsigned cpu, uint64_t now_ns) {
+	struct cpu_timeline *line = &timeline->cpus[cpu];
+	if (line->n_slices) {
+		start_slice(timeline, cpu, TID_UNKNOWN, now_ns);
+	} else {
+		if (array_reserve(&line->slices, &line->capacity, 1, sizeof(*line->slices)) < 0)
+			return -ENOMEM;
+		line->slices[line->n_slices++] = (struct slice){.start_ns = now_ns, .tid = TID_UNKNOWN};
+	}
+	line->is_new = true;
+	doubt_watches(timeline);
+	return 0;
+}
+
+void timeline_trim(struct timeline *timeline, unsigned cpu) {
+	struct cpu_timeline *line = &timeline->cpus[cpu];
+	size_t n_past = 0;
+	while (n_past + 1 < line->n_slices && line->slices[n_past + 1].start_ns < line->keep_from_ns)
+		membership_unref(line->slices[n_past++].membership);
+	if (!n_past)
+		return;
+	line->n_slices -= n_past;
+	memmove(line->slices, line->slices + n_past, line->n_slices * sizeof(*line->slices));
+}
+
+bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_t since_ns) {
+	const struct cpu_timeline *line = &timeline->cpus[cpu];
+	return line->n_slices && (line->last_watched_ns >= since_ns || current_slice(line)->membership ||
+	                          current_slice(line)->tid == TID_UNKNOWN);
+}
+
+struct watch *timeline_add_watch(struct timeline *timeline) {
+	struct watch *watch = calloc(1, sizeof(*watch) + timeline->n_cpus * sizeof(watch->run_ns[0]));
+	if (!watch)
+		return NULL;
+	watch->n_references = 1;
+	LIST_INSERT_HEAD(&timeline->watches, watch, link);
+	return watch;
+}
+
+void timeline_add_task(struct timeline *timeline, struct watch *watch, pid_t tid, bool awaits_exec, uint64_t now_ns) {
+	struct membership *membership = membership_copy(timeline, *find_link(timeline, tid), tid, 1, now_ns);
+	membership_add(membership, (struct membership_entry){watch, awaits_exec});
+	replace_membership(timeline, tid, membership, now_ns);
+}
+
+static bool has_watch(const struct membership *membership, const struct watch *watch) {
+	for (size_t i = 0; i < membership->n_entries; i++)
+		if (membership->entries[i].watch == watch)
+			return true;
+	return false;
+}
+
+void timeline_drop_watch(struct timeline *timeline, struct watch *watch, uint64_t now_ns) {
+	LIST_REMOVE(watch, link);
+	watch->is_dropped = true;
+	for (size_t i = 0; i < TIMELINE_BUCKETS && watch->n_references > 1; i++) {
+		for (struct membership *member = timeline->buckets[i], *next; member; member = next) {
+			next = member->next_in_bucket;
+			if (has_watch(member, watch))
+				replace_membership(timeline, member->tid, membership_copy(timeline, member, member->tid, 0, now_ns),
+				                   now_ns);
+		}
+	}
+	watch_unref(watch);
+}
+
+uint64_t timeline_run_ns(const struct timeline *timeline, const struct watch *watch, unsigned cpu, uint64_t now_ns) {
+	const struct cpu_timeline *line = &timeline->cpus[cpu];
+	if (!line->n_slices || !slice_belongs_to(current_slice(line), watch))
+		return watch->run_ns[cpu];
+	return watch->run_ns[cpu] + now_ns - min_u64(now_ns, current_slice(line)->start_ns);
+}
+
+int timeline_new(unsigned n_cpus, bool zero_is_idle, struct timeline **out) {
+	struct timeline *timeline = calloc(1, sizeof(*timeline));
+	if (!timeline || !(timeline->cpus = calloc(n_cpus, sizeof(*timeline->cpus)))) {
+		free(timeline);
+		return -ENOMEM;
+	}
+	timeline->n_cpus = n_cpus;
+	timeline->zero_is_idle = zero_is_idle;
+	for (unsigned cpu = 0; cpu < n_cpus; cpu++)
+		timeline->cpus[cpu].keep_from_ns = UINT64_MAX;
+	*out = timeline;
+	return 0;
+}
+
+/* Its watches must have been dropped. */
+void timeline_free(struct timeline *timeline) {
+	if (!timeline)
+		return;
+	for (unsigned cpu = 0; cpu < timeline->n_cpus; cpu++) {
+		for (size_t i = 0; i < timeline->cpus[cpu].n_slices; i++)
+			membership_unref(timeline->cpus[cpu].slices[i].membership);
+		free(timeline->cpus[cpu].slices);
+	}
+	free(timeline->cpus);
+	free(timeline);
+}

@@ -1,0 +1,85 @@
+/* Which task ran on each CPU and when, and which watches it belonged to then. Pure: it is fed the kernel's records. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "pcbe/perf/switches.h"
+
+/* The tasks that one binding counts. */
+struct watch {
+	pid_t pid; /* the process, if it counts all its threads; else 0 */
+	bool follow_threads;
+	bool follow_processes;
+	bool may_have_missed; /* records were lost, so a task may belong that is not known to */
+	bool is_dropped;
+	unsigned n_references;
+	LIST_ENTRY(watch) link;
+	uint64_t run_ns[]; /* by CPU, in finished slices */
+};
+
+/* A task's watches for a stretch of time. It never changes: a task gets a new one. */
+struct membership {
+	pid_t tid;
+	uint64_t since_ns;
+	unsigned n_references;
+	struct membership *next_in_bucket;
+	size_t n_entries;
+	struct membership_entry {
+		struct watch *watch;
+		bool awaits_exec;
+	} entries[];
+};
+
+#define TID_UNKNOWN ((pid_t)-2)
+
+/* It lasts until the next one starts. */
+struct slice {
+	uint64_t start_ns;
+	pid_t tid;
+	struct membership *membership; /* NULL if it has no watch */
+};
+
+struct cpu_timeline {
+	struct slice *slices; /* none if the CPU is not followed */
+	size_t n_slices;
+	size_t capacity;
+	bool is_new;              /* no record has come yet */
+	uint64_t keep_from_ns;    /* slices that end before this are not needed */
+	uint64_t last_watched_ns; /* the end of the latest slice of a watched task */
+};
+
+#define TIMELINE_BUCKETS 1024
+
+struct timeline {
+	struct cpu_timeline *cpus;
+	unsigned n_cpus;
+	bool zero_is_idle; /* in a PID namespace, tid 0 is also every task outside it */
+	LIST_HEAD(, watch) watches;
+	struct membership *buckets[TIMELINE_BUCKETS];
+};
+
+int timeline_new(unsigned n_cpus, bool zero_is_idle, struct timeline **out);
+void timeline_free(struct timeline *timeline);
+
+/* Starts to follow a CPU. What runs there is unknown until its first record. */
+int timeline_follow(struct timeline *timeline, unsigned cpu, uint64_t now_ns);
+void timeline_take(struct timeline *timeline, const struct switch_record *record);
+void timeline_trim(struct timeline *timeline, unsigned cpu);
+
+/* Whether a watched task has run on a CPU since `since_ns`, or may have. */
+bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_t since_ns);
+
+/* A watch with no tasks, or NULL. */
+struct watch *timeline_add_watch(struct timeline *timeline);
+void timeline_drop_watch(struct timeline *timeline, struct watch *watch, uint64_t now_ns);
+void timeline_add_task(struct timeline *timeline, struct watch *watch, pid_t tid, bool awaits_exec, uint64_t now_ns);
+
+/* How long a watch's tasks have run on a CPU, up to the time of the latest records. */
+uint64_t timeline_run_ns(const struct timeline *timeline, const struct watch *watch, unsigned cpu, uint64_t now_ns);
+
+static inline bool slice_belongs_to(const struct slice *slice, const struct watch *watch) {
+	for (size_t i = 0; slice->membership && i < slice->membership->n_entries; i++)
+		if (slice->membership->entries[i].watch == watch)
+			return !slice->membership->entries[i].awaits_exec;
+	return false;
+}

@@ -1,0 +1,203 @@
+#include "daemon/engine/tracker.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "daemon/engine/host.h"
+#include "daemon/engine/workers.h"
+#include "pcbe/perf/perf.h"
+
+/* Looking at the rings touches no device, so it can be frequent on every CPU. */
+#define GLANCE_NS (2 * NS_PER_MS)
+#define HOTPLUG_CHECK_NS (100 * NS_PER_MS)
+#define FIRST_RECORD_WAIT_NS (50 * NS_PER_MS)
+
+struct tracker {
+	pthread_mutex_t life; /* held while a watch is added or dropped */
+	pthread_t thread;
+	sem_t stop;
+	atomic_uint_fast64_t n_lost;
+
+	pthread_mutex_t lock;
+	struct timeline *timeline; /* NULL, like the next two, while nothing is watched */
+	struct switches *switches;
+	sem_t **alarms;
+	struct cpu_list followed;
+};
+
+int tracker_new(struct tracker **out) {
+	struct tracker *tracker = calloc(1, sizeof(*tracker));
+	if (!tracker)
+		return -ENOMEM;
+	pthread_mutex_init(&tracker->life, NULL);
+	pthread_mutex_init(&tracker->lock, NULL);
+	sem_init(&tracker->stop, 0, 0);
+	*out = tracker;
+	return 0;
+}
+
+void tracker_free(struct tracker *tracker) {
+	free(tracker);
+}
+
+static void take_record(void *context, const struct switch_record *record) {
+	struct tracker *tracker = context;
+	if (record->kind == SWITCH_LOST)
+		tracker->n_lost += record->n_lost;
+	timeline_take(tracker->timeline, record);
+}
+
+struct timeline *tracker_lock(struct tracker *tracker, uint64_t *now_ns) {
+	pthread_mutex_lock(&tracker->lock);
+	*now_ns = monotonic_ns();
+	switches_drain(tracker->switches, *now_ns, take_record, tracker);
+	return tracker->timeline;
+}
+
+void tracker_unlock(struct tracker *tracker) {
+	pthread_mutex_unlock(&tracker->lock);
+}
+
+void tracker_set_alarm(struct tracker *tracker, unsigned cpu, sem_t *alarm) {
+	tracker->alarms[cpu] = alarm;
+}
+
+uint64_t tracker_lost_records(const struct tracker *tracker) {
+	return tracker->n_lost;
+}
+
+/* The kernel drops a CPU's events when it goes offline, so one that is back needs a new ring. */
+static int follow_online_cpus(struct tracker *tracker) {
+	struct cpu_list online, followed = {0};
+	int r = host_online_cpus(&online);
+	if (r < 0)
+		return r;
+	FOR_EACH_CPU (cpu, &online) {
+		int status = cpu < tracker->timeline->n_cpus ? 0 : -ERANGE;
+		if (status == 0 && !cpu_list_has(&tracker->followed, cpu) &&
+		    (status = timeline_follow(tracker->timeline, cpu, monotonic_ns())) == 0)
+			status = switches_follow(tracker->switches, cpu);
+		if (status == 0)
+			cpu_list_add(&followed, cpu);
+		else
+			r = status;
+	}
+	tracker->followed = followed;
+	return r;
+}
+
+static void *glance_at_rings(void *context) {
+	struct tracker *tracker = context;
+	uint64_t now_ns = monotonic_ns(), checked_ns = now_ns;
+	while (!wait_until(&tracker->stop, now_ns + GLANCE_NS)) {
+		uint64_t previous_ns = now_ns;
+		struct timeline *timeline = tracker_lock(tracker, &now_ns);
+		FOR_EACH_CPU (cpu, &tracker->followed) {
+			timeline_trim(timeline, cpu);
+			if (tracker->alarms[cpu] && timeline_was_watched(timeline, cpu, previous_ns)) {
+				sem_post(tracker->alarms[cpu]);
+				tracker->alarms[cpu] = NULL;
+			}
+		}
+		if (now_ns - checked_ns > HOTPLUG_CHECK_NS) {
+			follow_online_cpus(tracker);
+			checked_ns = now_ns;
+		}
+		tracker_unlock(tracker);
+	}
+	return NULL;
+}
+
+static void await_first_records(struct tracker *tracker) {
+	uint64_t deadline_ns = monotonic_ns() + FIRST_RECORD_WAIT_NS;
+	FOR_EACH_CPU (cpu, &tracker->followed) {
+		while (tracker->timeline->cpus[cpu].is_new && monotonic_ns() < deadline_ns) {
+			usleep(100);
+			switches_drain(tracker->switches, monotonic_ns(), take_record, tracker);
+		}
+	}
+}
+
+static void forget_timeline(struct tracker *tracker) {
+	switches_free(tracker->switches);
+	timeline_free(tracker->timeline);
+	free(tracker->alarms);
+	tracker->switches = NULL;
+	tracker->timeline = NULL;
+	tracker->alarms = NULL;
+	tracker->followed = (struct cpu_list){0};
+}
+
+static int start_tracking(struct tracker *tracker, struct refusal *refusal) {
+	unsigned n_cpus = host_cpu_limit();
+	tracker->alarms = calloc(n_cpus, sizeof(*tracker->alarms));
+	int r = tracker->alarms ? timeline_new(n_cpus, host_sees_all_tasks(), &tracker->timeline) : -ENOMEM;
+	if (r == 0 && (r = switches_new(&tracker->switches)) == 0 && (r = follow_online_cpus(tracker)) == 0) {
+		await_first_records(tracker);
+		r = start_thread(&tracker->thread, "cpcd-tracker", glance_at_rings, tracker);
+	}
+	if (r == 0)
+		return 0;
+	forget_timeline(tracker);
+	perf_refuse(refusal, r);
+	return refuse(refusal, NOT_SUPPORTED, "counting a task on msr takes every CPU's context switches, but %s",
+	              refusal->text);
+}
+
+static void stop_if_unwatched(struct tracker *tracker) {
+	if (!LIST_EMPTY(&tracker->timeline->watches))
+		return;
+	sem_post(&tracker->stop);
+	pthread_join(tracker->thread, NULL);
+	forget_timeline(tracker);
+}
+
+/* With the lock held since the drain, each thread is either in /proc or in a fork record that is still to be taken. */
+static int add_threads(struct timeline *timeline, struct watch *watch, const struct target *target, uint64_t now_ns) {
+	struct tid_list threads = {0};
+	int r = 0;
+	/* A listing can stop short at a thread that exits under it. */
+	for (int pass = 0; pass < 2 && r == 0; pass++) {
+		r = target_list_threads(target, &threads);
+		for (size_t i = 0; r == 0 && i < threads.n_tids; i++)
+			timeline_add_task(timeline, watch, threads.tids[i], target->on_exec, now_ns);
+	}
+	free(threads.tids);
+	return r;
+}
+
+int tracker_add_watch(struct tracker *tracker, const struct target *target, struct watch **out,
+                      struct refusal *refusal) {
+	pthread_mutex_lock(&tracker->life);
+	int r = tracker->timeline ? 0 : start_tracking(tracker, refusal);
+	if (r == 0) {
+		uint64_t now_ns;
+		struct timeline *timeline = tracker_lock(tracker, &now_ns);
+		struct watch *watch = *out = timeline_add_watch(timeline);
+		if (watch) {
+			watch->pid = target->kind == TARGET_PROCESS ? target->task.pid : 0;
+			watch->follow_threads = target_follows_threads(target);
+			watch->follow_processes = target->inherit;
+		}
+		r = watch ? add_threads(timeline, watch, target, now_ns) : -ENOMEM;
+		tracker_unlock(tracker);
+		if (r < 0)
+			r = perf_refuse(refusal, r);
+		stop_if_unwatched(tracker);
+	}
+	pthread_mutex_unlock(&tracker->life);
+	return r;
+}
+
+void tracker_drop_watch(struct tracker *tracker, struct watch *watch) {
+	if (!watch)
+		return;
+	uint64_t now_ns;
+	pthread_mutex_lock(&tracker->life);
+	struct timeline *timeline = tracker_lock(tracker, &now_ns);
+	timeline_drop_watch(timeline, watch, now_ns);
+	tracker_unlock(tracker);
+	stop_if_unwatched(tracker);
+	pthread_mutex_unlock(&tracker->life);
+}

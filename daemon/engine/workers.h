@@ -1,0 +1,33 @@
+/* Threads for work that may block on a device, so that the event loop never does. */
+#pragma once
+
+#include <event2/event.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/queue.h>
+
+#include "proto/support.h"
+
+/* `work` runs on a worker, and then `finish` on the event loop. The submitter owns it. */
+struct job {
+	void (*work)(struct job *job);
+	void (*finish)(struct job *job);
+	TAILQ_ENTRY(job) link;
+};
+
+struct workers;
+
+/* Threads start as they are needed. */
+int workers_new(struct event_base *loop, struct workers **out);
+
+/* No job may be under way. */
+void workers_free(struct workers *workers);
+
+/* If no thread can be had, does the job before it returns. */
+void workers_submit(struct workers *workers, struct job *job);
+
+/* A thread with a small stack that takes no signals. */
+int start_thread(pthread_t *thread, const char *name, void *(*run)(void *context), void *context);
+
+/* Whether the semaphore was posted before the deadline, which may be UINT64_MAX. */
+bool wait_until(sem_t *semaphore, uint64_t deadline_ns);

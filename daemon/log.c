@@ -1,0 +1,52 @@
+#include "daemon/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-journal.h>
+
+static bool to_journal;
+static int least_urgent = LOG_INFO;
+
+void log_open(void) {
+	const char *journal = getenv("JOURNAL_STREAM");
+	struct stat stream;
+	char identity[64];
+	if (!journal || fstat(STDERR_FILENO, &stream) < 0)
+		return;
+	snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)stream.st_dev, (uintmax_t)stream.st_ino);
+	to_journal = !strcmp(journal, identity);
+}
+
+void log_be_quiet(void) {
+	least_urgent = LOG_ERR;
+}
+
+/* A `pid` below 0 means that no client is to blame. */
+static void write_entry(int priority, uid_t uid, pid_t pid, const char *format, va_list arguments) {
+	if (priority > least_urgent)
+		return;
+	char text[1024];
+	int length = pid < 0 ? 0 : snprintf(text, sizeof(text), "client %d of uid %u: ", pid, uid);
+	vsnprintf(text + length, sizeof(text) - (size_t)length, format, arguments);
+	make_printable(text);
+	if (to_journal && sd_journal_send("MESSAGE=%s", text, "PRIORITY=%d", priority, "SYSLOG_IDENTIFIER=cpcd",
+	                                  pid < 0 ? NULL : "CPCD_CLIENT_UID=%u", uid, "CPCD_CLIENT_PID=%d", pid, NULL) >= 0)
+		return;
+	fprintf(stderr, "cpcd: %s%s\n", priority == LOG_WARNING ? "warning: " : "", text);
+}
+
+void log_message(int priority, const char *format, ...) {
+	va_list arguments;
+	va_start(arguments, format);
+	write_entry(priority, 0, -1, format, arguments);
+	va_end(arguments);
+}
+
+void log_client(int priority, uid_t uid, pid_t pid, const char *format, ...) {
+	va_list arguments;
+	va_start(arguments, format);
+	write_entry(priority, uid, pid, format, arguments);
+	va_end(arguments);
+}

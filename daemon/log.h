@@ -1,0 +1,16 @@
+/* The daemon's log: structured entries where standard error is the journal, and plain lines elsewhere. Thread-safe. */
+#pragma once
+
+#include <syslog.h>
+
+#include "proto/support.h"
+
+void log_open(void);
+
+/* Leaves out all but errors. */
+void log_be_quiet(void);
+
+void log_message(int priority, const char *format, ...) PRINTF_LIKE(2);
+
+/* For something that a client did. The caller limits the rate. */
+void log_client(int priority, uid_t uid, pid_t pid, const char *format, ...) PRINTF_LIKE(4);
