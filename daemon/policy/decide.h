@@ -1,0 +1,31 @@
+/* The one decision on whether a caller may have a binding. */
+#pragma once
+
+#include "daemon/engine/binding.h"
+#include "daemon/policy/grants.h"
+
+/* A caller with its grants. */
+struct applicant {
+	const struct caller *caller;
+	unsigned grants;
+	bool is_private; /* its grants are the daemon's own privileges, which no configuration can add to */
+};
+
+/*
+ * Judges the final encodings, and the target as it is now: call it before opening counters, and again before enabling
+ * them. Gives the grants that the binding rests on. Clears `direct` where that is not allowed.
+ */
+int policy_decide(const struct applicant *applicant, struct binding *binding, unsigned *needed,
+                  struct refusal *refusal);
+
+/* The part of the decision that concerns one request, for a target of this kind. Adds to `needed`. */
+int policy_decide_request(const struct applicant *applicant, const struct resolution *resolution, enum target_kind kind,
+                          unsigned *needed, struct refusal *refusal);
+
+/* The mode of a request that names none. */
+static inline Cpcd__Mode policy_default_mode(const struct applicant *applicant) {
+	return applicant->grants & GRANT_KERNEL ? CPCD__MODE__MODE_ALL : CPCD__MODE__MODE_USER;
+}
+
+/* How to come by a grant, as the end of a sentence. */
+void policy_remedy(const struct applicant *applicant, unsigned grant, char *text, size_t size);

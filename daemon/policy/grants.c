@@ -1,0 +1,60 @@
+#include "daemon/policy/grants.h"
+
+#include <strings.h>
+
+#include "pcbe/perf/perf.h"
+
+static const char *const names[N_GRANTS] = {
+	"own-tasks", "own-cgroups", "kernel", "cpus", "any-task", "apportioned", "direct",
+};
+
+const char *grant_name(unsigned grant) {
+	return names[next_bit(grant, 0) % N_GRANTS];
+}
+
+int grant_parse(const char *word, unsigned *grants) {
+	*grants = strcasecmp(word, "all") ? 0 : ALL_GRANTS;
+	for (unsigned i = 0; i < N_GRANTS; i++)
+		if (!strcasecmp(word, names[i]))
+			*grants = 1U << i;
+	return *grants || !strcasecmp(word, "none") ? 0 : -EINVAL;
+}
+
+static bool rule_matches(const struct rule *rule, const struct caller *caller) {
+	if (rule->kind != RULE_GROUP)
+		return rule->kind == RULE_EVERYONE || rule->id == caller->uid;
+	for (size_t i = 0; i < caller->n_groups; i++)
+		if (caller->groups[i] == rule->id)
+			return true;
+	return caller->gid == rule->id;
+}
+
+unsigned policy_grants(const struct policy *policy, const struct caller *caller) {
+	if (caller->is_root && !policy->is_private)
+		return ALL_GRANTS;
+	/* Where users may open such a counter themselves, passing one gives nothing away. */
+	unsigned grants = perf_paranoia() <= 2 ? GRANT_DIRECT : 0;
+	for (size_t i = 0; i < policy->n_rules; i++)
+		if (rule_matches(&policy->rules[i], caller))
+			grants |= policy->rules[i].grants;
+	return grants;
+}
+
+static bool may_open(struct perf_event_attr attr, pid_t tid, int cpu) {
+	int fd = perf_open(&attr, tid, cpu, -1);
+	if (fd >= 0)
+		close(fd);
+	return fd != -EACCES && fd != -EPERM;
+}
+
+unsigned grants_within_reach(void) {
+	struct perf_event_attr attr = perf_dummy_attr();
+	attr.disabled = true;
+	unsigned grants = ALL_GRANTS;
+	if (!may_open(attr, -1, 0))
+		grants &= ~(unsigned)(GRANT_CPUS | GRANT_OWN_CGROUPS | GRANT_APPORTIONED);
+	attr.exclude_kernel = false;
+	if (!may_open(attr, 0, -1))
+		grants &= ~(unsigned)GRANT_KERNEL;
+	return geteuid() ? grants & ~(unsigned)GRANT_ANY_TASK : grants;
+}

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'caller.c',
+  'decide.c',
+  'grants.c',
+  'quota.c',
+)

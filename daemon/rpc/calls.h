@@ -1,0 +1,35 @@
+/* The handlers of calls. Each returns a refusal, or sees to it that the call is answered, now or after a wait. */
+#pragma once
+
+#include "daemon/rpc/connection.h"
+
+/* Decodes a call and handles it. Fails only if the connection cannot go on, and has not answered then. */
+int dispatch(struct connection *connection, const uint8_t *encoding, size_t size, struct refusal *refusal);
+
+/* Refuses a call that has a field or a value which this version does not know. */
+int check_known(const ProtobufCMessage *message, struct refusal *refusal);
+
+int call_describe(struct connection *connection, struct refusal *refusal);
+int call_list(struct connection *connection, const Cpcd__List *list, struct refusal *refusal);
+int call_status(struct connection *connection, const Cpcd__Page *page, struct refusal *refusal);
+int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refusal *refusal);
+
+/* The calls that name a binding. */
+int call_on_binding(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal);
+
+/* Takes the connection's `subject` through a step. `done` must end the wait, or start another step. */
+void holding_run(struct connection *connection, enum binding_step step, step_done_fn *done);
+
+/* Charges a new holding to the connection's account, and makes it the subject. */
+int holding_new(struct connection *connection, size_t n_requests, struct refusal *refusal);
+
+/* Its binding must be closed, or never have been opened. */
+void holding_free(struct connection *connection, struct holding *holding);
+
+/* Closes and frees it, and answers the client if that is still there. */
+void holding_release(struct connection *connection, struct holding *holding);
+
+/* Ends one binding that the connection's grants no longer allow. Gives whether there was one. */
+bool withdraw_next_binding(struct connection *connection);
+
+void describe_request(const struct bound_request *request, Cpcd__BoundRequest *out);

@@ -1,0 +1,104 @@
+#include <string.h>
+
+#include "build_config.h"
+#include "daemon/rpc/calls.h"
+
+static bool is_present(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
+	uint32_t which;
+	if (!(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF))
+		return true;
+	memcpy(&which, (const char *)message + field->quantifier_offset, sizeof(which));
+	return which == field->id;
+}
+
+static int check_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                       struct refusal *refusal) {
+	const void *member = (const char *)message + field->offset;
+	if (field->type == PROTOBUF_C_TYPE_ENUM &&
+	    !protobuf_c_enum_descriptor_get_value(field->descriptor, *(const int *)member))
+		return refuse(refusal, BAD_CALL, "cpcd %s does not know the value %d of %s.%s; upgrade it", CPCD_VERSION,
+		              *(const int *)member, message->descriptor->short_name, field->name);
+	if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+		return 0;
+	size_t n_children = 1;
+	if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+		memcpy(&n_children, (const char *)message + field->quantifier_offset, sizeof(n_children));
+		member = *(const void *const *)member;
+	}
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < n_children; i++) {
+		const ProtobufCMessage *child = ((const ProtobufCMessage *const *)member)[i];
+		r = child ? check_known(child, refusal) : 0;
+	}
+	return r;
+}
+
+/* No message of ours can hold one of its own kind, so the nesting is bounded by the schema. */
+int check_known(const ProtobufCMessage *message, struct refusal *refusal) {
+	const ProtobufCMessageDescriptor *type = message->descriptor;
+	if (message->n_unknown_fields)
+		return refuse(refusal, BAD_CALL, "cpcd %s does not know field %u of %s; upgrade it", CPCD_VERSION,
+		              message->unknown_fields[0].tag, type->short_name);
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < type->n_fields; i++)
+		r = is_present(message, &type->fields[i]) ? check_field(message, &type->fields[i], refusal) : 0;
+	return r;
+}
+
+static int greet(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal) {
+	if (call->body_case != CPCD__CALL__BODY_HELLO)
+		return refuse(refusal, BAD_CALL, "the first call must be hello");
+	if (call->hello->version != PROTOCOL_VERSION)
+		return refuse(refusal, BAD_VERSION, "cpcd %s speaks version %d of the protocol, not %u; upgrade the older side",
+		              CPCD_VERSION, PROTOCOL_VERSION, call->hello->version);
+	Cpcd__Welcome welcome = CPCD__WELCOME__INIT;
+	char *features[] = {FEATURE_DIRECT};
+	welcome.version = PROTOCOL_VERSION;
+	welcome.release = CPCD_VERSION;
+	welcome.tick_hz = connection->server->engine->tick_hz;
+	welcome.features = features;
+	for (size_t i = 0; i < call->hello->n_features; i++)
+		welcome.n_features |= !strcmp(call->hello->features[i], FEATURE_DIRECT);
+	connection->takes_fds = welcome.n_features;
+	connection->has_said_hello = true;
+	Cpcd__Reply reply = CPCD__REPLY__INIT;
+	reply.body_case = CPCD__REPLY__BODY_WELCOME;
+	reply.welcome = &welcome;
+	connection_reply(connection, &reply, NULL, 0);
+	return 0;
+}
+
+static int handle(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal) {
+	switch (call->body_case) {
+	case CPCD__CALL__BODY__NOT_SET:
+		return refuse(refusal, BAD_CALL, "the call asks for nothing; set one field of its body");
+	case CPCD__CALL__BODY_HELLO:
+		return refuse(refusal, BAD_CALL, "hello comes only once, as the first call");
+	case CPCD__CALL__BODY_DESCRIBE:
+		return call_describe(connection, refusal);
+	case CPCD__CALL__BODY_LIST:
+		return call_list(connection, call->list, refusal);
+	case CPCD__CALL__BODY_STATUS:
+		return call_status(connection, call->status, refusal);
+	case CPCD__CALL__BODY_BIND:
+		return call_bind(connection, call->bind, refusal);
+	default:
+		return call_on_binding(connection, call, refusal);
+	}
+}
+
+int dispatch(struct connection *connection, const uint8_t *encoding, size_t size, struct refusal *refusal) {
+	struct decode_space *space = &connection->server->decode_space;
+	const Cpcd__Call *call = (Cpcd__Call *)framing_decode(&cpcd__call__descriptor, encoding, size, space);
+	if (!call)
+		return refuse(refusal, BAD_CALL,
+		              space->exhausted ? "the call has too many parts; send a smaller one"
+		                               : "the message is not a Call of cpcd.proto");
+	connection->call_id = call->id;
+	int r = check_known(&call->base, refusal);
+	if (!connection->has_said_hello)
+		return r < 0 ? r : greet(connection, call, refusal);
+	if (r < 0 || handle(connection, call, refusal) < 0)
+		connection_refuse(connection, refusal);
+	return 0;
+}

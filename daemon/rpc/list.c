@@ -1,0 +1,116 @@
+/* The list call: a page of the catalogue, with what the caller can count of it. */
+#include <string.h>
+
+#include "daemon/rpc/calls.h"
+#include "daemon/rpc/pool.h"
+
+#define PAGE_ENTRIES 64
+#define PAGE_CANDIDATES 1024 /* bounds the work of one call; a page may be empty */
+
+static bool any_matches(const char *pattern, char *const *texts, size_t n_texts) {
+	for (size_t i = 0; i < n_texts; i++)
+		if (texts[i] && strcasestr(texts[i], pattern))
+			return true;
+	return false;
+}
+
+/* The catalogue's strings last only until its next call. */
+static void keep_texts(struct pool *pool, char **const *fields, size_t n_fields, char ***list, size_t *n_list) {
+	for (size_t i = 0; i < n_fields; i++)
+		*fields[i] = pool_text(pool, *fields[i]);
+	char **copies = pool_array(pool, *n_list, sizeof(*copies));
+	for (size_t i = 0; copies && i < *n_list; i++)
+		copies[i] = pool_text(pool, (*list)[i]);
+	*list = copies;
+}
+
+/* Only the kernel knows which of its generic events a PMU has. */
+static int try_generic_event(const struct encoding *encoding, struct refusal *refusal) {
+	const struct pmu *pmu = encoding->pmu;
+	if (pmu->kind != PMU_CORE || pmu_is_programmed(pmu) || encoding->perf_type == pmu->perf_type)
+		return 0;
+	struct native_group *native;
+	int r = pmu->ops->open_group(encoding, 1, &(struct native_target){.cpu = -1}, &native, refusal);
+	if (r == 0)
+		pmu->ops->close_group(native);
+	return r;
+}
+
+static void judge_event(struct pool *pool, const struct connection *connection, Cpcd__Event *event) {
+	const struct applicant *applicant = &connection->applicant;
+	Cpcd__Request request = CPCD__REQUEST__INIT;
+	request.event = request.text = event->name;
+	if (!strncmp(event->pmu, "cpu_", strlen("cpu_")))
+		request.pmu = event->pmu;
+	struct resolution resolution = {0};
+	struct refusal refusal;
+	int r = catalog_resolve(connection->server->engine->pcbe->catalog, &request, policy_default_mode(applicant),
+	                        &resolution, &refusal);
+	if (r == 0) {
+		unsigned needed = 0;
+		event->pics = resolution.encodings[0].pics;
+		event->cpus_only = resolution.encodings[0].flags & ENCODING_WIDE;
+		enum target_kind kind = applicant->grants & GRANT_CPUS ? TARGET_CPUS : TARGET_THREAD;
+		if ((r = policy_decide_request(applicant, &resolution, kind, &needed, &refusal)) == 0)
+			r = try_generic_event(&resolution.encodings[0], &refusal);
+	}
+	if (r < 0)
+		event->unavailable = pool_text(pool, refusal.text);
+	resolution_clear(&resolution);
+}
+
+static void add_event(struct pool *pool, const struct connection *connection, size_t index, const char *pattern,
+                      Cpcd__Listing *listing) {
+	Cpcd__Event found = CPCD__EVENT__INIT;
+	catalog_event(connection->server->engine->pcbe->catalog, index, &found);
+	if (!any_matches(pattern, (char *[]){found.name, found.topic}, 2) &&
+	    !any_matches(pattern, found.aliases, found.n_aliases))
+		return;
+	Cpcd__Event *event = pool_array(pool, 1, sizeof(*event));
+	if (!event)
+		return;
+	*event = found;
+	char **const fields[] = {&event->name, &event->pmu, &event->source, &event->topic, &event->brief, &event->details};
+	keep_texts(pool, fields, ARRAY_SIZE(fields), &event->aliases, &event->n_aliases);
+	judge_event(pool, connection, event);
+	listing->events[listing->n_events++] = event;
+}
+
+static void add_metric(struct pool *pool, const struct catalog *catalog, size_t index, const char *pattern,
+                       Cpcd__Listing *listing) {
+	Cpcd__Metric found = CPCD__METRIC__INIT;
+	catalog_metric(catalog, index, &found);
+	if (!any_matches(pattern, &found.name, 1) && !any_matches(pattern, found.groups, found.n_groups))
+		return;
+	Cpcd__Metric *metric = pool_array(pool, 1, sizeof(*metric));
+	if (!metric)
+		return;
+	*metric = found;
+	char **const fields[] = {&metric->name,    &metric->expression, &metric->scale_unit, &metric->brief,
+	                         &metric->details, &metric->source,     &metric->pmu};
+	keep_texts(pool, fields, ARRAY_SIZE(fields), &metric->groups, &metric->n_groups);
+	listing->metrics[listing->n_metrics++] = metric;
+}
+
+int call_list(struct connection *connection, const Cpcd__List *list, struct refusal *refusal) {
+	const struct catalog *catalog = connection->server->engine->pcbe->catalog;
+	struct pool pool = {0};
+	Cpcd__Event *events[PAGE_ENTRIES];
+	Cpcd__Metric *metrics[PAGE_ENTRIES];
+	Cpcd__Listing listing = CPCD__LISTING__INIT;
+	listing.events = events;
+	listing.metrics = metrics;
+	size_t n_entries = list->metrics ? catalog_n_metrics(catalog) : catalog_n_events(catalog), index = list->cursor;
+	for (size_t end = min_u64(n_entries, index + PAGE_CANDIDATES);
+	     index < end && listing.n_events + listing.n_metrics < PAGE_ENTRIES; index++) {
+		if (list->metrics)
+			add_metric(&pool, catalog, index, list->pattern, &listing);
+		else
+			add_event(&pool, connection, index, list->pattern, &listing);
+	}
+	listing.next = index < n_entries ? (uint32_t)index : 0;
+	Cpcd__Reply reply = CPCD__REPLY__INIT;
+	reply.body_case = CPCD__REPLY__BODY_LISTING;
+	reply.listing = &listing;
+	return pool_reply(&pool, connection, &reply, refusal);
+}

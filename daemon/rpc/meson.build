@@ -1,0 +1,13 @@
+daemon_sources += files(
+  'bind.c',
+  'connection.c',
+  'describe.c',
+  'dispatch.c',
+  'holding.c',
+  'list.c',
+  'listener.c',
+  'peer.c',
+  'pool.c',
+  'server.c',
+  'status.c',
+)

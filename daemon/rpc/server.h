@@ -1,0 +1,44 @@
+/* All connections, and the order in which they are served. */
+#pragma once
+
+#include "daemon/engine/binding.h"
+#include "daemon/policy/decide.h"
+#include "daemon/policy/quota.h"
+#include "proto/framing.h"
+
+#define CODE_LIMIT 64
+
+/* Starts zeroed. Its owner sets the loop and the engine before server_init(), and frees them afterwards. */
+struct server {
+	struct event_base *loop;
+	struct engine *engine;
+	const struct policy *policy;
+	struct quotas quotas;
+	bool stops_when_empty;
+
+	TAILQ_HEAD(, connection) connections;
+	TAILQ_HEAD(, connection) ready; /* those with something to do */
+	size_t n_ready;
+	uint64_t round;
+	size_t n_clients;
+	size_t n_bindings;
+	uint64_t last_binding_id;
+	uint64_t n_refusals[CODE_LIMIT];
+
+	/* Scratch, for the one call that is being handled. */
+	struct decode_space decode_space;
+	uint8_t *reply_bytes;
+};
+
+int server_init(struct server *server, const struct policy *policy);
+void server_clear(struct server *server);
+
+/* Takes over a connected socket, or refuses it and closes it. */
+void server_admit(struct server *server, int socket_fd);
+
+/* Serves until it has been stopped and every binding is released. */
+void server_run(struct server *server);
+void server_stop(struct server *server);
+
+/* Gives each client its grants anew, and ends the bindings that they no longer allow. */
+void server_apply_policy(struct server *server);
