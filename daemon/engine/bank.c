@@ -310,7 +310,7 @@ static int add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, b
 	return persist ? 0 : r;
 }
 
-int bank_start(struct bank *bank, struct tap *const *taps, size_t n_taps, bool persist, struct refusal *refusal) {
+int bank_add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, bool persist, struct refusal *refusal) {
 	pthread_mutex_lock(&bank->lock);
 	if (!bank->has_thread)
 		bank->has_thread = start_thread(&bank->thread, "cpcd-bank", keep_ticking, bank) == 0;
@@ -323,7 +323,7 @@ int bank_start(struct bank *bank, struct tap *const *taps, size_t n_taps, bool p
 	return r;
 }
 
-void bank_stop(struct bank *bank, struct tap *const *taps, size_t n_taps) {
+void bank_remove_taps(struct bank *bank, struct tap *const *taps, size_t n_taps) {
 	pthread_mutex_lock(&bank->lock);
 	settle(bank, READ_NOW);
 	remove_taps(bank, taps, n_taps);

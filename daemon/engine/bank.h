@@ -30,13 +30,13 @@ void bank_free(struct bank *bank);
  * Starts all the taps or none. A refusal's request is the index of a tap. With `persist`, they start even if they
  * cannot count now, and that shows in their coverage.
  */
-int bank_start(struct bank *bank, struct tap *const *taps, size_t n_taps, bool persist, struct refusal *refusal);
-void bank_stop(struct bank *bank, struct tap *const *taps, size_t n_taps);
+int bank_add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, bool persist, struct refusal *refusal);
+void bank_remove_taps(struct bank *bank, struct tap *const *taps, size_t n_taps);
 
 /* Calls `use` with the taps' totals fresh, and still. */
 void bank_sample(struct bank *bank, struct tap *const *taps, size_t n_taps, void (*use)(void *context), void *context);
 
-/* Refuses as bank_start() would, or gives each tap's coverage if they were started. `coverage` may be NULL. */
+/* Refuses as bank_add_taps() would, or gives each tap's coverage if they were started. `coverage` may be NULL. */
 int bank_forecast(struct bank *bank, struct tap *const *taps, size_t n_taps, double *coverage, struct refusal *refusal);
 
 struct pic_report {

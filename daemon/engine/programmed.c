@@ -180,7 +180,7 @@ static bool consult_timeline(struct programmed *self, bool counts) {
 
 static void stop_lanes(struct programmed *self, size_t n_lanes) {
 	for (size_t i = 0; i < n_lanes; i++)
-		bank_stop(self->lanes[i].bank, self->lanes[i].taps, self->lanes[i].n_taps);
+		bank_remove_taps(self->lanes[i].bank, self->lanes[i].taps, self->lanes[i].n_taps);
 }
 
 static int set_programmed_enabled(struct part *part, bool enabled, struct refusal *refusal) {
@@ -189,7 +189,7 @@ static int set_programmed_enabled(struct part *part, bool enabled, struct refusa
 		stop_lanes(self, self->n_lanes);
 	for (size_t i = 0; enabled && i < self->n_lanes; i++) {
 		const struct lane *lane = &self->lanes[i];
-		int r = bank_start(lane->bank, lane->taps, lane->n_taps, lane->is_unusable, refusal);
+		int r = bank_add_taps(lane->bank, lane->taps, lane->n_taps, lane->is_unusable, refusal);
 		if (r < 0) {
 			stop_lanes(self, i);
 			return blame_request(lane, r, refusal);
