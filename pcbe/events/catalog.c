@@ -27,6 +27,29 @@ struct catalog_cache {
 	char *word_pointers[WORDS_MAX];
 };
 
+/* An Arm system may have several kinds of core, each with its own PMU, id and table. */
+static void add_tables(struct catalog *catalog, const struct catalog_config *config) {
+	struct event_list *list = &catalog->cache->layers[LAYER_TABLE];
+	if (catalog->processor.lineage != LINEAGE_ARM || !config->sysfs || count_core_pmus(config->pmus) < 2) {
+		tables_add_events(list, config, &catalog->processor, CORE_UNIT);
+		return;
+	}
+	for (size_t i = 0; i < config->pmus->n_pmus; i++) {
+		const struct pmu *pmu = config->pmus->pmus[i];
+		struct processor core;
+		if (pmu->kind == PMU_CORE && sysfs_core_processor(config->sysfs, pmu, &core))
+			tables_add_events(list, config, &core, pmu->name);
+	}
+}
+
+/* Whether the kernel drives the one core PMU, which is then that of the processor that we run on. */
+static bool runs_here(const struct catalog *catalog) {
+	for (size_t i = 0; i < catalog->pmus->n_pmus; i++)
+		if (catalog->pmus->pmus[i]->kind == PMU_CORE && !kernel_drives(catalog->pmus->pmus[i]))
+			return false;
+	return catalog->sysfs && count_core_pmus(catalog->pmus) == 1;
+}
+
 int catalog_new(const struct catalog_config *config, struct catalog **out, struct refusal *refusal) {
 	struct catalog *catalog = calloc(1, sizeof(*catalog));
 	if (!catalog || !(catalog->cache = calloc(1, sizeof(*catalog->cache))) ||
@@ -39,6 +62,10 @@ int catalog_new(const struct catalog_config *config, struct catalog **out, struc
 
 	struct event_list *layers = catalog->cache->layers;
 	generic_add_events(&layers[LAYER_BUILT_IN]);
+	legacy_add_events(&layers[LAYER_BUILT_IN], &catalog->processor);
+	aliases_add_events(&layers[LAYER_ALIAS], &catalog->processor);
+	add_tables(catalog, config);
+	pfm_prepare();
 	for (enum layer layer = 0; layer <= LAYER_TABLE; layer++) {
 		catalog->cache->loaded[layer] = true;
 		if (event_list_index(&layers[layer]) < 0) {
@@ -70,6 +97,8 @@ const struct event_list *catalog_layer(const struct catalog *catalog, enum layer
 		return list;
 	if (layer == LAYER_SYSFS && catalog->sysfs)
 		sysfs_add_events(list, catalog->sysfs, catalog->pmus);
+	if (layer == LAYER_LIBPFM && count_core_pmus(catalog->pmus))
+		pfm_add_events(list, &catalog->processor, runs_here(catalog));
 	catalog->cache->loaded[layer] = event_list_index(list) == 0;
 	return list;
 }

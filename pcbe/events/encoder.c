@@ -24,11 +24,6 @@ struct draft {
 
 static int apply_event(struct draft *draft, const struct event *event);
 
-/* No PMU has the type of the generic events, except one that exists only to encode. */
-static bool kernel_drives(const struct pmu *pmu) {
-	return !pmu->model && pmu->perf_type != PERF_TYPE_HARDWARE;
-}
-
 static int apply_terms(struct draft *draft, const struct event *event) {
 	const struct pmu *pmu = draft->encoding->pmu;
 	if (event->obstacle)

@@ -6,6 +6,8 @@
 /* The unit of an event that every core PMU has. */
 #define CORE_UNIT "cpu"
 
+#define LOAD_LATENCY_OBSTACLE "it needs PEBS, since load latency is measured only while sampling; use perf mem"
+
 enum event_form {
 	EVENT_TERMS,   /* `terms` is in the notation of sysfs: "event=0x3c,umask=1,edge" */
 	EVENT_GENERIC, /* one of the kernel's generic events: `generic_type` and `generic_config` */

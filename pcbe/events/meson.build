@@ -1,12 +1,36 @@
 encoder_sources += files(
+  'aliases.c',
   'catalog.c',
   'encoder.c',
   'event_list.c',
   'fields.c',
   'generic.c',
+  'legacy.c',
+  'legacy_amd.c',
+  'legacy_intel.c',
   'nearest.c',
   'processor.c',
   'resolve.c',
   'sysfs.c',
+  'table_entry.c',
+  'tables.c',
   'units.c',
 )
+encoder_deps += jansson
+
+# Only the header is needed to build: the library is loaded when a name first needs it.
+have_libpfm = cc.has_header('perfmon/pfmlib.h', required: get_option('libpfm'))
+if have_libpfm
+  encoder_sources += files('pfm.c')
+  encoder_deps += cc.find_library('dl', required: false)
+else
+  encoder_sources += files('pfm_absent.c')
+endif
+
+if get_option('event-tables') != ''
+  event_tables = meson.project_source_root() / get_option('event-tables')
+  if not import('fs').is_dir(event_tables)
+    error('-Devent-tables: @0@ is not a directory'.format(event_tables))
+  endif
+  install_subdir(event_tables, install_dir: pkgdatadir / 'pmu-events', strip_directory: true, exclude_directories: '.git')
+endif

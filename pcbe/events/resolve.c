@@ -45,7 +45,16 @@ static int refuse_absent_pmu(const struct resolver *resolver, const char *unit) 
 static int refuse_unknown(const struct resolver *resolver) {
 	const struct catalog *catalog = resolver->catalog;
 	const char *name = resolver->query.name, *unit = resolver->query.unit;
+	char revisions[160];
+	if (legacy_other_revisions(&catalog->processor, name, revisions, sizeof(revisions)))
+		return refuse(resolver->refusal, INVALID_EVENT,
+		              "'%s' is an event of another revision (%s), not of %s; 'cpcctl list' shows this one's", name,
+		              revisions, catalog->processor.id);
 	const char *nearest = catalog_nearest(catalog, name);
+	if (aliases_know(name) || (!nearest && !strncasecmp(name, "PAPI_", 5)))
+		return refuse(resolver->refusal, INVALID_EVENT,
+		              "'%.96s' stands for no event of %s; 'cpcctl list' shows the names that do", name,
+		              catalog->processor.id);
 	char place[80] = "";
 	if (unit)
 		snprintf(place, sizeof(place), " on the %.64s PMU", unit);

@@ -16,3 +16,24 @@ void sysfs_add_events(struct event_list *list, const char *sysfs, const struct p
 
 /* The MIDR of the cores of one Arm PMU. */
 bool sysfs_core_processor(const char *sysfs, const struct pmu *pmu, struct processor *out);
+
+/* The built-in table of a K8, a family 10h, a P5 or a P6. */
+void legacy_add_events(struct event_list *list, const struct processor *processor);
+
+/* Whether only relatives of the processor have this event in their built-in tables; `words` then says which. */
+bool legacy_other_revisions(const struct processor *processor, const char *name, char *words, size_t size);
+
+void aliases_add_events(struct event_list *list, const struct processor *processor);
+
+/* Whether it is an alias on any processor. */
+bool aliases_know(const char *name);
+
+/* From config->event_tables. `core_unit` is for the events that name no unit, and must outlive the list. */
+void tables_add_events(struct event_list *list, const struct catalog_config *config, const struct processor *processor,
+                       const char *core_unit);
+
+/* Sets the environment that libpfm4 reads, and so comes before the program has threads. */
+void pfm_prepare(void);
+
+/* With `may_detect`, the processor is the one that we run on. Adds nothing if the library is not installed. */
+void pfm_add_events(struct event_list *list, const struct processor *processor, bool may_detect);

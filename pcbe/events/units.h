@@ -14,3 +14,8 @@ bool units_are_one_family(const char *a, const char *b);
 bool unit_has_pmu(const char *unit, const struct pmu *pmu);
 
 size_t count_core_pmus(const struct pmu_list *pmus);
+
+/* False for a PMU with a register model, and for one that exists only to encode, which has no perf type. */
+static inline bool kernel_drives(const struct pmu *pmu) {
+	return !pmu->model && pmu->perf_type;
+}
