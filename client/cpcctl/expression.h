@@ -1,0 +1,28 @@
+/* The grammar of pmu-events' MetricExpr. */
+#pragma once
+
+#include "proto/refusal.h"
+
+struct expression;
+
+/* The text may be anything. Nesting is bounded, so that neither parsing nor evaluation can exhaust the stack. */
+int expression_parse(const char *text, struct expression **out, struct refusal *refusal);
+void expression_free(struct expression *expression);
+
+enum leaf_kind {
+	LEAF_NAME,         /* an event, another metric, duration_time or TSC */
+	LEAF_FACT,         /* #smt_on, without the # */
+	LEAF_HAS_EVENT,    /* has_event(NAME) */
+	LEAF_SOURCE_COUNT, /* source_count(NAME) */
+	LEAF_IS_PROCESSOR  /* strcmp_cpuid_str(NAME) */
+};
+
+/* A name comes as a spec would have it: without backslashes, and with '/' for '@'. NAN stands for "not known". */
+typedef double leaf_lookup(void *context, enum leaf_kind kind, const char *name);
+
+/*
+ * Gives a finite number, or NAN after a zero divisor, an overflow or a leaf that is not known. An `if` looks up only
+ * the branch that it takes, or both if its condition is NAN. So evaluating with every event NAN visits just the events
+ * that this machine needs.
+ */
+double expression_evaluate(const struct expression *expression, leaf_lookup *lookup, void *context);
