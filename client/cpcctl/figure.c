@@ -90,12 +90,15 @@ bool column_is_clock(const struct column *column) {
 	return strcmp(column->event, "task-clock") == 0 || strcmp(column->event, "cpu-clock") == 0;
 }
 
-char *column_label(const struct column *column) {
+bool column_has_chosen_mode(const struct column *column) {
 	const char *slash = strrchr(column->typed, '/');
-	bool typed_mode = strchr(column->typed, ':') || (slash && slash[1]);
+	return column->mode != CPCD_MODE_ALL && !strchr(column->typed, ':') && !(slash && slash[1]);
+}
+
+char *column_label(const struct column *column) {
 	char *label = must(strdup(column->typed));
-	if (!typed_mode && (column->mode == CPCD_MODE_USER || column->mode == CPCD_MODE_KERNEL))
-		append_text(&label, slash ? "" : ":", "%c", column->mode == CPCD_MODE_USER ? 'u' : 'k');
+	if (column_has_chosen_mode(column))
+		append_text(&label, strchr(label, '/') ? "" : ":", "%c", column->mode == CPCD_MODE_USER ? 'u' : 'k');
 	return label;
 }
 

@@ -17,6 +17,11 @@ struct figure {
 
 struct figure figure_of(const struct cpcd_buf *buf, size_t index);
 
+/* The state of what is worked out from two figures. */
+static inline enum cpcd_state worse_state(enum cpcd_state a, enum cpcd_state b) {
+	return a > b ? a : b;
+}
+
 /* The share of its time that the request spent on a PIC. */
 double figure_coverage(const struct figure *figure);
 
@@ -47,6 +52,9 @@ struct column *columns_new(const struct cpcd_set *set, const struct cpcd_binding
 void columns_free(struct column *columns, size_t n_columns);
 
 bool column_is_clock(const struct column *column);
+
+/* Whether the request names no mode, and the daemon chose one that is not all. */
+bool column_has_chosen_mode(const struct column *column);
 
 /* The request as typed, with ":u" added where the daemon chose user mode, as perf does. To be freed. */
 char *column_label(const struct column *column);

@@ -6,22 +6,27 @@
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
+#include "client/cpcctl/self_test.h"
 #include "client/cpcctl/subcommands.h"
 #include "client/cpcctl/text.h"
 
 #define LABEL_WIDTH 12
+#define SELF_TEST 0x100
 
-static const char help[] = "Usage: cpcctl info [--json]\n"
-						   "\n"
-						   "Show the back end, the PMUs, your grants and quotas, and for what is unavailable,\n"
-						   "the cause and the fix.\n"
-						   "\n"
-						   "Options:\n"
-						   "  -j, --json       one JSON object\n"
-						   "\n"
-						   "Examples:\n"
-						   "  cpcctl info\n"
-						   "  cpcctl info --json | jq -r '.grants[]'\n";
+static const char help[] =
+	"Usage: cpcctl info [--json | --self-test]\n"
+	"\n"
+	"Show the back end, the PMUs, your grants and quotas, and for what is unavailable,\n"
+	"the cause and the fix.\n"
+	"\n"
+	"Options:\n"
+	"  -j, --json       one JSON object\n"
+	"      --self-test  also count work of known length, to check this machine; exits with 1 if a check fails\n"
+	"\n"
+	"Examples:\n"
+	"  cpcctl info\n"
+	"  cpcctl info --self-test > report.txt\n"
+	"  cpcctl info --json | jq -r '.grants[]'\n";
 
 static void print_item(int indent, const char *label, const char *text) {
 	printf("%*s%-*s", indent, "", LABEL_WIDTH - indent, label);
@@ -131,20 +136,25 @@ static void print_json(const Cpcd__Description *description) {
 int info_main(int argc, char **argv) {
 	static const struct option options[] = {
 		{"json", no_argument, NULL, 'j'},
+		{"self-test", no_argument, NULL, SELF_TEST},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
-	bool json = false;
+	bool json = false, tests = false;
 	for (int option; (option = getopt_long(argc, argv, ":jh", options, NULL)) != -1;) {
 		if (option == 'j')
 			json = true;
+		else if (option == SELF_TEST)
+			tests = true;
 		else if (option == 'h')
 			return fputs(help, stdout), EXIT_SUCCESS;
 		else
 			return complain_of_option("info", option, argv), EXIT_FAILURE;
 	}
-	if (optind < argc)
-		return fail(EXIT_FAILURE, "info takes no argument such as '%s'; see 'cpcctl info --help'", argv[optind]);
+	if (no_more_arguments(argc, argv) < 0)
+		return EXIT_FAILURE;
+	if (json && tests)
+		return fail(EXIT_FAILURE, "the report of --self-test is for people; give it or --json, not both");
 	struct cpcd_client *client = NULL;
 	Cpcd__Reply *reply;
 	int r = connection_open(&client);
@@ -153,6 +163,8 @@ int info_main(int argc, char **argv) {
 			print_json(reply->description);
 		else
 			print_description(reply->description);
+		if (tests)
+			r = self_test(client, reply->description);
 		reply_free(reply);
 	}
 	connection_close(client);

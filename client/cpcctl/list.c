@@ -28,10 +28,13 @@ static const char help[] =
 	"      --events            leave out the metrics\n"
 	"      --metrics           leave out the events\n"
 	"      --available         leave out the events that you cannot count here\n"
+	"      --cpuid ID          list another processor's, such as AuthenticAMD-25-1-1; needs no daemon\n"
+	"      --event-tables DIR  read this tree of tables; needs no daemon\n"
 	"\n"
 	"Examples:\n"
 	"  cpcctl list --available\n"
-	"  cpcctl list --full branch\n";
+	"  cpcctl list --full branch\n"
+	"  cpcctl list --cpuid GenuineIntel-6-55-4 --event-tables ./pmu-events l2_rqsts\n";
 
 enum style {
 	STYLE_SHORT,
@@ -262,6 +265,14 @@ static int list_from_daemon(struct lister *lister) {
 	return r;
 }
 
+static int list_from_tables(struct lister *lister) {
+	struct encode_visitor visitor = {lister->no_events ? NULL : list_event, lister->no_metrics ? NULL : list_metric,
+	                                 lister};
+	struct refusal refusal;
+	int r = encode_list(lister->cpuid, lister->event_tables, &visitor, &refusal);
+	return r < 0 ? fail(r, "%s", refusal.text) : 0;
+}
+
 /* Gives 1 after printing the help. */
 static int parse_options(struct lister *lister, int argc, char **argv) {
 	enum {
@@ -281,6 +292,8 @@ static int parse_options(struct lister *lister, int argc, char **argv) {
 		{"events", no_argument, NULL, EVENTS},
 		{"metrics", no_argument, NULL, METRICS},
 		{"available", no_argument, NULL, AVAILABLE},
+		{"cpuid", required_argument, NULL, CPUID},
+		{"event-tables", required_argument, NULL, EVENT_TABLES},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -313,7 +326,7 @@ int list_main(int argc, char **argv) {
 	struct lister lister = {.width = prose_width(stdout)};
 	int r = parse_options(&lister, argc, argv);
 	if (r == 0)
-		r = list_from_daemon(&lister);
+		r = lister.cpuid || lister.event_tables ? list_from_tables(&lister) : list_from_daemon(&lister);
 	if (r == 0 && !lister.n_listed && lister.style <= STYLE_FULL)
 		complain("nothing matches '%s'; 'cpcctl list --topics' shows what there is", lister.pattern);
 	for (size_t i = 0; i < lister.n_topics; i++)

@@ -5,6 +5,7 @@
 
 #include "build_config.h"
 #include "client/cpcctl/connection.h"
+#include "client/cpcctl/encode.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output.h"
 #include "client/cpcctl/subcommands.h"
@@ -18,6 +19,8 @@ static const struct {
 	{"list", list_main, "list the events and metrics, and which of them you can count"},
 	{"info", info_main, "show the back end, the PMUs, your grants, and what is unavailable"},
 	{"status", status_main, "show who holds which counter, and with what coverage"},
+	{"top", top_main, "show a live table by process, thread or cgroup"},
+	{"encode", encode_main, "print the register values of events; needs no daemon"},
 };
 
 static void print_help(FILE *file) {

@@ -3,12 +3,22 @@ cpcctl_sources = files(
   'connection.c',
   'counting.c',
   'default_set.c',
+  'encode.c',
+  'encode_list.c',
+  'encode_machine.c',
+  'expression_evaluate.c',
+  'expression_parse.c',
+  'facts.c',
   'figure.c',
+  'formulas.c',
   'info.c',
+  'known_work.c',
   'list.c',
   'memory.c',
   'message.c',
+  'metrics.c',
   'output.c',
+  'self_test.c',
   'sheet.c',
   'sheet_records.c',
   'sheet_table.c',
@@ -19,9 +29,13 @@ cpcctl_sources = files(
   'status.c',
   'target.c',
   'task_watch.c',
+  'terminal.c',
   'text.c',
+  'top.c',
+  'top_options.c',
+  'top_view.c',
 )
-cpcctl_deps = [libcpcd_internal_dep]
+cpcctl_deps = [libcpcd_internal_dep, encoder_dep, jansson]
 
 # All but main(), so that tests and fuzzers can link the parts.
 cpcctl_library = static_library('cpcctl', cpcctl_sources, dependencies: cpcctl_deps)

@@ -38,3 +38,16 @@ int parse_argument(const char *option, const char *text, uint64_t least, uint64_
 		            text);
 	return 0;
 }
+
+int parse_milliseconds(const char *option, const char *text, uint64_t *ns) {
+	int r = parse_argument(option, text, 1, UINT32_MAX, ns);
+	*ns *= NS_PER_MS;
+	return r;
+}
+
+int no_more_arguments(int argc, char *const *argv) {
+	if (optind < argc)
+		return fail(-EINVAL, "%s takes no argument such as '%s'; see 'cpcctl %s --help'", argv[0], argv[optind],
+		            argv[0]);
+	return 0;
+}

@@ -7,10 +7,11 @@
 #include "client/cpcctl/message.h"
 
 static int fail_output(struct output *output) {
-	if (!output->failed)
+	bool left = output->may_be_left && errno == EPIPE;
+	if (!output->failed && !left)
 		complain("cannot write to %s: %s", output->name, strerror(errno));
 	output->failed = true;
-	return -EIO;
+	return left ? -EPIPE : -EIO;
 }
 
 /* Leaves the cause in errno. A file that we opened gets its next block now, which a full disk refuses. */

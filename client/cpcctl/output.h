@@ -8,6 +8,7 @@ struct output {
 	FILE *file;
 	const char *name;
 	bool failed;
+	bool may_be_left; /* a reader that has gone is no cause for complaint, and gives -EPIPE */
 };
 
 /* Opens `path`, or if that is NULL a buffered copy of `standard_fd`, and finds out now whether it takes writes. */

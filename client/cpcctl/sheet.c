@@ -100,6 +100,11 @@ int format_choose(enum format *format, enum format chosen) {
 	return 0;
 }
 
+struct printer printer_for(FILE *file, enum format format, const char *separator) {
+	bool tab = separator && strcmp(separator, "\\t") == 0;
+	return (struct printer){.file = file, .format = format, .separator = tab ? "\t" : separator};
+}
+
 void sheet_print(const struct sheet *sheet, struct printer *printer) {
 	if (printer->format == FORMAT_TABLE)
 		sheet_print_table(sheet, printer);

@@ -52,6 +52,9 @@ struct printer {
 	bool hid_bounds; /* -x has printed an estimate that its columns do not mark as one */
 };
 
+/* As in perf, a separator of \t is a tab. */
+struct printer printer_for(FILE *file, enum format format, const char *separator);
+
 void sheet_print(const struct sheet *sheet, struct printer *printer);
 
 /* For sheet_print(). */

@@ -24,5 +24,10 @@ struct caught_signal {
 /* Waits for a signal, for one of `fds`, or until monotonic_ns() reaches the deadline. */
 struct caught_signal signals_wait(struct pollfd *fds, size_t n_fds, uint64_t deadline_ns);
 
+/* The first deadline after now, in steps from an earlier one. So a late interval takes in those that were missed. */
+static inline uint64_t next_on_grid(uint64_t passed_ns, uint64_t step_ns) {
+	return passed_ns + ((monotonic_ns() - passed_ns) / step_ns + 1) * step_ns;
+}
+
 /* Whether a signal asks the program to finish. */
 bool signal_ends(int number);

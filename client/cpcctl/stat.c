@@ -8,6 +8,7 @@
 #include "client/cpcctl/default_set.h"
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
+#include "client/cpcctl/metrics.h"
 #include "client/cpcctl/stat_report.h"
 #include "client/cpcctl/subcommands.h"
 #include "client/cpcctl/task_watch.h"
@@ -22,6 +23,7 @@ struct stat_job {
 	struct stat_report report;
 	struct cpcd_client *client;
 	struct default_set defaults; /* zeroed if the user named the events */
+	struct metrics *metrics;
 	struct cpcd_set *set;
 	struct counting *counting;
 	struct child child;
@@ -34,9 +36,16 @@ struct stat_job {
 };
 
 static int choose_set(struct stat_job *job) {
-	if (job->options.events)
-		return checked(cpcd_set_new(job->options.events, &job->set));
-	const char *software[] = {target_clock(&job->options.target), "context-switches", "cpu-migrations", "page-faults",
+	struct stat_options *options = &job->options;
+	if (options->metrics) {
+		int r = metrics_plan(job->client, &options->target, options->metrics, &options->events, &job->metrics);
+		if (r < 0)
+			return r;
+		stat_report_note(&job->report, metrics_note(job->metrics));
+	}
+	if (options->events)
+		return checked(cpcd_set_new(options->events, &job->set));
+	const char *software[] = {target_clock(&options->target), "context-switches", "cpu-migrations", "page-faults",
 	                          NULL};
 	const char *hardware[] = {"cycles", "instructions", "branches", "branch-misses", NULL};
 	Cpcd__Reply *reply;
@@ -71,7 +80,9 @@ static int bind_set(struct stat_job *job) {
 static int report_interval(struct stat_job *job, uint64_t now_ns) {
 	struct sheet sheet = {.time_ns = now_ns - job->start_ns, .elapsed_ns = (double)(now_ns - job->interval_start_ns)};
 	job->interval_start_ns = now_ns;
+	sheet.n_metrics = metrics_count(job->metrics);
 	counting_take_interval(job->counting, &sheet);
+	metrics_fill(job->metrics, &sheet);
 	int r = stat_report_interval(&job->report, &sheet);
 	sheet_clear(&sheet);
 	return r;
@@ -80,7 +91,9 @@ static int report_interval(struct stat_job *job, uint64_t now_ns) {
 static int report_totals(struct stat_job *job) {
 	struct sheet sheet = {.elapsed_ns = (double)series_mean(&job->times.elapsed).count,
 	                      .repeated = job->options.repeat > 0};
+	sheet.n_metrics = metrics_count(job->metrics);
 	counting_totals(job->counting, &sheet);
+	metrics_fill(job->metrics, &sheet);
 	int r = stat_report_totals(&job->report, &sheet, &job->times);
 	sheet_clear(&sheet);
 	return r;
@@ -121,8 +134,7 @@ static int await_end(struct stat_job *job, struct caught_signal *stop) {
 		int r = counting_sample(job->counting);
 		if (r == 0 && now_ns >= interval_ns) {
 			r = report_interval(job, monotonic_ns());
-			/* Intervals keep to their grid, and one that is overdue takes in those that were missed. */
-			interval_ns += ((now_ns - interval_ns) / options->interval_ns + 1) * options->interval_ns;
+			interval_ns = next_on_grid(interval_ns, options->interval_ns);
 		}
 		if (r < 0)
 			return r;
@@ -250,6 +262,7 @@ int stat_main(int argc, char **argv) {
 	reap_command(&job, NO_DEADLINE);
 	task_watch_close(&job.watch);
 	cpcd_set_free(job.set);
+	metrics_free(job.metrics);
 	default_set_clear(&job.defaults);
 	connection_close(job.client);
 	stat_options_clear(&job.options);

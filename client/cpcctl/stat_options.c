@@ -109,12 +109,6 @@ static int choose_breakdown(struct target *target, unsigned breakdown) {
 	return 0;
 }
 
-static int take_milliseconds(const char *option, uint64_t *ns) {
-	int r = parse_argument(option, optarg, 1, UINT32_MAX, ns);
-	*ns *= NS_PER_MS;
-	return r;
-}
-
 static int take_option(struct stat_options *options, int option, char **argv) {
 	struct target *target = &options->target;
 	uint64_t number = 0;
@@ -145,9 +139,9 @@ static int take_option(struct stat_options *options, int option, char **argv) {
 	case PER_THREAD:
 		return choose_breakdown(target, CPCD_BIND_BY_THREAD);
 	case 'I':
-		return take_milliseconds("-I", &options->interval_ns);
+		return parse_milliseconds("-I", optarg, &options->interval_ns);
 	case TIMEOUT:
-		return take_milliseconds("--timeout", &options->timeout_ns);
+		return parse_milliseconds("--timeout", optarg, &options->timeout_ns);
 	case 'r':
 		r = parse_argument("-r", optarg, 1, 1000000, &number);
 		options->repeat = (unsigned)number;
@@ -162,7 +156,7 @@ static int take_option(struct stat_options *options, int option, char **argv) {
 		options->append = true;
 		return 0;
 	case 'x':
-		options->separator = strcmp(optarg, "\\t") == 0 ? "\t" : optarg;
+		options->separator = optarg;
 		return format_choose(&options->format, FORMAT_SEPARATED);
 	case CSV:
 		return format_choose(&options->format, FORMAT_CSV);

@@ -10,8 +10,7 @@
 int stat_report_open(struct stat_report *report, const struct stat_options *options) {
 	*report = (struct stat_report){.options = options};
 	int r = output_open(&report->output, options->output, options->append, STDERR_FILENO);
-	report->printer =
-		(struct printer){.file = report->output.file, .format = options->format, .separator = options->separator};
+	report->printer = printer_for(report->output.file, options->format, options->separator);
 	/* A file that is appended to has its header already. */
 	if (r == 0 && options->output && options->append && options->format == FORMAT_CSV)
 		report->printer.printed_header = lseek(fileno(report->output.file), 0, SEEK_END) > 0;
@@ -144,7 +143,7 @@ static void print_plan_table(struct stat_report *report, const struct cpcd_set *
 
 int stat_report_dry_run(struct stat_report *report, const struct cpcd_set *set, const struct cpcd_binding *binding) {
 	enum format format = report->options->format;
-	const char *separator = format == FORMAT_SEPARATED ? report->options->separator : ",";
+	const char *separator = format == FORMAT_SEPARATED ? report->printer.separator : ",";
 	FILE *file = report->output.file;
 	if (format == FORMAT_TABLE)
 		print_plan_table(report, set, binding);

@@ -192,8 +192,8 @@ int status_main(int argc, char **argv) {
 		else
 			return complain_of_option("status", option, argv), EXIT_FAILURE;
 	}
-	if (optind < argc)
-		return fail(EXIT_FAILURE, "status takes no argument such as '%s'; see 'cpcctl status --help'", argv[optind]);
+	if (no_more_arguments(argc, argv) < 0)
+		return EXIT_FAILURE;
 	struct cpcd_client *client = NULL;
 	int r = connection_open(&client);
 	if (r == 0)
