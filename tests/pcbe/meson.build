@@ -1,0 +1,23 @@
+# The register model without its file system: simulation.c connects it to pread and pwrite.
+simulation = files(
+  '../model/amd.c',
+  '../model/cpuid.c',
+  '../model/events.c',
+  '../model/intel.c',
+  '../model/machine.c',
+  '../model/pentium.c',
+  '../model/processors.c',
+  'simulation.c',
+)
+
+test(
+  'pcbe',
+  executable(
+    'test-pcbe',
+    simulation,
+    files('test_faults.c', 'test_models.c', 'test_open.c', 'test_programming.c', 'test_record.c', 'test_vectors.c'),
+    dependencies: [criterion, pcbe_dep],
+  ),
+  suite: 'pcbe',
+  timeout: 300,
+)
