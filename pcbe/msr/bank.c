@@ -15,36 +15,36 @@ static uint64_t with_second_pics(uint64_t pairs) {
 	return pairs | pairs << 1;
 }
 
-static struct register_field extra_field(const struct bank *bank, unsigned extra) {
+static struct register_field extra_field(const struct msr_bank *bank, unsigned extra) {
 	return (struct register_field){bank->pmu->model->extras[extra].address, UINT64_MAX};
 }
 
-static unsigned extras_of(const struct bank *bank, unsigned pic, uint64_t control) {
+static unsigned extras_of(const struct msr_bank *bank, unsigned pic, uint64_t control) {
 	return pic < FIXED_PIC_BASE ? layout_extras_of(bank->pmu, control) : 0;
 }
 
-static struct register_field gates_of(const struct bank *bank, uint64_t pics) {
+static struct register_field gates_of(const struct msr_bank *bank, uint64_t pics) {
 	struct register_field gates = {layout_gate(bank->pmu, 0).address, 0};
 	FOR_EACH_BIT (pic, pics)
 		gates.mask |= layout_gate(bank->pmu, pic).mask;
 	return gates;
 }
 
-static bool gate_is_open(const struct bank *bank, struct registers *registers, unsigned pic) {
+static bool gate_is_open(const struct msr_bank *bank, struct registers *registers, unsigned pic) {
 	struct register_field gate = layout_gate(bank->pmu, pic);
 	return registers_get(registers, gate) == gate.mask;
 }
 
 /* A closed global gate frees nothing, since perf closes them all whenever it pauses. The P6's gate is its enable bit.
  */
-static bool is_foreign(const struct bank *bank, struct registers *registers, unsigned pic) {
+static bool is_foreign(const struct msr_bank *bank, struct registers *registers, unsigned pic) {
 	struct register_field control = layout_control(bank->pmu, pic);
 	return registers_get(registers, control) & layout_enable_bits(bank->pmu, pic) &&
 	       !registers_hold_claim(registers, control, &bank->claims->pics[pic]) &&
 	       (bank->pmu->model->style != CONTROL_P6 || gate_is_open(bank, registers, pic));
 }
 
-static unsigned foreign_extras(const struct bank *bank, struct registers *registers) {
+static unsigned foreign_extras(const struct msr_bank *bank, struct registers *registers) {
 	unsigned extras = 0;
 	FOR_EACH_BIT (pic, bank->pmu->pics & GENERAL_PICS)
 		if (is_foreign(bank, registers, pic))
@@ -52,14 +52,14 @@ static unsigned foreign_extras(const struct bank *bank, struct registers *regist
 	return extras;
 }
 
-static uint64_t claimed_pics(const struct bank *bank) {
+static uint64_t claimed_pics(const struct msr_bank *bank) {
 	uint64_t pics = 0;
 	FOR_EACH_BIT (pic, bank->pmu->pics)
 		pics |= claim_stands(&bank->claims->pics[pic]) ? BIT(pic) : 0;
 	return pics;
 }
 
-static int refuse_fault(struct bank *bank, const struct fault *fault, struct refusal *refusal) {
+static int refuse_fault(struct msr_bank *bank, const struct fault *fault, struct refusal *refusal) {
 	struct pcbe_note note;
 	bank->fault = *fault;
 	diagnose_fault(fault, bank->devices->root, bank->devices->sysfs, &note);
@@ -67,7 +67,7 @@ static int refuse_fault(struct bank *bank, const struct fault *fault, struct ref
 	return fault->error == -ENXIO ? -ENXIO : r;
 }
 
-int bank_find_free(struct bank *bank, uint64_t *pics, unsigned *extras, struct refusal *refusal) {
+int msr_bank_find_free(struct msr_bank *bank, uint64_t *pics, unsigned *extras, struct refusal *refusal) {
 	struct registers registers = registers_of(bank->devices, bank->cpu);
 	*pics = 0;
 	FOR_EACH_BIT (pic, bank->pmu->pics)
@@ -79,7 +79,8 @@ int bank_find_free(struct bank *bank, uint64_t *pics, unsigned *extras, struct r
 	return refuse_fault(bank, &registers.fault, refusal);
 }
 
-static bool add_entry(const struct bank *bank, unsigned pic, const struct frame_entry *entry, struct setting *setting) {
+static bool add_entry(const struct msr_bank *bank, unsigned pic, const struct frame_entry *entry,
+                      struct setting *setting) {
 	const struct encoding *encoding = entry->encoding;
 	uint64_t pics = encoding->flags & ENCODING_PAIRED ? with_second_pics(BIT(pic)) : BIT(pic);
 	if (encoding->pmu != bank->pmu || !(encoding->pics & BIT(pic)) || pics & (setting->pics | ~bank->pmu->pics))
@@ -100,7 +101,7 @@ static bool add_entry(const struct bank *bank, unsigned pic, const struct frame_
 }
 
 /* The PICs that already count what the setting wants of them. */
-static uint64_t unchanged_pics(const struct bank *bank, const struct setting *setting) {
+static uint64_t unchanged_pics(const struct msr_bank *bank, const struct setting *setting) {
 	uint64_t unchanged = 0;
 	FOR_EACH_BIT (pic, setting->pics & bank->running & ~bank->lost) {
 		bool same = bank->claims->pics[pic].held == setting->controls[pic];
@@ -112,12 +113,12 @@ static uint64_t unchanged_pics(const struct bank *bank, const struct setting *se
 }
 
 /* Rising, so that a paired event stops before its merge event. */
-static void release_pics(struct bank *bank, struct registers *registers, uint64_t pics) {
+static void release_pics(struct msr_bank *bank, struct registers *registers, uint64_t pics) {
 	FOR_EACH_BIT (pic, pics)
 		registers_release(registers, layout_control(bank->pmu, pic), &bank->claims->pics[pic]);
 }
 
-static void release_extras(struct bank *bank, struct registers *registers, const struct setting *setting) {
+static void release_extras(struct msr_bank *bank, struct registers *registers, const struct setting *setting) {
 	for (unsigned extra = 0; extra < bank->pmu->model->n_extras; extra++) {
 		struct claim *claim = &bank->claims->extras[extra];
 		if (setting->extras[extra] || !claim_stands(claim))
@@ -130,7 +131,7 @@ static void release_extras(struct bank *bank, struct registers *registers, const
 }
 
 /* Closes the gates that we opened, unless a PIC behind one is still needed or has become someone else's. */
-static void release_gates(struct bank *bank, struct registers *registers, uint64_t needed_pics) {
+static void release_gates(struct msr_bank *bank, struct registers *registers, uint64_t needed_pics) {
 	struct register_field closing = gates_of(bank, bank->pmu->pics);
 	uint64_t surplus = closing.mask &= bank->claims->gates & ~gates_of(bank, needed_pics).mask;
 	FOR_EACH_BIT (pic, bank->pmu->pics) {
@@ -143,7 +144,7 @@ static void release_gates(struct bank *bank, struct registers *registers, uint64
 		bank->claims->gates &= ~surplus;
 }
 
-void bank_stop(struct bank *bank) {
+void msr_bank_stop(struct msr_bank *bank) {
 	/* Each PIC gets its own try, so that one bad register leaves no other running. */
 	struct registers registers;
 	FOR_EACH_BIT (pic, claimed_pics(bank)) {
@@ -156,7 +157,7 @@ void bank_stop(struct bank *bank) {
 	bank->running = bank->pairs = bank->lost = bank->disturbed = 0;
 }
 
-static int check_free(const struct bank *bank, struct registers *registers, const struct setting *setting,
+static int check_free(const struct msr_bank *bank, struct registers *registers, const struct setting *setting,
                       uint64_t starting, struct refusal *refusal) {
 	FOR_EACH_BIT (pic, starting) {
 		unsigned extras = extras_of(bank, pic, setting->controls[pic]);
@@ -169,7 +170,7 @@ static int check_free(const struct bank *bank, struct registers *registers, cons
 	return 0;
 }
 
-static bool still_counts(const struct bank *bank, struct registers *registers, unsigned pic) {
+static bool still_counts(const struct msr_bank *bank, struct registers *registers, unsigned pic) {
 	uint64_t control = bank->claims->pics[pic].held;
 	bool counts = gate_is_open(bank, registers, pic);
 	FOR_EACH_BIT (extra, extras_of(bank, pic, control))
@@ -178,14 +179,15 @@ static bool still_counts(const struct bank *bank, struct registers *registers, u
 }
 
 /* A select can go from one event straight to the next, unless a second register has a part in either. */
-static uint64_t entangled_pics(const struct bank *bank, const struct setting *setting) {
+static uint64_t entangled_pics(const struct msr_bank *bank, const struct setting *setting) {
 	uint64_t pics = with_second_pics(bank->pairs | setting->pairs);
 	FOR_EACH_BIT (pic, bank->pmu->pics)
 		pics |= extras_of(bank, pic, bank->claims->pics[pic].held) ? BIT(pic) : 0;
 	return pics;
 }
 
-static void start_pics(struct bank *bank, struct registers *registers, const struct setting *setting, uint64_t pics) {
+static void start_pics(struct msr_bank *bank, struct registers *registers, const struct setting *setting,
+                       uint64_t pics) {
 	/* Falling, so that a merge event starts before its paired event. */
 	for (unsigned pic = PIC_LIMIT; pic--;) {
 		if (!(pics & BIT(pic)))
@@ -202,7 +204,7 @@ static void start_pics(struct bank *bank, struct registers *registers, const str
 	}
 }
 
-static int apply(struct bank *bank, const struct setting *setting, struct refusal *refusal) {
+static int apply(struct msr_bank *bank, const struct setting *setting, struct refusal *refusal) {
 	struct registers registers = registers_of(bank->devices, bank->cpu);
 	uint64_t unchanged = unchanged_pics(bank, setting), starting = setting->pics & ~unchanged;
 	int r = check_free(bank, &registers, setting, starting, refusal);
@@ -225,7 +227,7 @@ static int apply(struct bank *bank, const struct setting *setting, struct refusa
 	return 0;
 }
 
-int bank_program(struct bank *bank, const struct frame *frame, struct refusal *refusal) {
+int msr_bank_program(struct msr_bank *bank, const struct frame *frame, struct refusal *refusal) {
 	struct setting setting = {0};
 	int r = 0;
 	for (unsigned pic = 0; pic < PIC_LIMIT && r == 0; pic++)
@@ -234,11 +236,11 @@ int bank_program(struct bank *bank, const struct frame *frame, struct refusal *r
 			           "cpcd placed a request on PIC %u of the %s PMU, where it does not fit; please report this", pic,
 			           bank->pmu->name);
 	if (r < 0 || (r = apply(bank, &setting, refusal)) < 0)
-		bank_stop(bank);
+		msr_bank_stop(bank);
 	return r;
 }
 
-int bank_read_pic(struct bank *bank, unsigned pic, uint64_t *value) {
+int msr_bank_read_pic(struct msr_bank *bank, unsigned pic, uint64_t *value) {
 	if (pic >= PIC_LIMIT || !(bank->pmu->pics & BIT(pic)))
 		return -EINVAL;
 	uint32_t address = layout_counter(bank->pmu, pic);
@@ -253,7 +255,7 @@ int bank_read_pic(struct bank *bank, unsigned pic, uint64_t *value) {
 	return r;
 }
 
-int bank_find_lost(struct bank *bank, uint64_t *pics) {
+int msr_bank_find_lost(struct msr_bank *bank, uint64_t *pics) {
 	struct registers registers = registers_of(bank->devices, bank->cpu);
 	uint64_t lost = bank->lost | bank->disturbed;
 	FOR_EACH_BIT (pic, bank->running & ~lost)

@@ -3,7 +3,7 @@
 
 #include "pcbe/msr/record.h"
 
-struct bank {
+struct msr_bank {
 	const struct pmu *pmu;
 	const struct devices *devices;
 	unsigned cpu;
@@ -16,10 +16,10 @@ struct bank {
 };
 
 /* These are the operations of struct pcbe_ops. */
-int bank_find_free(struct bank *bank, uint64_t *pics, unsigned *extras, struct refusal *refusal);
-int bank_program(struct bank *bank, const struct frame *frame, struct refusal *refusal);
-int bank_read_pic(struct bank *bank, unsigned pic, uint64_t *value);
-int bank_find_lost(struct bank *bank, uint64_t *pics);
+int msr_bank_find_free(struct msr_bank *bank, uint64_t *pics, unsigned *extras, struct refusal *refusal);
+int msr_bank_program(struct msr_bank *bank, const struct frame *frame, struct refusal *refusal);
+int msr_bank_read_pic(struct msr_bank *bank, unsigned pic, uint64_t *value);
+int msr_bank_find_lost(struct msr_bank *bank, uint64_t *pics);
 
 /* Undoes all that the record lists, as far as the device allows. What it cannot undo stays in the record. */
-void bank_stop(struct bank *bank);
+void msr_bank_stop(struct msr_bank *bank);

@@ -15,13 +15,13 @@
 struct msr_backend {
 	struct devices *devices;
 	struct record *record;
-	struct bank *banks; /* for each PMU a row with a bank for each CPU number; `pmu` is NULL in the holes */
+	struct msr_bank *banks; /* for each PMU a row with a bank for each CPU number; `pmu` is NULL in the holes */
 	size_t n_banks;
 };
 
 /* `cpu` must be one of the PMU's. */
-static struct bank *bank_of(const struct pmu *pmu, unsigned cpu) {
-	return (struct bank *)pmu->backend + cpu;
+static struct msr_bank *bank_of(const struct pmu *pmu, unsigned cpu) {
+	return (struct msr_bank *)pmu->backend + cpu;
 }
 
 static int refuse_cpu(const struct pmu *pmu, unsigned cpu, struct refusal *refusal) {
@@ -32,21 +32,21 @@ static int refuse_cpu(const struct pmu *pmu, unsigned cpu, struct refusal *refus
 static int find_free(const struct pmu *pmu, unsigned cpu, uint64_t *pics, unsigned *extras, struct refusal *refusal) {
 	if (!cpu_list_has(&pmu->cpus, cpu))
 		return refuse_cpu(pmu, cpu, refusal);
-	return bank_find_free(bank_of(pmu, cpu), pics, extras, refusal);
+	return msr_bank_find_free(bank_of(pmu, cpu), pics, extras, refusal);
 }
 
 static int program(const struct pmu *pmu, unsigned cpu, const struct frame *frame, struct refusal *refusal) {
 	if (!cpu_list_has(&pmu->cpus, cpu))
 		return refuse_cpu(pmu, cpu, refusal);
-	return bank_program(bank_of(pmu, cpu), frame, refusal);
+	return msr_bank_program(bank_of(pmu, cpu), frame, refusal);
 }
 
 static int read_pic(const struct pmu *pmu, unsigned cpu, unsigned pic, uint64_t *value) {
-	return cpu_list_has(&pmu->cpus, cpu) ? bank_read_pic(bank_of(pmu, cpu), pic, value) : -ESRCH;
+	return cpu_list_has(&pmu->cpus, cpu) ? msr_bank_read_pic(bank_of(pmu, cpu), pic, value) : -ESRCH;
 }
 
 static int find_lost(const struct pmu *pmu, unsigned cpu, uint64_t *pics) {
-	return cpu_list_has(&pmu->cpus, cpu) ? bank_find_lost(bank_of(pmu, cpu), pics) : -ESRCH;
+	return cpu_list_has(&pmu->cpus, cpu) ? msr_bank_find_lost(bank_of(pmu, cpu), pics) : -ESRCH;
 }
 
 static const struct pcbe_ops msr_ops = {
@@ -116,7 +116,8 @@ static int attach_banks(struct msr_backend *msr, const struct pmu_list *pmus, st
 		pmu->backend = &msr->banks[i * msr->devices->cpu_limit];
 		FOR_EACH_CPU (cpu, &msr->devices->cpus) {
 			if (cpu_list_has(&pmu->cpus, cpu))
-				*bank_of(pmu, cpu) = (struct bank){.pmu = pmu, .devices = msr->devices, .cpu = cpu, .claims = claims};
+				*bank_of(pmu, cpu) =
+					(struct msr_bank){.pmu = pmu, .devices = msr->devices, .cpu = cpu, .claims = claims};
 			claims++;
 		}
 	}
@@ -126,7 +127,7 @@ static int attach_banks(struct msr_backend *msr, const struct pmu_list *pmus, st
 static void stop_banks(struct msr_backend *msr) {
 	for (size_t i = 0; i < msr->n_banks; i++)
 		if (msr->banks[i].pmu)
-			bank_stop(&msr->banks[i]);
+			msr_bank_stop(&msr->banks[i]);
 }
 
 enum verdict {
@@ -136,16 +137,16 @@ enum verdict {
 	VERDICT_NONE, /* the CPU is offline, or others have its PICs */
 };
 
-static enum verdict verdict_of_failure(const struct bank *bank) {
+static enum verdict verdict_of_failure(const struct msr_bank *bank) {
 	return bank->fault.error && bank->fault.error != -ENXIO ? VERDICT_FAULT : VERDICT_NONE;
 }
 
-static enum verdict watch_pic(struct bank *bank, unsigned pic) {
+static enum verdict watch_pic(struct msr_bank *bank, unsigned pic) {
 	uint64_t first, later;
-	if (bank_read_pic(bank, pic, &first) < 0)
+	if (msr_bank_read_pic(bank, pic, &first) < 0)
 		return verdict_of_failure(bank);
 	for (unsigned i = 0; i < TEST_COUNT_READS; i++) {
-		if (bank_read_pic(bank, pic, &later) < 0)
+		if (msr_bank_read_pic(bank, pic, &later) < 0)
 			return verdict_of_failure(bank);
 		if (later != first)
 			return VERDICT_COUNTS;
@@ -154,29 +155,30 @@ static enum verdict watch_pic(struct bank *bank, unsigned pic) {
 	return VERDICT_STANDS_STILL;
 }
 
-static enum verdict test_count(struct bank *bank) {
+static enum verdict test_count(struct msr_bank *bank) {
 	struct encoding encoding = {.pmu = bank->pmu, .mode = CPCD__MODE__MODE_ALL};
 	struct refusal refusal;
 	uint64_t free_pics;
 	unsigned free_extras;
 	if ((!model_generic_event(bank->pmu, PERF_COUNT_HW_CPU_CYCLES, &encoding.config[0]) &&
 	     !model_generic_event(bank->pmu, PERF_COUNT_HW_INSTRUCTIONS, &encoding.config[0])) ||
-	    model_complete(&encoding, &refusal) < 0 || bank_find_free(bank, &free_pics, &free_extras, &refusal) < 0)
+	    model_complete(&encoding, &refusal) < 0 || msr_bank_find_free(bank, &free_pics, &free_extras, &refusal) < 0)
 		return verdict_of_failure(bank);
 	unsigned pic = next_bit(encoding.pics & free_pics, 0);
 	if (pic == PIC_LIMIT)
 		return VERDICT_NONE;
 	struct frame frame = {0};
 	frame.pics[pic].encoding = &encoding;
-	enum verdict verdict = bank_program(bank, &frame, &refusal) < 0 ? verdict_of_failure(bank) : watch_pic(bank, pic);
-	bank_stop(bank);
+	enum verdict verdict =
+		msr_bank_program(bank, &frame, &refusal) < 0 ? verdict_of_failure(bank) : watch_pic(bank, pic);
+	msr_bank_stop(bank);
 	return verdict;
 }
 
 /* On the first CPU that allows a verdict. If none does, every PIC is in use, so someone has found that they work. */
 static int prove_counting(const struct pmu *pmu, struct pcbe_note *diagnosis) {
 	FOR_EACH_CPU (cpu, &pmu->cpus) {
-		struct bank *bank = bank_of(pmu, cpu);
+		struct msr_bank *bank = bank_of(pmu, cpu);
 		switch (test_count(bank)) {
 		case VERDICT_COUNTS:
 			return 0;
