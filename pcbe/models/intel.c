@@ -196,7 +196,7 @@ static int add_core(const struct machine *machine, const char *name, const struc
 		.formats = {{"event", 0, SELECT_EVENT},
 	                {"umask", 0, SELECT_UMASK | (traits.wide_umask ? SELECT_UMASK_HIGH : 0)},
 	                {"edge", 0, SELECT_EDGE},
-	                {"pc", 0, SELECT_PIN},
+	                {"pc", 0, traits.version < 3 ? SELECT_PIN : 0},
 	                {"any", 0, traits.any_thread ? SELECT_ANY_THREAD : 0},
 	                {"inv", 0, SELECT_INVERT},
 	                {"cmask", 0, SELECT_CMASK},

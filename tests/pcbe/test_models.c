@@ -107,6 +107,7 @@ Test(models, what_would_count_wrongly_is_refused) {
 		{BULLDOZER, 0xe0, 0, "amd_nb"},
 		{BULLDOZER, 0xa0, 0, "none of the PICs"},
 		{BULLDOZER, 0x0331, 0, "none of the PICs"},
+		{SKYLAKE, 0x3c | SELECT_PIN, 0, "no field"},
 		{SKYLAKE, 0, 0, "fixed PIC"},
 		{SKYLAKE, 0x400, 0, "fixed PIC"},
 		{SKYLAKE, 0x40300, 0, "no cmask, edge"},
