@@ -7,6 +7,9 @@
 /* Makes a client of a connected socket, which it owns from then on, even on failure. */
 int client_adopt(int socket_fd, struct cpcd_client **out);
 
+/* Like cpcd_connect(), with another limit on how long any call waits for a silent daemon. */
+int client_connect(const char *socket_path, unsigned patience_s, struct cpcd_client **out);
+
 /* Sets the call's id, sends it and waits. A refusal is a failure. Free the reply with reply_free(). */
 int client_call(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply **reply);
 void reply_free(Cpcd__Reply *reply);

@@ -8,8 +8,6 @@
 
 #include "client/libcpcd/failure.h"
 
-#define PATIENCE_S 20
-
 /* Generous sizes for a sample: on the wire, and decoded. */
 #define MESSAGE_BASE_SIZE ((size_t)4096)
 #define READING_WIRE_SIZE ((size_t)80)
@@ -23,11 +21,11 @@ struct patience {
 };
 
 /* The socket's calls give up after a second. A longer gap means that this process was stopped, and is not counted. */
-static bool may_wait_again(struct patience *patience) {
+static bool may_wait_again(struct patience *patience, unsigned limit_s) {
 	uint64_t now = monotonic_ns();
 	patience->waited_ns += min_u64(now - patience->checked_at_ns, NS_PER_S);
 	patience->checked_at_ns = now;
-	return patience->waited_ns < PATIENCE_S * NS_PER_S;
+	return patience->waited_ns < limit_s * NS_PER_S;
 }
 
 static int limit_waits(int fd) {
@@ -61,7 +59,7 @@ static int fail_dial(const char *path, int error) {
 	}
 }
 
-int channel_dial(const char *path) {
+int channel_dial(const char *path, unsigned patience_s) {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 	size_t length = strlen(path);
 	if (!length || length >= sizeof(address.sun_path))
@@ -77,7 +75,7 @@ int channel_dial(const char *path) {
 	if (r == 0) {
 		do
 			r = connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : 0;
-		while ((r == -EAGAIN || r == -EINTR) && may_wait_again(&patience));
+		while ((r == -EAGAIN || r == -EINTR) && may_wait_again(&patience, patience_s));
 	}
 	if (r < 0) {
 		close(fd);
@@ -86,8 +84,8 @@ int channel_dial(const char *path) {
 	return fd;
 }
 
-int channel_init(struct channel *channel, int socket_fd) {
-	*channel = (struct channel){.fd = socket_fd};
+int channel_init(struct channel *channel, int socket_fd, unsigned patience_s) {
+	*channel = (struct channel){.fd = socket_fd, .patience_s = patience_s};
 	int r = limit_waits(socket_fd);
 	if (r < 0)
 		return fail(-r, "the connection to cpcd is not a socket (%s)", strerror(-r));
@@ -142,7 +140,7 @@ int channel_reject_reply(struct channel *channel) {
 
 static int time_out(struct channel *channel) {
 	channel_break(channel, ECONNRESET);
-	return fail(ETIMEDOUT, "cpcd has not answered for %d seconds; see 'systemctl status cpcd'", PATIENCE_S);
+	return fail(ETIMEDOUT, "cpcd has not answered for %u s; see 'systemctl status cpcd'", channel->patience_s);
 }
 
 int channel_send(struct channel *channel, Cpcd__Call *call) {
@@ -167,7 +165,7 @@ int channel_send(struct channel *channel, Cpcd__Call *call) {
 			return 0; /* The daemon may have said why before it hung up, which receiving will show. */
 		else if (sent != -EAGAIN)
 			return channel_break(channel, ECONNRESET);
-		else if (!may_wait_again(&patience))
+		else if (!may_wait_again(&patience, channel->patience_s))
 			return time_out(channel);
 	}
 	return 0;
@@ -220,7 +218,7 @@ static int receive_message(struct channel *channel, bool wait, struct passed_fds
 			return channel_break(channel, ECONNRESET);
 		else if (!wait)
 			return -EAGAIN;
-		else if (!may_wait_again(&patience))
+		else if (!may_wait_again(&patience, channel->patience_s))
 			return time_out(channel);
 	}
 }

@@ -14,6 +14,7 @@ struct passed_fds {
 struct channel {
 	int fd;
 	atomic_int broken; /* 0, or the errno that every call gives from now on; needs no lock */
+	unsigned patience_s;
 	uint64_t call_id;
 	uint8_t *bytes; /* the call while it is sent, then what has come of the reply */
 	size_t capacity;
@@ -22,10 +23,10 @@ struct channel {
 };
 
 /* A socket connected to `path`, or a negative errno. */
-int channel_dial(const char *path);
+int channel_dial(const char *path, unsigned patience_s);
 
 /* Owns the socket from then on, even on failure. */
-int channel_init(struct channel *channel, int socket_fd);
+int channel_init(struct channel *channel, int socket_fd, unsigned patience_s);
 void channel_finish(struct channel *channel);
 
 /* Makes sure that samples of this many requests need no allocation. */

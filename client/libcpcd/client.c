@@ -6,6 +6,8 @@
 #include "build_config.h"
 #include "client/libcpcd/failure.h"
 
+#define PATIENCE_S 20
+
 static _Thread_local struct {
 	volatile sig_atomic_t in_call;
 	bool holds_off;
@@ -135,7 +137,7 @@ static int mark_original(struct cpcd_client *client) {
 	return 0;
 }
 
-int client_adopt(int socket_fd, struct cpcd_client **out) {
+static int client_new(int socket_fd, unsigned patience_s, struct cpcd_client **out) {
 	struct cpcd_client *client = malloc(sizeof(*client));
 	if (!client) {
 		close(socket_fd);
@@ -143,7 +145,7 @@ int client_adopt(int socket_fd, struct cpcd_client **out) {
 	}
 	*client = (struct cpcd_client){.references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
 	nowait_queue_init(&client->queue);
-	int r = channel_init(&client->channel, socket_fd);
+	int r = channel_init(&client->channel, socket_fd, patience_s);
 	if (r < 0 || (r = mark_original(client)) < 0 || (r = say_hello(client)) < 0) {
 		client_unref(client);
 		return r;
@@ -152,15 +154,21 @@ int client_adopt(int socket_fd, struct cpcd_client **out) {
 	return 0;
 }
 
-int cpcd_connect(const char *socket_path, struct cpcd_client **out) {
-	if (!out)
-		return fail_null_argument();
+int client_adopt(int socket_fd, struct cpcd_client **out) {
+	return client_new(socket_fd, PATIENCE_S, out);
+}
+
+int client_connect(const char *socket_path, unsigned patience_s, struct cpcd_client **out) {
 	if (!socket_path) {
 		const char *chosen = secure_getenv("CPCD_SOCKET");
 		socket_path = chosen && *chosen ? chosen : CPCD_DEFAULT_SOCKET;
 	}
-	int fd = channel_dial(socket_path);
-	return fd < 0 ? fd : client_adopt(fd, out);
+	int fd = channel_dial(socket_path, patience_s);
+	return fd < 0 ? fd : client_new(fd, patience_s, out);
+}
+
+int cpcd_connect(const char *socket_path, struct cpcd_client **out) {
+	return out ? client_connect(socket_path, PATIENCE_S, out) : fail_null_argument();
 }
 
 void client_unref(struct cpcd_client *client) {
