@@ -1,0 +1,37 @@
+/* The connection to the daemon, and all that has been learned through it. */
+#pragma once
+
+#include "client/exporter/cgroups.h"
+#include "client/exporter/settings.h"
+
+#define REFUSAL_CODES 64
+
+/* One of the daemon's own counters, carried on across its restarts. */
+struct carried {
+	uint64_t total, latest;
+};
+
+struct health {
+	uint64_t clients, bindings, pics_in_use, perf_counters;
+	struct carried lost_records, refusals[REFUSAL_CODES];
+};
+
+struct collector {
+	const struct settings *settings;
+	struct cpcd_client *client; /* NULL while the daemon is down */
+	bool outage_logged;
+	char *daemon_labels;
+	struct health health;
+	struct table cpus;
+	struct cgroups cgroups;
+	size_t series_dropped;
+	uint64_t samples, connections;
+	uint64_t retry_at_ns, retry_wait_ns; /* for events that were refused */
+};
+
+/* Does not connect. Call collector_finish() even if it fails. */
+int collector_init(struct collector *collector, const struct settings *settings, struct refusal *refusal);
+void collector_finish(struct collector *collector);
+
+/* Brings all totals up to date, connecting first if need be. */
+void collector_sample(struct collector *collector);

@@ -1,0 +1,169 @@
+#include "client/exporter/metrics.h"
+
+#include <stdio.h>
+
+#include "build_config.h"
+
+static void write_header(struct text *page, const char *name, const char *type, const char *help) {
+	const char *const parts[] = {"# HELP ", name, " ", help, "\n# TYPE ", name, " ", type, "\n"};
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		text_add(page, parts[i]);
+}
+
+static void write_single(struct text *page, const char *name, const char *type, const char *help, uint64_t value) {
+	write_header(page, name, type, help);
+	text_add(page, name);
+	text_add(page, " ");
+	text_add_u64(page, value);
+	text_add(page, "\n");
+}
+
+enum field {
+	FIELD_COUNT,
+	FIELD_ENABLED,
+	FIELD_RUNNING,
+};
+
+struct family {
+	const char *suffix;
+	enum field field;
+	enum unit unit; /* of the columns whose counts it shows */
+	const char *help;
+};
+
+static const struct family families[] = {
+	{"events_total", FIELD_COUNT, UNIT_EVENTS, "Events counted, with an estimate for any time off a counter."},
+	{"clock_seconds_total", FIELD_COUNT, UNIT_NANOSECONDS, "Time counted by a clock event."},
+	{"energy_joules_total", FIELD_COUNT, UNIT_JOULES, "Energy used by the part of the machine that this CPU reads."},
+	{"event_enabled_seconds_total", FIELD_ENABLED, 0, "Time for which the event should have been counted."},
+	{"event_running_seconds_total", FIELD_RUNNING, 0, "Time for which the event was on a counter."},
+};
+
+static bool is_shown(const struct family *family, const struct column *column, const struct total *total, bool is_cpu) {
+	if (column->index < 0 || column->repeated)
+		return false;
+	/* A cgroup that has not run has truly counted 0. A CPU with no enabled time lacks the event's PMU. */
+	if (is_cpu && !total->enabled_ns)
+		return false;
+	bool is_waiting = total->enabled_ns && !total->running_ns;
+	return family->field != FIELD_COUNT || (column->unit == family->unit && !is_waiting);
+}
+
+static void write_value(struct text *page, enum field field, const struct column *column, const struct total *total) {
+	if (field != FIELD_COUNT)
+		text_add_seconds(page, field == FIELD_ENABLED ? total->enabled_ns : total->running_ns);
+	else if (column->unit == UNIT_NANOSECONDS)
+		text_add_seconds(page, total->count);
+	else if (column->unit == UNIT_JOULES)
+		text_add_double(page, (double)total->count * column->scale);
+	else
+		text_add_u64(page, total->count);
+}
+
+static void write_family(struct text *page, const struct table *table, const struct family *family, bool is_cpu) {
+	char name[64];
+	snprintf(name, sizeof(name), "cpcd_%s_%s", table->selection.target, family->suffix);
+	bool has_header = false;
+	for (size_t i = 0; i < table->n_targets; i++) {
+		const struct target *target = table->targets[i];
+		for (size_t c = 0; c < table->selection.n_columns && !target->uncounted; c++) {
+			const struct column *column = &table->selection.columns[c];
+			if (!is_shown(family, column, &target->totals[c], is_cpu))
+				continue;
+			if (!has_header)
+				write_header(page, name, "counter", family->help);
+			has_header = true;
+			text_add(page, name);
+			text_add(page, "{");
+			text_add(page, target->labels);
+			text_add(page, ",");
+			text_add(page, column->labels);
+			text_add(page, "} ");
+			write_value(page, family->field, column, &target->totals[c]);
+			text_add(page, "\n");
+		}
+	}
+}
+
+static void write_cause(struct text *page, const char *name, Cpcd__Code code) {
+	char cause[32];
+	refusal_code_name(code, cause, sizeof(cause));
+	text_add(page, name);
+	text_add(page, "{");
+	text_add_label(page, "cause", cause);
+}
+
+static void write_health(struct text *page, const struct collector *collector) {
+	const struct health *health = &collector->health;
+	write_single(page, "cpcd_up", "gauge", "Whether the daemon answered.", collector->client != NULL);
+	if (collector->client) {
+		write_header(page, "cpcd_info", "gauge", "How the daemon counts.");
+		text_add(page, "cpcd_info{");
+		text_add(page, collector->daemon_labels);
+		text_add(page, "} 1\n");
+		write_single(page, "cpcd_clients", "gauge", "Connections to the daemon.", health->clients);
+		write_single(page, "cpcd_bindings", "gauge", "Bindings of all clients.", health->bindings);
+		write_single(page, "cpcd_pics_in_use", "gauge", "PICs that the msr back end holds.", health->pics_in_use);
+		write_single(page, "cpcd_perf_counters", "gauge", "Open perf_event counters.", health->perf_counters);
+	}
+	if (!collector->samples)
+		return;
+	write_single(page, "cpcd_lost_records_total", "counter", "Context-switch records that the daemon lost.",
+	             health->lost_records.total);
+	/* Every cause starts at 0, so that increase() sees the first refusal. */
+	write_header(page, "cpcd_refusals_total", "counter", "Calls that the daemon refused.");
+	for (unsigned i = 0; i < cpcd__code__descriptor.n_values; i++) {
+		int code = cpcd__code__descriptor.values[i].value;
+		if (code == CPCD__CODE__CODE_NONE || code >= REFUSAL_CODES)
+			continue;
+		write_cause(page, "cpcd_refusals_total", (Cpcd__Code)code);
+		text_add(page, "} ");
+		text_add_u64(page, health->refusals[code].total);
+		text_add(page, "\n");
+	}
+}
+
+static bool was_reported(const struct selection *selection, size_t c) {
+	for (size_t earlier = 0; earlier < c; earlier++)
+		if (selection->columns[earlier].refused == selection->columns[c].refused &&
+		    !strcmp(selection->wanted->requests[earlier]->text, selection->wanted->requests[c]->text))
+			return true;
+	return false;
+}
+
+static void write_event_errors(struct text *page, const struct selection *selection) {
+	for (size_t c = 0; c < selection->n_columns; c++) {
+		if (!selection->columns[c].refused || was_reported(selection, c))
+			continue;
+		write_cause(page, "cpcd_exporter_event_error", selection->columns[c].refused);
+		text_add(page, ",");
+		text_add_label(page, "event", selection->wanted->requests[c]->text);
+		text_add(page, selection->is_default ? ",origin=\"default\"," : ",origin=\"configured\",");
+		text_add_label(page, "target", selection->target);
+		text_add(page, "} 1\n");
+	}
+}
+
+static void write_exporter(struct text *page, const struct collector *collector) {
+	write_header(page, "cpcd_exporter_build_info", "gauge", "The exporter's version.");
+	text_add(page, "cpcd_exporter_build_info{version=\"" CPCD_VERSION "\"} 1\n");
+	write_header(page, "cpcd_exporter_event_error", "gauge", "An event that is wanted, but not counted.");
+	write_event_errors(page, &collector->cpus.selection);
+	write_event_errors(page, &collector->cgroups.table.selection);
+	write_single(page, "cpcd_exporter_series_dropped", "gauge", "Series that are left out because of max-series.",
+	             collector->series_dropped);
+	write_single(page, "cpcd_exporter_cgroups_refused", "gauge", "Cgroups that the daemon would not bind.",
+	             collector->cgroups.n_uncounted);
+	write_single(page, "cpcd_exporter_samples_total", "counter", "Samples taken.", collector->samples);
+	write_single(page, "cpcd_exporter_connections_total", "counter",
+	             "Connections made to the daemon. Events between two of them are not counted.", collector->connections);
+}
+
+void metrics_write(struct text *page, const struct collector *collector) {
+	write_health(page, collector);
+	write_exporter(page, collector);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+		write_family(page, &collector->cpus, &families[i], true);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+		write_family(page, &collector->cgroups.table, &families[i], false);
+}

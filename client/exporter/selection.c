@@ -1,0 +1,168 @@
+#include "client/exporter/selection.h"
+
+#include "client/exporter/log.h"
+#include "client/exporter/text.h"
+
+int selection_init(struct selection *selection, const char *target, const char *spec, bool is_default,
+                   struct refusal *refusal) {
+	*selection = (struct selection){.target = target, .is_default = is_default};
+	int r = spec_parse(spec, &selection->wanted, refusal);
+	if (r < 0)
+		return r;
+	selection->columns = calloc(selection->wanted->n_requests, sizeof(*selection->columns));
+	if (!selection->columns)
+		return refuse_no_memory(refusal);
+	selection->n_columns = selection->wanted->n_requests;
+	for (size_t i = 0; i < selection->n_columns; i++)
+		selection->columns[i].index = -1;
+	return 0;
+}
+
+void selection_finish(struct selection *selection) {
+	for (size_t i = 0; i < selection->n_columns; i++)
+		free(selection->columns[i].labels);
+	free(selection->columns);
+	set_free(selection->wanted);
+	cpcd_set_free(selection->set);
+}
+
+/* Spells the kept requests of [first, end) as one item of a spec, after a comma. */
+static void spell_item(struct text *spec, Cpcd__Request *const *requests, const bool *kept, size_t first, size_t end) {
+	static const char *const group_endings[] = {"}", "}:u", "}:k", "}:uk"};
+	bool is_group = requests[first]->group, any = false;
+	/* A request's text lacks the mode of its group, which is among the modes that all members have. */
+	unsigned shared_mode = CPCD__MODE__MODE_ALL;
+	for (size_t i = first; i < end; i++) {
+		if (!kept[i])
+			continue;
+		text_add(spec, is_group && !any ? ",{" : ",");
+		text_add(spec, requests[i]->text);
+		shared_mode &= requests[i]->mode;
+		any = true;
+	}
+	if (is_group && any)
+		text_add(spec, group_endings[shared_mode]);
+}
+
+/* *out is NULL if no request is kept. */
+static int make_set(const Cpcd__Set *wanted, const bool *kept, struct cpcd_set **out) {
+	struct text text = {0};
+	for (size_t first = 0, end; first < wanted->n_requests; first = end) {
+		uint32_t group = wanted->requests[first]->group;
+		for (end = first + 1; group && end < wanted->n_requests && wanted->requests[end]->group == group;)
+			end++;
+		spell_item(&text, wanted->requests, kept, first, end);
+	}
+	char *spec = text_take(&text);
+	*out = NULL;
+	int r = !spec ? -ENOMEM : *spec ? cpcd_set_new(spec + 1, out) : 0;
+	free(spec);
+	return r;
+}
+
+static bool may_pass(Cpcd__Code code) {
+	return code == CPCD__CODE__RESOURCE_UNAVAIL || code == CPCD__CODE__DENIED || code == CPCD__CODE__OVER_QUOTA ||
+	       code == CPCD__CODE__ATTR_REQUIRES_PRIVILEGE || code == CPCD__CODE__DEVICE_FAULT ||
+	       code == CPCD__CODE__OUT_OF_RESOURCES;
+}
+
+/* Drops the request that the last refusal blames, or all of them if it blames none. */
+static void drop_refused(struct selection *selection, bool *kept) {
+	Cpcd__Code code = (Cpcd__Code)cpcd_last_error_code();
+	int at_fault = cpcd_last_error_request(), index = 0;
+	bool is_news = false;
+	const char *what = "any event";
+	for (size_t i = 0; i < selection->n_columns; i++) {
+		if (!kept[i] || (at_fault >= 0 && at_fault != index++))
+			continue;
+		kept[i] = false;
+		is_news |= selection->columns[i].refused != code;
+		selection->columns[i].refused = code;
+		if (at_fault >= 0)
+			what = selection->wanted->requests[i]->text;
+	}
+	bool is_expected = selection->is_default && at_fault >= 0 && !may_pass(code);
+	if (is_news)
+		log_line(is_expected ? LOG_NOTICE : LOG_ERR, "cannot count %s per %s: %s", what, selection->target,
+		         cpcd_last_error());
+}
+
+static int label_column(struct column *column, const struct cpcd_binding *binding, size_t index, Cpcd__Mode mode) {
+	struct text text = {0};
+	text_add_label(&text, "event", cpcd_binding_event(binding, index));
+	text_add(&text, ",");
+	text_add_label(&text, "mode", mode_name(mode));
+	char *labels = text_take(&text);
+	if (!labels)
+		return -ENOMEM;
+	column->relabelled |= column->labels && strcmp(column->labels, labels) != 0;
+	free(column->labels);
+	column->labels = labels;
+
+	const char *unit = cpcd_binding_unit(binding, index);
+	column->unit = !strcmp(unit, "ns") ? UNIT_NANOSECONDS : !strcmp(unit, "Joules") ? UNIT_JOULES : UNIT_EVENTS;
+	column->scale = cpcd_binding_scale(binding, index);
+	column->index = (int)index;
+	return 0;
+}
+
+static int label_columns(struct selection *selection, const bool *kept, const struct cpcd_binding *binding) {
+	for (size_t i = 0, index = 0; i < selection->n_columns; i++) {
+		struct column *column = &selection->columns[i];
+		if (!kept[i])
+			continue;
+		int r = label_column(column, binding, index, (Cpcd__Mode)cpcd_binding_mode(binding, index));
+		if (r < 0)
+			return r;
+		index++;
+		if (column->refused)
+			log_line(LOG_NOTICE, "now counting %s per %s", selection->wanted->requests[i]->text, selection->target);
+		column->refused = CPCD__CODE__CODE_NONE;
+		column->repeated = false;
+		for (size_t earlier = 0; earlier < i; earlier++)
+			column->repeated |= kept[earlier] && !strcmp(selection->columns[earlier].labels, column->labels);
+	}
+	return 0;
+}
+
+static bool breakdown_was_refused(unsigned flags) {
+	return flags & CPCD_BIND_BY_CGROUP && cpcd_last_error_code() == CPCD__CODE__NOT_SUPPORTED &&
+	       cpcd_last_error_request() < 0;
+}
+
+int selection_bind(struct selection *selection, struct cpcd_client *client, selection_binder *bind, unsigned flags,
+                   struct cpcd_binding **out) {
+	bool kept[SET_REQUESTS_MAX];
+	memset(kept, true, sizeof(kept));
+	*out = NULL;
+	for (;;) {
+		cpcd_set_free(selection->set);
+		int r = make_set(selection->wanted, kept, &selection->set);
+		if (r < 0)
+			return r;
+		if (!selection->set || (r = bind(client, selection->set, flags, out)) == 0)
+			break;
+		if (!was_refusal() || breakdown_was_refused(flags))
+			return r;
+		drop_refused(selection, kept);
+	}
+	for (size_t i = 0; i < selection->n_columns; i++)
+		selection->columns[i].index = -1;
+	return label_columns(selection, kept, *out);
+}
+
+bool selection_can_grow(const struct selection *selection, struct cpcd_client *client, selection_binder *bind) {
+	bool accepted = false;
+	for (size_t i = 0; i < selection->n_columns && !accepted; i++) {
+		if (!may_pass(selection->columns[i].refused))
+			continue;
+		bool kept[SET_REQUESTS_MAX] = {false};
+		struct cpcd_set *set = NULL;
+		struct cpcd_binding *plan = NULL;
+		kept[i] = true;
+		accepted = make_set(selection->wanted, kept, &set) == 0 && bind(client, set, CPCD_BIND_DRY_RUN, &plan) == 0;
+		cpcd_release(plan);
+		cpcd_set_free(set);
+	}
+	return accepted;
+}

@@ -1,0 +1,120 @@
+#include "client/exporter/table.h"
+
+#include "client/exporter/text.h"
+
+void target_unbind(struct target *target) {
+	cpcd_release(target->binding);
+	cpcd_buf_free(target->previous);
+	target->binding = NULL;
+	target->previous = NULL;
+}
+
+static void target_free(struct target *target) {
+	target_unbind(target);
+	free(target->key);
+	free(target->labels);
+	free(target);
+}
+
+void table_unbind(struct table *table) {
+	for (size_t i = 0; i < table->n_targets; i++)
+		target_unbind(table->targets[i]);
+	cpcd_release(table->binding);
+	cpcd_buf_free(table->buf);
+	table->binding = NULL;
+	table->buf = NULL;
+}
+
+void table_finish(struct table *table) {
+	table_unbind(table);
+	for (size_t i = 0; i < table->n_targets; i++)
+		target_free(table->targets[i]);
+	free(table->targets);
+	selection_finish(&table->selection);
+}
+
+int table_bind(struct table *table, struct cpcd_client *client, selection_binder *bind, unsigned flags) {
+	struct selection *selection = &table->selection;
+	int r = selection_bind(selection, client, bind, flags, &table->binding);
+	if (r < 0 || flags & CPCD_BIND_DRY_RUN)
+		table_unbind(table);
+	if (r < 0)
+		return r;
+	for (size_t c = 0; c < selection->n_columns; c++) {
+		for (size_t i = 0; selection->columns[c].relabelled && i < table->n_targets; i++)
+			table->targets[i]->totals[c] = (struct total){0};
+		selection->columns[c].relabelled = false;
+	}
+	return selection->set ? cpcd_buf_new(selection->set, &table->buf) : 0;
+}
+
+size_t table_series_per_target(const struct table *table) {
+	return table->selection.set ? SERIES_PER_TOTAL * cpcd_set_size(table->selection.set) : 0;
+}
+
+void table_prune(struct table *table, size_t max_series) {
+	size_t series_per_target = table_series_per_target(table), n_kept = 0;
+	table->room = series_per_target ? max_series / series_per_target : table->n_targets;
+	for (size_t i = 0; i < table->n_targets; i++) {
+		if (table->targets[i]->removed || n_kept == table->room)
+			target_free(table->targets[i]);
+		else
+			table->targets[n_kept++] = table->targets[i];
+	}
+	table->n_targets = table->n_sorted = n_kept;
+	table->n_dropped = 0;
+}
+
+static int compare_key(const void *key, const void *target) {
+	return strcmp(key, (*(struct target *const *)target)->key);
+}
+
+static int compare_targets(const void *a, const void *b) {
+	return compare_key((*(struct target *const *)a)->key, b);
+}
+
+struct target *table_find(const struct table *table, const char *key) {
+	struct target **found =
+		table->n_sorted ? bsearch(key, table->targets, table->n_sorted, sizeof(*table->targets), compare_key) : NULL;
+	return found ? *found : NULL;
+}
+
+void table_sort(struct table *table) {
+	if (table->n_sorted < table->n_targets)
+		qsort(table->targets, table->n_targets, sizeof(*table->targets), compare_targets);
+	table->n_sorted = table->n_targets;
+}
+
+int table_add(struct table *table, const char *key, const char *label_value, struct target **out) {
+	*out = NULL;
+	if (table->n_targets >= table->room) {
+		table->n_dropped++;
+		return 0;
+	}
+	if (array_reserve(&table->targets, &table->capacity, table->n_targets + 1, sizeof(*table->targets)) < 0)
+		return -ENOMEM;
+	struct target *target = calloc(1, sizeof(*target) + table->selection.n_columns * sizeof(struct total));
+	if (!target)
+		return -ENOMEM;
+	struct text labels = {0};
+	text_add_label(&labels, table->selection.target, label_value);
+	target->labels = text_take(&labels);
+	target->key = strdup(key);
+	if (!target->labels || !target->key) {
+		target_free(target);
+		return -ENOMEM;
+	}
+	*out = table->targets[table->n_targets++] = target;
+	return 0;
+}
+
+void table_charge(const struct table *table, struct target *target, const struct cpcd_buf *interval) {
+	for (size_t c = 0; c < table->selection.n_columns; c++) {
+		if (table->selection.columns[c].index < 0)
+			continue;
+		size_t index = (size_t)table->selection.columns[c].index;
+		target->totals[c].count += cpcd_buf_count(interval, index);
+		target->totals[c].enabled_ns += cpcd_buf_enabled_ns(interval, index);
+		target->totals[c].running_ns += cpcd_buf_running_ns(interval, index);
+	}
+}

@@ -1,0 +1,80 @@
+#include "client/exporter/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+void text_add_bytes(struct text *text, const char *bytes, size_t length) {
+	size_t needed = text->length + length + 1;
+	if (needed > text->capacity && array_reserve(&text->bytes, &text->capacity, needed, 1) < 0) {
+		text->failed = true;
+		return;
+	}
+	memcpy(text->bytes + text->length, bytes, length);
+	text->length += length;
+}
+
+/* Not printf(), which would be most of the cost of a scrape. */
+static void add_digits(struct text *text, uint64_t value, size_t at_least) {
+	char digits[20];
+	size_t n = 0;
+	for (; value || n < at_least; value /= 10)
+		digits[sizeof(digits) - ++n] = (char)('0' + value % 10);
+	text_add_bytes(text, digits + sizeof(digits) - n, n);
+}
+
+void text_add_u64(struct text *text, uint64_t value) {
+	add_digits(text, value, 1);
+}
+
+void text_add_seconds(struct text *text, uint64_t ns) {
+	text_add_u64(text, ns / NS_PER_S);
+	if (ns % NS_PER_S) {
+		text_add(text, ".");
+		add_digits(text, ns % NS_PER_S, 9);
+	}
+}
+
+/* The program never calls setlocale(), so the radix character is a point. */
+void text_add_double(struct text *text, double value) {
+	char number[32];
+	snprintf(number, sizeof(number), "%.15g", value);
+	text_add(text, number);
+}
+
+static bool needs_percent(const unsigned char *at, size_t length) {
+	if (!length || at[0] < 0x20 || at[0] == 0x7f)
+		return true;
+	bool c1_control = length == 2 && at[0] == 0xc2 && at[1] < 0xa0;
+	return c1_control || (at[0] == '%' && isxdigit(at[1]) && isxdigit(at[2]));
+}
+
+void text_add_label(struct text *text, const char *name, const char *value) {
+	text_add(text, name);
+	text_add(text, "=\"");
+	for (size_t left = strlen(value), length; left; value += length, left -= length) {
+		length = utf8_length(value, left);
+		if (needs_percent((const unsigned char *)value, length)) {
+			char code[4];
+			snprintf(code, sizeof(code), "%%%02X", (unsigned char)*value);
+			text_add(text, code);
+			length = 1;
+			continue;
+		}
+		if (*value == '"' || *value == '\\')
+			text_add(text, "\\");
+		text_add_bytes(text, value, length);
+	}
+	text_add(text, "\"");
+}
+
+char *text_take(struct text *text) {
+	text_add(text, "");
+	struct text taken = *text;
+	*text = (struct text){0};
+	if (taken.failed) {
+		free(taken.bytes);
+		return NULL;
+	}
+	taken.bytes[taken.length] = '\0';
+	return taken.bytes;
+}

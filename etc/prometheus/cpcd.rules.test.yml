@@ -1,0 +1,133 @@
+# Run with: promtool test rules cpcd.rules.test.yml
+rule_files:
+  - cpcd.rules.yml
+evaluation_interval: 1m
+
+tests:
+  - name: ratios are of sums over CPUs, and stay within one mode
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="0",event="cycles",mode="all"}', values: 0+6000x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="1",event="cycles",mode="all"}', values: 0+18000x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="0",event="instructions",mode="all"}', values: 0+30000x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="1",event="instructions",mode="all"}', values: 0+18000x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="0",event="instructions",mode="user"}', values: 0+60x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="0",event="cache-misses",mode="all"}', values: 0+6000x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="1",event="branch-misses",mode="all"}', values: 0+3000x10}
+    promql_expr_test:
+      - expr: instance:cpcd_instructions_per_cycle:ratio_rate5m + 0
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{instance="a",mode="all"}', value: 2}
+      - expr: instance:cpcd_misses_per_instruction:ratio_rate5m + 0
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{instance="a",event="cache-misses",mode="all"}', value: 0.125}
+          - {labels: '{instance="a",event="branch-misses",mode="all"}', value: 0.0625}
+
+  - name: an idle cgroup has no ratios
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_cgroup_events_total{cgroup="/db",event="cycles"}', values: 0+12000x10}
+      - {series: 'cpcd_cgroup_events_total{cgroup="/db",event="instructions"}', values: 0+6000x10}
+      - {series: 'cpcd_cgroup_events_total{cgroup="/db",event="cache-misses"}', values: 0+1500x10}
+      - {series: 'cpcd_cgroup_event_enabled_seconds_total{cgroup="/db",event="cycles"}', values: 0+60x10}
+      - {series: 'cpcd_cgroup_event_running_seconds_total{cgroup="/db",event="cycles"}', values: 0+45x10}
+      - {series: 'cpcd_cgroup_events_total{cgroup="/idle",event="cycles"}', values: 7+0x10}
+      - {series: 'cpcd_cgroup_events_total{cgroup="/idle",event="instructions"}', values: 7+0x10}
+      - {series: 'cpcd_cgroup_events_total{cgroup="/idle",event="cache-misses"}', values: 7+0x10}
+      - {series: 'cpcd_cgroup_event_enabled_seconds_total{cgroup="/idle",event="cycles"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_event_running_seconds_total{cgroup="/idle",event="cycles"}', values: 1+0x10}
+    promql_expr_test:
+      - expr: cgroup:cpcd_instructions_per_cycle:ratio_rate5m + 0
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{cgroup="/db"}', value: 0.5}
+      - expr: cgroup:cpcd_misses_per_instruction:ratio_rate5m + 0
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{cgroup="/db",event="cache-misses"}', value: 0.25}
+      - expr: cgroup:cpcd_coverage:ratio_rate5m + 0
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{cgroup="/db",event="cycles"}', value: 0.75}
+
+  - name: low coverage
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_cpu_event_enabled_seconds_total{instance="a",cpu="0",event="cycles"}', values: 0+60x30}
+      - {series: 'cpcd_cpu_event_running_seconds_total{instance="a",cpu="0",event="cycles"}', values: 0+6x30}
+      - {series: 'cpcd_cpu_event_enabled_seconds_total{instance="b",cpu="0",event="cycles"}', values: 0+60x30}
+      - {series: 'cpcd_cpu_event_running_seconds_total{instance="b",cpu="0",event="cycles"}', values: 0+30x30}
+    alert_rule_test:
+      - {alertname: CpcdLowCoverage, eval_time: 10m}
+      - alertname: CpcdLowCoverage
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, event: cycles, severity: warning}
+            exp_annotations:
+              summary: cycles on a is counted 10% of the time
+              description: The rest is estimated. Run cpcctl status there to see who holds the counters.
+
+  - name: an outage alerts, and a restart does not
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_up{instance="a"}', values: 1 0+0x9}
+      - {series: 'cpcd_up{instance="b"}', values: 1+0x8 0 1}
+      - {series: 'up{job="cpcd",instance="c"}', values: 0+0x10}
+      - {series: 'up{job="node",instance="d"}', values: 0+0x10}
+    alert_rule_test:
+      - alertname: CpcdDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The daemon on a does not answer
+              description: Its counters stand still. Run systemctl status cpcd there.
+      - alertname: CpcdExporterDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: cpcd, instance: c, severity: warning}
+            exp_annotations:
+              summary: The exporter on c does not answer
+              description: Run systemctl status cpcd-exporter there.
+
+  - name: gaps alert, except for default events that the host lacks
+    interval: 1m
+    input_series:
+      - series: 'cpcd_exporter_event_error{instance="a",event="cycles",target="cpu",cause="not-supported",origin="default"}'
+        values: 1+0x20
+      - series: 'cpcd_exporter_event_error{instance="b",event="cycles",target="cpu",cause="denied",origin="default"}'
+        values: 1+0x20
+      - series: 'cpcd_exporter_event_error{instance="c",event="cylces",target="cpu",cause="invalid-event",origin="configured"}'
+        values: 1+0x20
+      - {series: 'cpcd_exporter_series_dropped{instance="a"}', values: 0+0x20}
+      - {series: 'cpcd_exporter_cgroups_refused{instance="a"}', values: 3+0x20}
+      - {series: 'cpcd_lost_records_total{instance="a"}', values: 0+100x20}
+      - {series: 'cpcd_lost_records_total{instance="b"}', values: 0 100+0x19}
+    alert_rule_test:
+      - alertname: CpcdEventNotCounted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: b, event: cycles, target: cpu, cause: denied, origin: default, severity: warning}
+            exp_annotations:
+              summary: cycles is not counted per cpu on b (denied)
+              description: Run journalctl -u cpcd-exporter there for the remedy.
+          - exp_labels: {instance: c, event: cylces, target: cpu, cause: invalid-event, origin: configured, severity: warning}
+            exp_annotations:
+              summary: cylces is not counted per cpu on c (invalid-event)
+              description: Run journalctl -u cpcd-exporter there for the remedy.
+      - alertname: CpcdSeriesMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The exporter on a leaves out CPUs or cgroups
+              description: Sums are too low. Run journalctl -u cpcd-exporter there for the limit that was reached.
+      - alertname: CpcdLostRecords
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: info}
+            exp_annotations:
+              summary: The daemon on a keeps losing context-switch records
+              description: Counts of tasks and cgroups have less coverage.

@@ -1,0 +1,101 @@
+"""Running the exporter, and reading its page."""
+
+import re
+import shutil
+import signal
+import subprocess
+import time
+import urllib.request
+
+import pytest
+from rig import wait_until
+from rig.processes import PATIENCE, assert_no_sanitizer_report
+
+_SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
+_LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+
+# Never through a proxy, whatever the environment says.
+http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def require_program(name):
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+
+
+class Page:
+    def __init__(self, text):
+        self.text, self.samples = text, {}
+        for line in text.split("\n")[:-1]:
+            if not line.startswith("#"):
+                name, labels, value = _SAMPLE.fullmatch(line).groups()
+                pairs = frozenset((key, re.sub(r"\\(.)", r"\1", text)) for key, text in _LABEL.findall(labels or ""))
+                assert (name, pairs) not in self.samples, f"a series appears twice: {line}"
+                self.samples[name, pairs] = float(value)
+
+    def select(self, name, **labels):
+        """The labels and the value of each series that matches."""
+        wanted = set(labels.items())
+        return [(dict(pairs), value) for (found, pairs), value in self.samples.items() if found == name and wanted <= pairs]
+
+    def total(self, name, **labels):
+        series = self.select(name, **labels)
+        assert series, f"no {name} has {labels}:\n{self.text}"
+        return sum(value for _, value in series)
+
+    def values_of(self, label, name, **labels):
+        return {found[label] for found, _ in self.select(name, **labels)}
+
+    def assert_follows(self, earlier):
+        for key, value in earlier.samples.items():
+            assert not key[0].endswith("_total") or self.samples[key] >= value, f"{key} fell"
+
+
+class Exporter:
+    """An exporter on a free loopback port. At the end it must exit cleanly on SIGTERM."""
+
+    def __init__(self, daemon, *arguments, config="/dev/null", prefix=(), **options):
+        rig = daemon.rig
+        self.log_path = rig.directory() / "log"
+        argv = [*prefix, rig.program("cpcd-exporter"), "--config", config, "--listen", "127.0.0.1:0", *arguments]
+        with self.log_path.open("w") as log:
+            self.process = daemon.spawn(*argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
+        rig.callback(self._stop)
+        self.address = wait_until(self._address, "the exporter's address")
+        self._samples = self.scrape().total("cpcd_exporter_samples_total")
+
+    def _address(self):
+        assert self.process.poll() is None, self.log()
+        found = re.search(r"serving http://(\S+)/metrics", self.log())
+        return found and found[1]
+
+    def _stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        status = self.process.wait(PATIENCE)
+        assert_no_sanitizer_report(self.log())
+        assert status == 0, self.log()
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def scrape(self):
+        with http.open(f"http://{self.address}/metrics", timeout=PATIENCE) as reply:
+            assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+            page = Page(reply.read().decode())
+        self._samples = page.total("cpcd_exporter_samples_total")
+        return page
+
+    def until(self, condition, what="the page to change"):
+        """The first page that meets the condition."""
+
+        def attempt():
+            time.sleep(0.05)
+            page = self.scrape()
+            return page if condition(page) else None
+
+        return wait_until(attempt, what)
+
+    def fresh(self):
+        """A page from a sample that was taken after this call."""
+        seen = self._samples
+        return self.until(lambda page: page.total("cpcd_exporter_samples_total") > seen, "a new sample")

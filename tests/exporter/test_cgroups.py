@@ -1,0 +1,110 @@
+"""Per-cgroup series."""
+
+import os
+import subprocess
+
+import pytest
+from rig import ALLOW_ALL, ROOT
+from scraping import Exporter, require_program
+
+pytestmark = pytest.mark.root
+
+EVENTS = "cpcd_cgroup_events_total"
+
+
+def touch_pages(rig, cgroup, pages):
+    workload = rig.workload()
+    (cgroup / "cgroup.procs").write_text(str(workload.pid))
+    workload.finish(f"pages {pages}\n")
+
+
+def make_children(parent, *names):
+    children = [parent / os.fsdecode(name) for name in names]
+    for child in children:
+        child.mkdir()
+    return children
+
+
+@pytest.mark.parametrize("method", ["breakdown", "one by one"])
+def test_cgroups_come_and_go(rig, method):
+    top = rig.cgroup()
+    a, deep, idle, gone = make_children(top, "a", "a/deep", "idle", "gone")
+    # Without these capabilities the daemon has no BPF.
+    prefix = ["setpriv", "--bounding-set=-bpf,-sys_admin"] if method == "one by one" else []
+    daemon = rig.daemon(ALLOW_ALL, prefix=prefix)
+    globs = ["--cgroups", f"/{top.name}/*", "--cgroups", f"{top.name}/", "--cgroups", f"/{top.name}/a"]
+    exporter = Exporter(daemon, "-e", "page-faults:u", *globs)
+    first = exporter.scrape()
+    if method == "breakdown" and not first.select("cpcd_info", cgroup_method="bpf"):
+        pytest.skip("the daemon has no BPF here")
+    assert first.total("cpcd_bindings") == (2 if method == "breakdown" else 5)
+
+    def faults(page):
+        return {found["cgroup"].removeprefix(f"/{top.name}"): value for found, value in page.select(EVENTS)}
+
+    for cgroup, pages in [(a, 1000), (deep, 2000), (gone, 4000)]:
+        touch_pages(rig, cgroup, pages)
+    deep.rmdir()
+    gone.rmdir()
+    (new,) = make_children(top, "new")
+    expected = {"": 7000, "/a": 3000, "/gone": 4000, "/idle": 0, "/new": 0}
+    assert faults(exporter.fresh()) == pytest.approx(expected, abs=90)
+
+    touch_pages(rig, new, 500)
+    a.rmdir()
+    a.mkdir()
+    expected = {"": 7500, "/a": 3000, "/idle": 0, "/new": 500}
+    assert faults(exporter.fresh()) == pytest.approx(expected, abs=120)
+
+    touch_pages(rig, a, 1000)
+    last = exporter.fresh()
+    assert faults(last)["/a"] == pytest.approx(4000, abs=120) and faults(last)["/idle"] == 0
+    assert last.total("cpcd_perf_counters") == first.total("cpcd_perf_counters")
+
+
+def test_names_stay_text_and_stay_apart(rig):
+    require_program("promtool")
+    top = rig.cgroup()
+    names = {b'q"u,o}te': 'q"u,o}te', b"a\\x2db": "a\\x2db", b"\xff": "%FF", b"%FF": "%25FF", b"\xfe": "%FE"}
+    names.update({b"\x1b[2J": "%1B[2J", "größe 5%".encode(): "größe 5%", b"\xc2\x9b": "%C2%9B", b"=1": "=1"})
+    make_children(top, *names)
+    exporter = Exporter(rig.daemon(ALLOW_ALL), "--cgroups", f"/{top.name}/*", env={"LC_ALL": "de_DE.UTF-8"})
+    page = exporter.scrape()
+    assert page.values_of("cgroup", EVENTS) == {f"/{top.name}/{label}" for label in names.values()}
+    check = subprocess.run(["promtool", "check", "metrics"], input=page.text, text=True, capture_output=True)
+    assert (check.returncode, check.stdout + check.stderr) == (0, "")
+
+
+def test_the_cap_on_series_is_announced(rig):
+    top = rig.cgroup()
+    make_children(top, *"abcde")
+    cap = 3 * (os.cpu_count() + 2)
+    exporter = Exporter(rig.daemon(ALLOW_ALL), "-e", "page-faults", "--cgroups", f"/{top.name}/*", "--max-series", cap)
+    page = exporter.scrape()
+    assert sum(name.startswith(("cpcd_cpu_", "cpcd_cgroup_")) for name, _ in page.samples) == cap
+    assert page.total("cpcd_exporter_series_dropped") == 9
+    assert "3 cgroups" in exporter.log() and "max-series" in exporter.log()
+
+
+def test_in_a_cgroup_namespace_paths_are_the_exporters_own(rig):
+    top = rig.cgroup()
+    (a,) = make_children(top, "a")
+    enter = f"echo $$ >{top}/cgroup.procs && exec unshare --cgroup --mount sh -c \"$0\" - \"$@\""
+    remount = 'umount -R /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"'
+    prefix = ["sh", "-c", enter, remount]
+    if rig.run(*prefix, "true", user=ROOT).returncode != 0:
+        pytest.skip("cannot make a cgroup namespace here")
+    daemon = rig.daemon(ALLOW_ALL)
+    exporter = Exporter(daemon, "-e", "page-faults:u", "--cgroups", "/*", prefix=prefix, user=ROOT)
+    touch_pages(rig, a, 1000)
+    assert exporter.fresh().total(EVENTS, cgroup="/a") == pytest.approx(1000, abs=30)
+
+
+def test_cgroups_over_the_quota_are_announced(rig):
+    top = rig.cgroup()
+    make_children(top, *"abcde")
+    daemon = rig.daemon(ALLOW_ALL, prefix=["setpriv", "--bounding-set=-bpf,-sys_admin"], max_bindings=3)
+    exporter = Exporter(daemon, "-e", "page-faults", "--cgroups", f"/{top.name}/*")
+    page = exporter.scrape()
+    assert len(page.select(EVENTS)) == 2 and page.total("cpcd_exporter_cgroups_refused") == 3
+    assert "max-bindings" in exporter.log()
