@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# Completion for cpcctl. Commands and options come from its help, and names of events and metrics from the daemon.
+
+_cpcctl_options() {
+	mapfile -t COMPREPLY < <(compgen -W "$("$@" --help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z-]+')" -- "$cur")
+}
+
+# Completes the last name of a list such as {cycles,instr. The arguments are a command that prints the names.
+_cpcctl_names() {
+	local last=${cur##*[,\{\'\"]} name
+	local before=${cur%"$last"}
+	while IFS= read -r name; do
+		[[ ${name,,} != "${last,,}"* ]] || COMPREPLY+=("${before#[\'\"]}$name")
+	done < <("$@" 2>/dev/null)
+	__ltrim_colon_completions "$cur"
+}
+
+_cpcctl_cgroups() {
+	local root last=${cur##*,}
+	root=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) || return
+	if [[ $last == /* ]]; then
+		_filedir -d
+	else
+		mapfile -t COMPREPLY < <(cd "$root" && compgen -d -P "${cur%"$last"}" -- "$last")
+		compopt -o nospace
+	fi
+}
+
+_cpcctl() {
+	# shellcheck disable=SC2034
+	local cur prev words cword split
+	_init_completion -s -n : || return
+	local cpcctl=("${words[0]}") command='' i
+	for ((i = 1; i < cword; i++)); do
+		if [[ ! $command ]]; then
+			case ${words[i]} in
+			--socket) cpcctl+=("${words[@]:i:2}") && ((i++)) ;;
+			-*) cpcctl+=("${words[i]}") ;;
+			*) command=${words[i]} ;;
+			esac
+		elif [[ ${words[i]} == -- ]]; then
+			# COMP_WORDS is split at more characters than words is.
+			for ((i = 1; i < COMP_CWORD; i++)); do
+				[[ ${COMP_WORDS[i]} != -- ]] || break
+			done
+			_command_offset $((i + 1))
+			return
+		fi
+	done
+
+	case $command:$prev in
+	*:--socket | *:-o | *:--output) _filedir ;;
+	*:--event-tables) _filedir -d ;;
+	*:-e | *:--event) _cpcctl_names "${cpcctl[@]}" list --names --events ;;
+	*:-M | *:--metrics) _cpcctl_names "${cpcctl[@]}" list --names --metrics ;;
+	*:-p | *:--pid) _pids ;;
+	*:-G | *:--cgroup) _cpcctl_cgroups ;;
+	*)
+		if [[ $cur == -* ]]; then
+			_cpcctl_options "${words[0]}" ${command:+"$command"}
+		elif [[ ! $command ]]; then
+			mapfile -t COMPREPLY < <(compgen -W "$("${words[0]}" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')" -- "$cur")
+		elif [[ $command == list || $command == encode ]]; then
+			_cpcctl_names "${cpcctl[@]}" list --names --events
+		fi
+		;;
+	esac
+}
+
+complete -F _cpcctl cpcctl

@@ -1,0 +1,98 @@
+/* Counts loops of known length through libcpcd, and prints what it read as lines of JSON. */
+#include <cpcd.h>
+#include <err.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct counter {
+	struct cpcd_set *set;
+	struct cpcd_binding *binding;
+	struct cpcd_buf *before, *after;
+};
+
+static struct cpcd_client *client;
+static volatile sig_atomic_t n_notices;
+
+static void check(int result) {
+	if (result < 0)
+		errx(1, "%s", cpcd_last_error());
+}
+
+/* Runs `instructions` instructions, an even number, and a constant few more. */
+static void __attribute__((noinline)) loop(uint64_t instructions) {
+	uint64_t rounds = instructions / 2;
+#if defined(__aarch64__)
+	__asm__ volatile("1: subs %0, %0, 1; b.ne 1b" : "+r"(rounds) : : "cc");
+#elif defined(__x86_64__)
+	__asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds) : : "cc");
+#else
+	errx(1, "no loop of %" PRIu64 " rounds is written for this architecture", rounds);
+#endif
+}
+
+static struct counter counter_new(const char *spec) {
+	struct counter counter;
+	check(cpcd_set_new(spec, &counter.set));
+	check(cpcd_buf_new(counter.set, &counter.before));
+	check(cpcd_buf_new(counter.set, &counter.after));
+	return counter;
+}
+
+static void print_interval(const struct counter *counter) {
+	struct cpcd_buf *interval = counter->after;
+	check(cpcd_buf_sub(interval, counter->after, counter->before));
+	for (size_t i = 0; i < cpcd_set_size(counter->set); i++)
+		printf("{\"count\":%" PRIu64 ",\"exact\":%d,\"direct\":%d,\"notices\":%d}\n", cpcd_buf_count(interval, i),
+		       cpcd_buf_state(interval, i) == CPCD_STATE_EXACT, cpcd_binding_is_direct(counter->binding), n_notices);
+}
+
+static void count_loops(const char *spec, unsigned flags, char **lengths) {
+	struct counter counter = counter_new(spec);
+	check(cpcd_bind_this_thread(client, counter.set, flags, &counter.binding));
+	for (; *lengths; lengths++) {
+		uint64_t length = strtoull(*lengths, NULL, 10);
+		check(cpcd_sample(counter.binding, counter.before));
+		loop(length);
+		check(cpcd_sample(counter.binding, counter.after));
+		print_interval(&counter);
+	}
+}
+
+static void on_notice(int signal_number) {
+	(void)signal_number;
+	n_notices++;
+}
+
+/* Runs past the period twice, with a restart in between. */
+static void await_overflow(uint64_t period) {
+	struct counter counter = counter_new("instructions:u");
+	signal(SIGUSR1, on_notice);
+	check(cpcd_set_preset(counter.set, 0, -period));
+	check(cpcd_set_notify(counter.set, 0, SIGUSR1));
+	check(cpcd_bind_this_thread(client, counter.set, 0, &counter.binding));
+	for (int round = 0; round < 2; round++) {
+		loop(4 * period);
+		check(cpcd_sample(counter.binding, counter.after));
+		print_interval(&counter);
+		check(cpcd_sample(counter.binding, counter.before));
+		check(cpcd_restart(counter.binding));
+	}
+}
+
+int main(int argc, char **argv) {
+	if (argc == 3 && !strcmp(argv[1], "loop")) {
+		loop(strtoull(argv[2], NULL, 10));
+		return 0;
+	}
+	if (argc < 3)
+		errx(2, "usage: probe loop LENGTH | overflow PERIOD | {direct|asking} SPEC LENGTH...");
+	check(cpcd_connect(NULL, &client));
+	if (!strcmp(argv[1], "overflow"))
+		await_overflow(strtoull(argv[2], NULL, 10));
+	else
+		count_loops(argv[2], !strcmp(argv[1], "asking") ? CPCD_BIND_NO_DIRECT : 0, argv + 3);
+	return 0;
+}
