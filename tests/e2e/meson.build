@@ -1,1 +1,16 @@
-pytests += files('test_layers.py', 'test_workload.py')
+pytests += files(
+  'test_bad_clients.py',
+  'test_configuration.py',
+  'test_grants.py',
+  'test_hardware.py',
+  'test_identity.py',
+  'test_layers.py',
+  'test_lifetime.py',
+  'test_ordinary_user.py',
+  'test_paths.py',
+  'test_protocol.py',
+  'test_quotas.py',
+  'test_released.py',
+  'test_targets.py',
+  'test_workload.py',
+)

@@ -8,7 +8,8 @@ from rig import SOURCE_DIR
 # Made by the build.
 GENERATED = re.compile(r"build_config\.h|.*\.(pb-c|skel)\.h")
 
-LEAVES = r"daemon/[^/]+\.h"
+# The headers at the top of daemon/ are for every layer, but for the two that put the layers together.
+LEAVES = r"daemon/(?!config\.h|service\.h)[^/]+\.h"
 
 # The first pattern that fits a file says what it may include, beside proto/.
 RULES = [
@@ -19,11 +20,11 @@ RULES = [
     (LEAVES, [LEAVES, r"pcbe/.*"]),
     (r"daemon/engine/.*", [LEAVES, r"pcbe/.*", r"daemon/engine/.*"]),
     (r"daemon/policy/.*", [LEAVES, r"pcbe/.*", r"daemon/(policy|engine)/.*"]),
-    (r"daemon/(rpc/.*|[^/]+\.c)", [r"pcbe/.*", r"daemon/.*"]),
+    (r"daemon/(rpc/.*|[^/]+)", [r"pcbe/.*", r"daemon/.*"]),
     (r"client/libcpcd/.*", [r"client/libcpcd/.*"]),
     (r"client/libcpc/.*", [r"client/libcpcd?/.*"]),
-    (r"client/cpcctl/encode[^/]*\.c", [r"client/(libcpcd|cpcctl)/.*", r"pcbe/pmu\.h", r"pcbe/(events|models)/.*"]),
-    (r"client/cpcctl/.*", [r"client/(libcpcd?|cpcctl)/.*"]),
+    (r"client/cpcctl/encode(\.c|_.*)", [r"client/(libcpcd|cpcctl)/.*", r"pcbe/pmu\.h", r"pcbe/(events|models)/.*"]),
+    (r"client/cpcctl/.*", [r"client/(libcpcd?|cpcctl)/(?!encode_).*"]),
     (r"client/exporter/.*", [r"client/(libcpcd|exporter)/.*"]),
 ]
 

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/perf_event.h>
+#include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -143,8 +145,8 @@ static void step_join(struct script *script) {
 		pthread_join(background[--n_background].thread, NULL);
 }
 
-static pid_t start_child(struct script block) {
-	pid_t child = fork();
+/* Takes the result of a fork. The child runs `block`, and does not return. */
+static pid_t adopt(pid_t child, struct script block) {
 	check(child >= 0, "fork");
 	if (child == 0) {
 		run(block);
@@ -153,19 +155,30 @@ static pid_t start_child(struct script block) {
 	return child;
 }
 
+static void await_child(pid_t child) {
+	int status;
+	check(waitpid(child, &status, 0) > 0, "waitpid");
+	if (status != 0)
+		errx(FAILURE, "a child failed");
+}
+
 static void step_forks(struct script *script) {
 	long times = take_number(script);
 	struct script block = take_block(script);
-	while (times-- > 0) {
-		int status;
-		check(waitpid(start_child(block), &status, 0) > 0, "waitpid");
-		if (status != 0)
-			errx(FAILURE, "a child failed");
-	}
+	while (times-- > 0)
+		await_child(adopt(fork(), block));
+}
+
+static void step_fork_as(struct script *script) {
+	pid_t pid = (pid_t)take_number(script);
+	struct script block = take_block(script);
+	struct clone_args arguments = {.exit_signal = SIGCHLD, .set_tid = (uintptr_t)&pid, .set_tid_size = 1};
+	await_child(adopt((pid_t)syscall(SYS_clone3, &arguments, sizeof arguments), block));
 }
 
 static void step_orphan(struct script *script) {
-	start_child(take_block(script));
+	struct script block = take_block(script);
+	adopt(fork(), block);
 }
 
 /* Unbuffered, so that threads, children and later programs can take turns at the same input. */
@@ -224,6 +237,13 @@ static void step_print(struct script *script) {
 
 static void step_name(struct script *script) {
 	check(prctl(PR_SET_NAME, take_word(script)) == 0, "prctl");
+}
+
+static void step_become(struct script *script) {
+	uid_t id = (uid_t)take_number(script);
+	/* The bare calls change only this thread. */
+	check(syscall(SYS_setresgid, id, id, id) == 0 && syscall(SYS_setresuid, id, id, id) == 0, "setresuid");
+	check(prctl(PR_SET_DUMPABLE, 1) == 0, "prctl");
 }
 
 static void step_undumpable(struct script *script) {
@@ -290,12 +310,14 @@ static const struct {
 	void (*run)(struct script *script);
 } steps[] = {
 	{"background", step_background},
+	{"become", step_become},
 	{"connect", step_connect},
 	{"cpu", step_cpu},
 	{"deny-perf", step_deny_perf},
 	{"exec", step_exec},
 	{"exit", step_exit},
 	{"exit-thread", step_exit_thread},
+	{"fork-as", step_fork_as},
 	{"forks", step_forks},
 	{"join", step_join},
 	{"loop", step_loop},
