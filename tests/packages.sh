@@ -5,7 +5,9 @@ build_packages=(meson ninja-build gcc libc6-dev pkg-config protobuf-c-compiler l
 	libinih-dev libjansson-dev libsystemd-dev)
 optional_build_packages=(libpfm4-dev libbpf-dev clang scdoc)
 test_packages=(libcriterion-dev protobuf-compiler python3-protobuf python3-pytest)
-optional_test_packages=(g++ libfuse3-dev fuse3 msr-tools)
+optional_test_packages=(g++ libfuse3-dev fuse3 msr-tools zsh bash-completion man-db)
+# Installing these may start a service, so only `tests/run --slow` does it.
+optional_slow_test_packages=(prometheus systemd)
 fuzz_packages=(clang libclang-rt-dev)
 lint_packages=(git clang-format clang-tidy shellcheck)
 
@@ -25,10 +27,13 @@ system_python() {
 # Looks for what a package provides, so that the answer holds on any distribution.
 have_package() {
 	case $1 in
-	meson | gcc | g++ | pkg-config | clang | clang-format | clang-tidy | scdoc | shellcheck | git) have_command "$1" ;;
+	meson | gcc | g++ | pkg-config | clang | clang-format | clang-tidy | scdoc | shellcheck | git | zsh | prometheus) have_command "$1" ;;
 	ninja-build) have_command ninja ;;
 	protobuf-c-compiler) have_command protoc-c ;;
 	protobuf-compiler) have_command protoc ;;
+	man-db) have_command man ;;
+	systemd) have_command systemd-analyze ;;
+	bash-completion) [[ -e /usr/share/bash-completion/bash_completion ]] ;;
 	fuse3) have_command fusermount3 ;;
 	msr-tools) have_command rdmsr ;;
 	libc6-dev) cc -E - <<<'#include <stdio.h>' ;;
