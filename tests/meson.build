@@ -16,6 +16,7 @@ subdir('libcpc')
 subdir('cpcctl')
 subdir('exporter')
 subdir('service')
+subdir('fuzz')
 
 fs = import('fs')
 # The distribution's pytest and protobuf belong to the distribution's Python, whatever comes first in PATH.

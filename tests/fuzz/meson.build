@@ -1,0 +1,26 @@
+# Listing libpfm4's thousands of events would take nearly all the time of the targets that list. `spec` has the real one.
+without_libpfm = declare_dependency(sources: files('../../pcbe/events/pfm_absent.c'))
+
+fuzz_targets = {
+  'config': [daemon_dep],
+  'request': [daemon_dep, without_libpfm],
+  'spec': [],
+  'tables': [without_libpfm],
+}
+
+fuzz_library = static_library('fuzz', 'fuzz.c', dependencies: encoder_dep)
+
+# Only the build that ./run makes can link the targets. Every other compiles them, so that they do not rot.
+foreach name, dependencies : fuzz_targets
+  if get_option('c_args').contains('-fsanitize=fuzzer-no-link')
+    executable(
+      'fuzz-' + name,
+      name + '.c',
+      link_with: fuzz_library,
+      link_args: '-fsanitize=fuzzer',
+      dependencies: [encoder_dep, dependencies],
+    )
+  else
+    static_library('fuzz-' + name, name + '.c', dependencies: [encoder_dep, dependencies])
+  endif
+endforeach

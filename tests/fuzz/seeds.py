@@ -1,0 +1,85 @@
+"""Writes each target's first inputs below the given directory, and prints the targets' names.
+
+An input that once found a fault belongs here too.
+"""
+
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from rig.protocol import framed, make_set, pb
+
+N_PROCESSORS = 8
+
+SPECS = [
+    "cycles, instructions:uk",
+    "{branches,branch-misses}:u,r1c2:k",
+    "cpu/event=0xc2,umask=1,cmask=2,inv,edge/u",
+    "cpu/config=0x1b7,config1=0x10001,any/",
+    "cycles/picnum=1/,L1-dcache-load-misses",
+    "amd_l3/event=4,umask=0xff/,cpu_atom/cycles/,msr/tsc/",
+    "PAPI_tot_ins,inst_retired.any_p,cpu/offcore_rsp=1,event=0xb7,umask=1/",
+]
+
+MAP_FILES = [
+    "Family-model,Version,Filename,EventType\n(Genuine|Authentic)[A-Za-z]+-[[:digit:]]+-[0-9A-F]+,v1,.,core\n",
+    "# perfmon\r\nGenuineIntel-6-97,V1,/table.json,hybridcore,0x20,0x1,Atom\r\nGenuineIntel-6-55-[0-4],V1,/table.json,core\r\n",
+]
+
+TABLE = [
+    {"EventName": "a.b", "EventCode": "0xc2", "UMask": "0x1", "Counter": "0,1", "CounterHTOff": "0,1,2,3,4,5,6,7"},
+    {"EventName": "c", "EventCode": "0xB7, 0xBB", "UMask": "1", "MSRIndex": "0x1a6,0x1a7", "MSRValue": "0x10001"},
+    {"EventName": "d", "Counter": "Fixed counter 1", "UMask": "2", "AnyThread": "1", "SampleAfterValue": "2000003"},
+    {"EventName": "e", "EventCode": "4", "Unit": "L3PMC", "CounterMask": "2", "Invert": "1", "ScaleUnit": "64Bytes"},
+    {"ArchStdEvent": "a.b", "BriefDescription": "f", "PublicDescription": "g", "PEBS": "2", "EdgeDetect": "1"},
+    {"MetricName": "m", "MetricExpr": "a.b / c", "MetricGroup": "x;y", "ScaleUnit": "100%"},
+]
+
+CONFIGS = [
+    "\ufeff[daemon]\r\nsocket = /run/a.sock ; b\r\nstate-dir=/run/a\r\n  BACKEND = msr\r\nreserve = 0x1 # c",
+    "[daemon]\ndevice-root = /dev/cpu\nevent-tables =\nmax-connections = 1\nmax-bindings = 2\nmax-requests = 3\n",
+    "[everyone]\nallow =\n[user root]\nallow = kernel, cpus any-task\n[group 0]\nallow = all\n[user x]\nallow = none\n",
+]
+
+
+def sessions():
+    """request.c describes the form."""
+    one = pb.BindingId(binding=1)
+    terms = [pb.Attribute(name="event", value=0xC4), pb.Attribute(name="inv", value=1, bare=True)]
+    crowd = make_set("{cycles,instructions:k}," + ",".join(f"r{code:x}:u" for code in range(0xC0, 0xC9)))
+    binds = [
+        pb.Bind(set=crowd, cpus=pb.Cpus(), breakdown=pb.BY_CPU),
+        pb.Bind(set=crowd, cpus=pb.Cpus(cpus=[0]), dry_run=True),
+        pb.Bind(set=make_set([pb.Request(pmu="cpu", attributes=terms)]), cpus=pb.Cpus(cpus=[0]), disabled=True),
+        pb.Bind(set=make_set("cycles"), process=1, inherit=True, on_exec=True),
+        pb.Bind(set=make_set("cycles"), thread=1, direct=True, overflow=pb.Overflow(period=1, signal=28)),
+        pb.Bind(set=make_set("cycles"), cgroup=1),
+    ]
+    uses = [{name: one} for name in ["enable", "sample", "more_rows", "disable"]]
+    uses += [{"status": pb.Page()}, {"restart": pb.Restart(binding=1, period=1)}, {"release": one}]
+    questions = [{"describe": pb.Empty()}, {"list": pb.List(pattern="cyc")}, {"list": pb.List(metrics=True, cursor=1)}]
+    for calls in [questions, *([{"bind": bind}, *uses] for bind in binds)]:
+        for head in [b"\xff\x00", b"\x09\x01", b"\x01\x02"]:
+            yield head + b"\xff\xfe".join(pb.Call(id=1, **call).SerializeToString() for call in calls)
+    yield b"\xff\x80" + framed(pb.Call(hello=pb.Hello(version=1, features=["direct"]))) + framed(pb.Call(sample=one))
+
+
+def for_each_processor(texts):
+    return [bytes([processor]) + text.encode() for processor in range(N_PROCESSORS) for text in texts]
+
+
+SEEDS = {
+    "request": list(sessions()),
+    "config": [text.encode() for text in CONFIGS],
+    "spec": for_each_processor(SPECS),
+    "tables": for_each_processor([f"{map_file}\0{json.dumps(TABLE)}" for map_file in MAP_FILES]),
+}
+
+for target, seeds in SEEDS.items():
+    corpus = Path(sys.argv[1], target)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for seed in seeds:
+        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    print(target)
