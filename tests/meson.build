@@ -19,6 +19,12 @@ subdir('service')
 subdir('fuzz')
 
 fs = import('fs')
+foreach directory : ['engine', 'bench']
+  if fs.exists(directory / 'meson.build')
+    subdir(directory)
+  endif
+endforeach
+
 # The distribution's pytest and protobuf belong to the distribution's Python, whatever comes first in PATH.
 test_python = find_program('/usr/bin/python3', 'python3')
 
