@@ -193,9 +193,10 @@ static void mark_scope(const struct draft *draft) {
 	const struct pmu_format *any_thread = pmu_find_format(pmu, "any");
 	if (pmu->kind == PMU_THREAD)
 		encoding->flags |= ENCODING_MODELESS;
-	else if (pmu->kind != PMU_CORE ||
-	         (!pmu->model && processor_counts_northbridge(&draft->catalog->processor, encoding->config[0])))
+	else if (pmu->kind != PMU_CORE)
 		encoding->flags |= ENCODING_MODELESS | ENCODING_WIDE | ENCODING_PER_DOMAIN;
+	else if (!pmu->model && processor_counts_northbridge(&draft->catalog->processor, encoding->config[0]))
+		encoding->flags |= ENCODING_WIDE | ENCODING_PER_DOMAIN;
 	else if (any_thread && field_get(encoding, any_thread))
 		encoding->flags |= ENCODING_WIDE;
 }

@@ -1,0 +1,153 @@
+"""What the perf back end would open, on sysfs trees of machines that are not here."""
+
+import pytest
+from machines import *
+
+HARDWARE, HW_CACHE = 0, 3
+BY_PACKAGE, BY_L3 = [0, 1] * 4, [0, 1, 2, 3] * 2
+ENERGY_SCALE = "2.3283064365386962890625e-10"
+
+
+@pytest.fixture
+def sysfs(tmp_path):
+    return Sysfs(tmp_path)
+
+
+def filters(encoding):
+    return encoding.exclude_user, encoding.exclude_kernel, encoding.exclude_hv
+
+
+def test_no_core_pmu(sysfs):
+    machine = Machine(ZEN3, sysfs.add("msr", {"event": "config:0-63"}, {"tsc": "event=0x00", "aperf": "event=0x01"}))
+    for spec in "cycles", "L1-dcache-loads", "r1c2", "cpu/event=0xc0/", "PAPI_tot_ins":
+        machine.refuses(spec, "not-supported", "no hardware counters")
+    machine.refuses("power/energy-pkg/", "not-supported", "no power PMU")
+    for found in machine.resolve(["msr/aperf/", "APERF:u"]):
+        assert (found.event, found.type, found.config, found.flags) == ("msr/aperf/", sysfs.types["msr"], 1, MODELESS)
+        assert filters(found) == (False, False, False)
+
+
+@pytest.mark.parametrize("name", ["kprobe", "uprobe", "breakpoint", "tracepoint", "intel_pt", "ibs_op", "arm_spe_0"])
+def test_only_listed_pmus_are_opened(sysfs, name):
+    machine = Machine(ZEN3, sysfs.add(name, {"event": "config:0-63"}, {"probe": "event=1"}, cpumask="0", cpus="0-7"))
+    assert all(answer.refusal for answer in machine.resolve([f"{name}/event=1/", f"{name}/probe/", "probe"]))
+
+
+def test_generic_events_are_left_to_the_kernel(sysfs):
+    machine = Machine(SKYLAKE_X, sysfs.add("cpu", INTEL_CORE, {"cpu-cycles": "event=0x3c"}))
+    branches, stores, cycles = machine.resolve(["branch-misses:k", "dTLB-store-misses", "cycles/cmask=1,inv/:uk"])
+    assert (branches.type, branches.config, filters(branches)) == (HARDWARE, 5, (True, False, True))
+    assert (stores.type, stores.config, filters(stores)) == (HW_CACHE, 0x10103, (False, True, True))
+    assert (cycles.type, cycles.config, filters(cycles)) == (4, 0x180003C, (False, False, False))
+    machine.refuses("node-loads/cmask=1/", "invalid-attribute", "only the kernel knows")
+    machine.refuses("cycles/picnum=0/", "invalid-attribute", "msr back end")
+
+
+def test_the_final_bits_are_judged(sysfs):
+    machine = Machine(SKYLAKE_X, sysfs.add("cpu", INTEL_CORE))
+    specs = ["r20003c", "cpu/event=0x3c,any/", "cpu/config=0x20003c/", "r20003c/any=0/"]
+    assert [answer.flags for answer in machine.resolve(specs)] == [WIDE, WIDE, WIDE, 0]
+    for spec in "r10003c", "r40003c", "r2003c", "cpu/event=0x3c,config2=1/":
+        machine.refuses(spec, "attribute-out-of-range", "lie in no field")
+
+
+def test_northbridge_events_are_read_once_for_each_package(sysfs):
+    machine = Machine(FAMILY_10H, sysfs.add("cpu", AMD_CORE))
+    for found in machine.resolve(["L3_miss", "r40000f7e1"]):
+        assert (found.config, found.flags, found.readers) == (0x40000F7E1, WIDE | PER_DOMAIN, BY_PACKAGE)
+    assert machine.encode("DC_miss").readers == list(range(8))
+
+
+def test_amd_l3_and_fabric(sysfs, test_data):
+    sysfs.add("cpu", AMD_CORE).add("amd_l3", AMD_L3, cpumask="0-3").add("amd_df", AMD_DF, cpumask="0-1")
+    machine = Machine(ZEN3, sysfs, test_data / "pmu-events")
+    l3, fabric = machine.resolve(["l3_lookup_state.all_l3_req_typs:u", "dram_channel_data_controller_4"])
+    assert (l3.type, l3.config, l3.readers) == (sysfs.types["amd_l3"], 0xFF04, BY_L3)
+    assert (fabric.type, fabric.config, fabric.readers) == (sysfs.types["amd_df"], 0x100003807, BY_PACKAGE)
+    for found in l3, fabric:
+        assert (found.mode, found.flags, filters(found)) == ("all", MODELESS | WIDE | PER_DOMAIN, (False,) * 3)
+    assert machine.encode("amd_df/event=0x3fff/").config == 0x1800000F000000FF
+
+
+def test_a_shared_pmu_without_readers_is_left_out(sysfs):
+    Machine(ZEN3, sysfs.add("amd_l3", AMD_L3)).refuses("amd_l3/event=4/", "not-supported", "no amd_l3 PMU")
+
+
+def test_energy(sysfs):
+    events = {"energy-pkg": "event=0x02", "energy-pkg.scale": ENERGY_SCALE, "energy-pkg.unit": "Joules"}
+    found = Machine(ZEN3, sysfs.add("power", {"event": "config:0-7"}, events, cpumask="0-1")).encode("power/energy-pkg/")
+    assert (found.type, found.config, found.readers) == (sysfs.types["power"], 2, BY_PACKAGE)
+    assert (found.unit, found.scale, filters(found)) == ("Joules", 2**-32, (False,) * 3)
+    assert found.flags & WIDE
+
+
+def test_uncore_boxes(sysfs, test_data):
+    events = {"cas_count_read": "event=0x04,umask=0x03", "cas_count_read.scale": 2**-14, "cas_count_read.unit": "MiB"}
+    for box in 0, 1, 10:
+        sysfs.add(f"uncore_imc_{box}", UNCORE, events | {"clockticks": "event=0"}, cpumask="0,1")
+    sysfs.add("uncore_imc_free_running_0", UNCORE, {"clockticks": "event=0xff,umask=0x10"}, cpumask="0,1")
+    machine = Machine(SKYLAKE_X, sysfs.add("cpu", INTEL_CORE), test_data / "pmu-events")
+    boxes = [sysfs.types[f"uncore_imc_{box}"] for box in (0, 1, 10)]
+    for spec in "UNC_M_CAS_COUNT.RD", "cas_count_read", "imc/cas_count_read/", "uncore_imc/event=4,umask=3/":
+        found = machine.encode(spec)
+        assert [(box.type, box.config, box.readers) for box in found.encodings] == [(t, 0x304, BY_PACKAGE) for t in boxes]
+    one = machine.encode("uncore_imc_1/cas_count_read/")
+    assert (one.event, len(one.encodings), one.unit, one.scale) == ("uncore_imc_1/cas_count_read/", 1, "MiB", 2**-14)
+    assert machine.encode("cas_count_read").event == "uncore_imc/cas_count_read/"
+    machine.refuses("clockticks", "invalid-event", "choose", "uncore_imc/clockticks/")
+    machine.refuses("unc_cha_clockticks", "not-supported", "no uncore_cha PMU")
+
+
+def test_aliases_that_are_no_plain_count(sysfs):
+    events = {"margin": "event=7", "margin.snapshot": 1, "link": "event=1,umask=?"}
+    machine = Machine(SKYLAKE_X, sysfs.add("uncore_x", UNCORE, events, cpumask="0"))
+    machine.refuses("margin", "not-supported", "gauge")
+    machine.refuses("link", "invalid-attribute", "umask=N")
+    assert machine.encode("link/umask=2/").config == 0x201
+
+
+@pytest.mark.parametrize("tree", ["pmu-events", "perfmon"])
+def test_hybrid(sysfs, test_data, tree):
+    sysfs.add("cpu_core", INTEL_CORE, cpus="0-3").add("cpu_atom", INTEL_CORE, cpus="4-7")
+    atom, core = sysfs.types["cpu_atom"], sysfs.types["cpu_core"]
+    machine = Machine(ALDER_LAKE, sysfs, test_data / tree)
+    specs = ["BACLEARS.ANY", "instructions", "cpu_atom/baclears.any/", "topdown.slots"]
+    both, generic, chosen, only_one = machine.resolve(specs)
+    assert [(e.type, e.config) for e in both.encodings] == [(atom, 0x1E6), (core, 0x160)]
+    assert [e.readers for e in both.encodings] == [[-1] * 4 + [4, 5, 6, 7], [0, 1, 2, 3] + [-1] * 4]
+    assert [(e.type, e.config) for e in generic.encodings] == [(HARDWARE, atom << 32 | 1), (HARDWARE, core << 32 | 1)]
+    assert (chosen.event, len(chosen.encodings), chosen.config) == ("cpu_atom/baclears.any/", 1, 0x1E6)
+    assert (only_one.event, len(only_one.encodings)) == ("cpu_core/topdown.slots/", 1)
+    on_msr = Machine(ALDER_LAKE, tables=test_data / tree).encode("baclears.any").encodings
+    assert [(e.pmu, e.config, e.pics) for e in on_msr] == [("cpu_core", 0x160, 0xF), ("cpu_atom", 0x1E6, 0x3F)]
+
+
+def test_a_hybrid_model_with_performance_cores_alone(sysfs, test_data):
+    machine = Machine(ALDER_LAKE, sysfs.add("cpu", INTEL_CORE), test_data / "pmu-events")
+    assert [e.config for e in machine.encode("baclears.any").encodings] == [0x160]
+
+
+def test_armv8(sysfs, test_data):
+    sysfs.add("armv8_pmuv3_0", ARM_CORE, {"cpu_cycles": "event=0x0011", "kernels_own": "event=0x4005"}, cpus="0-7")
+    machine = Machine(NEOVERSE_N1, sysfs, test_data / "pmu-events")
+    specs = ["L1D_CACHE_REFILL", "kernels_own", "r8", "cpu/event=0x11/", "cycles/long/"]
+    pmu = sysfs.types["armv8_pmuv3_0"]
+    found = [(e.type, e.config, e.config1) for e in machine.resolve(specs)]
+    assert found == [(pmu, 3, 0), (pmu, 0x4005, 0), (pmu, 8, 0), (pmu, 0x11, 0), (pmu, 0x11, 1)]
+    machine.refuses("r10011", "attribute-out-of-range")
+
+
+def test_each_arm_core_type_has_its_own_table(sysfs, test_data):
+    sysfs.add("armv8_cortex_a57", ARM_CORE, cpus="0-3").add("armv9_neoverse_n2", ARM_CORE, cpus="4-7")
+    for cpu in range(8):
+        sysfs.write(f"devices/system/cpu/cpu{cpu}/regs/identification/midr_el1", CORTEX_A57 if cpu < 4 else NEOVERSE_N2)
+    both, newer = Machine(CORTEX_A57, sysfs, test_data / "pmu-events").resolve(["l1d_cache", "sve_inst_spec"])
+    assert [e.config for e in both.encodings] == [4, 4]
+    assert [(e.pmu, e.config) for e in newer.encodings] == [("armv9_neoverse_n2", 0x8006)]
+
+
+def test_power(sysfs, test_data):
+    machine = Machine(POWER9, sysfs.add("cpu", POWER_CORE), test_data / "pmu-events")
+    found = machine.encode("PM_RUN_INST_CMPL")
+    assert (found.type, found.config) == (4, 0x400FA)
+    machine.refuses("r80000000000400fa", "attribute-out-of-range")
