@@ -125,8 +125,11 @@ static int apply_event(struct draft *draft, const struct event *event) {
 	}
 }
 
-/* The kernel writes "name=?" for a field that the user must fill in. */
+/* Some events leave a field for the user: the plain off-core event, and a kernel alias with "name=?". */
 static int check_open_fields(const struct draft *draft) {
+	if (!strncmp(draft->origin->name, "offcore_response", strlen("offcore_response")) && !draft->encoding->config[1])
+		return refuse(draft->refusal, INVALID_ATTRIBUTE, "'%s' counts nothing without a filter; add offcore_rsp=N",
+		              draft->origin->name);
 	char term[128];
 	for (const char *rest = draft->origin->terms; next_word(&rest, ",", term, sizeof(term));) {
 		char *mark = strstr(term, "=?");

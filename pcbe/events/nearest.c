@@ -52,7 +52,7 @@ const char *catalog_nearest(const struct catalog *catalog, const char *name) {
 				to_beat = edits;
 				nearest = known;
 			}
-			if (!longer && length >= 4 && !strncasecmp(known, name, length))
+			if (!longer && length >= 3 && !strncasecmp(known, name, length))
 				longer = known;
 		}
 	}

@@ -104,6 +104,18 @@ static const struct {
 	{NULL, 0x00, 0xff, ANY_UMASK, 0xf},
 };
 
+/* Codes of libpfm4 4.13 for Ice Lake and Sapphire Rapids that count something else, and Intel's own. */
+static const struct {
+	const char *name;
+	uint64_t wrong, config, extra;
+} corrections[] = {
+	{"topdown.backend_bound_slots", 0x0200, 0x02a4, 0},      {"topdown.bad_spec_slots", 0x0400, 0x04a4, 0},
+	{"topdown.br_mispredict_slots", 0x0800, 0x08a4, 0},      {"topdown.memory_bound_slots", 0x1000, 0x10a4, 0},
+	{"mem_load_misc_retired.uc", 0x04c4, 0x04d4, 0},         {"arith.idiv_active", 0x08b0, 0x010008b0, 0},
+	{"arith.int_divider_active", 0x08b0, 0x010008b0, 0},     {"inst_retired.any", 0x01c0, 0x00c0, 0},
+	{"int_misc.unknown_branch_cycles", 0x07ad, 0x40ad, 0x7}, {"uops_retired.ms", 0x08c2, 0x04c2, 0x8},
+};
+
 static bool has_word(const char *words, const char *wanted) {
 	char word[32];
 	while (next_word(&words, " ", word, sizeof(word)))
@@ -146,6 +158,11 @@ static void add_event(const struct importer *importer, const char *name, const c
 	make_lower_case(our_name);
 	for (char *c = our_name; (c = strchr(c, ':'));)
 		*c = '.';
+	for (size_t i = 0; i < ARRAY_SIZE(corrections) && has_word("icl icx spr", importer->pmu); i++)
+		if (config == corrections[i].wrong && !strcmp(our_name, corrections[i].name)) {
+			config = corrections[i].config;
+			extra = corrections[i].extra;
+		}
 	struct event event = {
 		.name = our_name,
 		.unit = importer->unit,

@@ -77,14 +77,30 @@ bool processor_parse(const char *id, struct processor *out) {
 	return true;
 }
 
+static size_t count_marks(const char *text, const char *marks) {
+	size_t n = 0;
+	for (; (text = strpbrk(text, marks)); text++)
+		n++;
+	return n;
+}
+
+/* regcomp() needs memory that is exponential in nested repetitions. Real rows have one or two. */
+static bool is_modest(const char *pattern) {
+	for (const char *brace = pattern; (brace = strchr(brace, '{')); brace++)
+		if (strspn(brace + 1, "0123456789") != 1 || brace[2] != '}')
+			return false;
+	return count_marks(pattern, "+*?{") <= 4 && count_marks(pattern, "{") <= 2 && count_marks(pattern, "(") <= 4 &&
+	       !count_marks(pattern, "\\^$");
+}
+
 int processor_matches(const struct processor *processor, const char *pattern) {
 	/* Compiling is slow, and the plain start of a pattern rules most out. */
 	size_t plain = strcspn(pattern, "([.\\|?*+{^");
 	if (strchr("([", pattern[plain]) && strncmp(processor->id, pattern, plain) != 0)
 		return false;
-	char anchored[512];
+	char anchored[256];
 	regex_t compiled;
-	if (snprintf(anchored, sizeof(anchored), "^(%s)(-|$)", pattern) >= (int)sizeof(anchored) ||
+	if (!is_modest(pattern) || snprintf(anchored, sizeof(anchored), "^(%s)(-|$)", pattern) >= (int)sizeof(anchored) ||
 	    regcomp(&compiled, anchored, REG_EXTENDED | REG_NOSUB) != 0)
 		return -EINVAL;
 	bool matches = regexec(&compiled, processor->id, 0, NULL, 0) == 0;

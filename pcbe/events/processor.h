@@ -47,7 +47,8 @@ struct processor {
  * processor of no known lineage. */
 bool processor_parse(const char *id, struct processor *out);
 
-/* Whether an extended regular expression matches the id up to its end or a hyphen. -EINVAL: it does not compile. */
+/* Whether an extended regular expression matches the id up to its end or a hyphen. -EINVAL: it is malformed, or too
+ * intricate. */
 int processor_matches(const struct processor *processor, const char *pattern);
 
 /* Whether a select value of the core PMU counts the northbridge, which a package shares. */

@@ -17,7 +17,7 @@ struct resolver {
 	char listed_name[NAME_SIZE]; /* holds the parts of "msr/tsc/" */
 	struct resolution *out;
 	const struct event *event; /* the first that was encoded */
-	enum layer layer;
+	enum layer layer;          /* where it was found; N_LAYERS for a raw code */
 	struct refusal *refusal;
 };
 
@@ -213,7 +213,7 @@ static size_t canonical_unit(const struct resolver *resolver, const char **unit)
 		*unit = CORE_UNIT;
 		return named ? 0 : strlen(*unit);
 	}
-	if (named && (pmu->kind == PMU_SOFTWARE || (resolver->layer != LAYER_SYSFS && !resolver->query.unit)))
+	if (resolver->layer == LAYER_BUILT_IN || (resolver->layer != LAYER_SYSFS && !resolver->query.unit))
 		return 0;
 	return out->n_encodings > 1 ? unit_family_length(*unit) : strlen(*unit);
 }
@@ -253,6 +253,7 @@ static bool parse_raw_code(const char *name, char canonical[32], char terms[32])
 static int resolve_code(struct resolver *resolver, const char *name, const char *terms) {
 	const char *unit = resolver->query.unit ? resolver->query.unit : CORE_UNIT;
 	const struct event event = {.name = name, .unit = unit, .terms = terms};
+	resolver->layer = N_LAYERS;
 	int r = add_encodings(resolver, unit, &event);
 	if (r == 0)
 		r = resolver->event ? write_canonical_name(resolver) : refuse_absent_pmu(resolver, unit);

@@ -186,7 +186,7 @@ static bool add_mapped(struct loader *loader, const char *map_path, const struct
 			columns[i] = line ? strsep(&line, ",") : "";
 		int matches = *columns[COLUMN_PATH] ? row_matches(processor, columns[COLUMN_PATTERN]) : -EINVAL;
 		if (matches < 0)
-			report(loader, "%s:%u: expected a regular expression, a version and a path", map_path, number);
+			report(loader, "%s:%u: expected a simple regular expression, a version and a path", map_path, number);
 		if (matches <= 0 || !join(path, loader->root, columns[COLUMN_PATH]))
 			continue;
 		found = true;

@@ -71,6 +71,12 @@ def test_broken_files_are_reported_and_the_rest_loads(tmp_path):
     assert all(problem.startswith(f"{tmp_path}/x86/{place}") for problem, place in zip(machine.problems, places))
 
 
+@pytest.mark.parametrize("pattern", ["G" + "+" * 40, "G{9}{9}{9}{9}", "G{9999}", "(G*)\\1", "G.*" + "x" * 300])
+def test_a_pattern_that_would_exhaust_the_compiler_is_a_broken_row(tmp_path, pattern):
+    machine = Machine(SKYLAKE_X, tables=write_tree(tmp_path, [f"{pattern},v1,m,core"], {}))
+    assert machine.encode("cycles") and [problem.split(": ")[0] for problem in machine.problems] == [f"{tmp_path}/x86/mapfile.csv:2"]
+
+
 def test_an_absent_tree_is_no_problem_but_an_absent_model_is(tmp_path):
     machine = Machine(SKYLAKE_X, tables=tmp_path / "absent")
     assert machine.encode("cycles") and not machine.problems

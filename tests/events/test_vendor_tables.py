@@ -52,6 +52,7 @@ ARCHITECTURAL["cpu_clk_unhalted.thread_any"] = 0x3C
 REASONS = {
     "needs PEBS": "PEBS",
     "counts nothing without a filter": "no off-core value",
+    "reserved on this processor": "reserved off-core bit",
     "PMU here": "PMU only on perf",
 }
 
@@ -127,18 +128,16 @@ def check_on_msr(entry, answer, expected):
     assert entry.get("PEBS") != "2"
 
 
-@pytest.mark.parametrize("backend", ["perf", "msr"])
-@pytest.mark.parametrize("model", MODELS)
+X86_MODELS = [model for model, processor in MODELS.items() if not processor.startswith("0x")]
+
+
+@pytest.mark.parametrize("model, backend", [(m, "perf") for m in MODELS] + [(m, "msr") for m in X86_MODELS])
 def test_every_event_encodes_whole_or_is_refused_for_cause(test_data, tmp_path, model, backend):
     processor, events, sysfs = MODELS[model], events_of(test_data, model), None
     if backend == "perf":
         sysfs = Sysfs(tmp_path)
         for pmu in {entries[0]["pmu"] for entries in events.values()}:
             sysfs.add(pmu, formats_of(processor, pmu), **{"cpus" if pmu.startswith("cpu") else "cpumask": "0"})
-    elif processor.startswith("0x"):
-        with pytest.raises(AssertionError):
-            Machine(processor).resolve([])
-        return
     machine = Machine(processor, sysfs, test_data / model.split("/")[0])
     outcomes = collections.Counter()
     for entries, answer in zip(events.values(), machine.resolve(list(events))):
@@ -179,7 +178,7 @@ def test_independently_confirmed_encodings(test_data, processor):
 
 
 @pytest.mark.parametrize("model", ["haswell", "skylakex", "icelakex", "sapphirerapids"])
-def test_libpfm_events_keep_to_pics_that_the_tables_allow(test_data, model):
+def test_libpfm_agrees_with_the_tables_and_keeps_to_their_pics(test_data, model):
     require_libpfm()
     processor = MODELS[f"pmu-events/x86/{model}"]
     names = [spec for spec in events_of(test_data, f"pmu-events/x86/{model}") if spec.startswith("cpu/")]
@@ -187,3 +186,6 @@ def test_libpfm_events_keep_to_pics_that_the_tables_allow(test_data, model):
     comparable = [(name, pfm, table) for name, pfm, table in pairs if not pfm.refusal and not table.refusal]
     assert len(comparable) > 100
     assert [name for name, pfm, table in comparable if pfm.pics & ~table.pics] == []
+    differing = [name for name, pfm, table in comparable if (pfm.config, pfm.config1) != (table.config, table.config1)]
+    # For these, libpfm4 has the unit masks and thresholds of earlier editions of Intel's tables.
+    assert all(re.match(r"cpu/(l2_rqsts\.|uops_retired\.(total|stall)_cycles)", name) for name in differing), differing
