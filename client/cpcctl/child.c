@@ -1,12 +1,27 @@
 #include "client/cpcctl/child.h"
 
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "client/cpcctl/message.h"
+
+/* execvp() gives EACCES too for a program that is nowhere, if some directory of the path cannot be searched. */
+static bool is_on_path(const char *program) {
+	const char *path = getenv("PATH");
+	for (size_t length; path; path = path[length] ? path + length + 1 : NULL) {
+		char file[PATH_MAX];
+		length = strcspn(path, ":");
+		snprintf(file, sizeof(file), "%.*s%s%s", (int)length, path, length ? "/" : "", program);
+		if (access(file, F_OK) == 0)
+			return true;
+	}
+	return false;
+}
 
 /* The gate carries one byte to the child, and back comes either an errno or the end of file that the exec causes. */
 static _Noreturn void run_when_told(int gate, char *const *command) {
@@ -16,6 +31,8 @@ static _Noreturn void run_when_told(int gate, char *const *command) {
 	signals_restore();
 	execvp(command[0], command);
 	int error = errno;
+	if (error == EACCES && !strchr(command[0], '/') && !is_on_path(command[0]))
+		error = ENOENT;
 	send(gate, &error, sizeof(error), MSG_NOSIGNAL);
 	_exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }

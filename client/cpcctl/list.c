@@ -10,7 +10,7 @@
 #include "client/cpcctl/subcommands.h"
 #include "client/cpcctl/text.h"
 
-#define NAME_WIDTH 34
+#define NAME_WIDTH 42
 #define DETAIL_INDENT 6
 
 static const char help[] =
@@ -109,17 +109,17 @@ static void print_entry(struct lister *lister, const char *topic, const char *so
 	if (changes(&lister->heading, heading)) {
 		fputs(first ? "" : "\n", stdout);
 		print_line(heading);
-		changes(&lister->cause, "");
 	}
 	free(heading);
 	fputs("  ", stdout);
 	put_text(stdout, name);
 	int column = 2 + text_width(name);
 	if (lister->style == STYLE_SHORT && *brief) {
-		if (column >= NAME_WIDTH)
+		int indent = lister->width / 2 < NAME_WIDTH ? lister->width / 2 : NAME_WIDTH;
+		if (column >= indent)
 			putchar('\n');
-		printf("%*s", column >= NAME_WIDTH ? NAME_WIDTH : NAME_WIDTH - column, "");
-		put_wrapped(stdout, brief, NAME_WIDTH, NAME_WIDTH, lister->width);
+		printf("%*s", column >= indent ? indent : indent - column, "");
+		put_wrapped(stdout, brief, indent, indent, lister->width);
 		return;
 	}
 	putchar('\n');

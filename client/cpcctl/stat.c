@@ -107,7 +107,7 @@ static bool target_has_ended(struct stat_job *job) {
 	return counting_has_ended(job->counting) || (job->watch.n_tasks && task_watch_all_ended(&job->watch));
 }
 
-/* Waits for the target's end, the timeout or a signal, and reports intervals meanwhile. Gives the signal to pass on. */
+/* Waits for the target's end, the timeout or a signal, and reports intervals meanwhile. `stop` is for the command. */
 static int await_end(struct stat_job *job, struct caught_signal *stop) {
 	const struct stat_options *options = &job->options;
 	bool needs_upkeep = !options->command || options->target.breakdown == CPCD_BIND_BY_THREAD;
@@ -140,6 +140,9 @@ static int await_end(struct stat_job *job, struct caught_signal *stop) {
 			return r;
 		upkeep_ns = needs_upkeep ? now_ns + UPKEEP_PERIOD_NS : NO_DEADLINE;
 	}
+	/* A Ctrl-C that killed the command may still be waiting for us. */
+	for (int number; (number = signals_wait(NULL, 0, 0).number);)
+		job->ending_signal = signal_ends(number) ? number : job->ending_signal;
 	return 0;
 }
 
@@ -218,9 +221,6 @@ static int run_all(struct stat_job *job) {
 	int r = run_once(job);
 	for (unsigned run = 1; r == 0 && run < job->options.repeat && !job->ending_signal; run++) {
 		reap_command(job, NO_DEADLINE);
-		/* A Ctrl-C that killed the command may still be waiting for us. */
-		for (int number; (number = signals_wait(NULL, 0, 0).number);)
-			job->ending_signal = signal_ends(number) ? number : job->ending_signal;
 		if (!job->ending_signal)
 			r = run_once(job);
 	}

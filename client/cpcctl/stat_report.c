@@ -36,11 +36,19 @@ static void print_notes(struct stat_report *report, bool in_table) {
 	report->n_notes = 0;
 }
 
-int stat_report_close(struct stat_report *report) {
-	int r = output_close(&report->output);
+static int finish(struct stat_report *report) {
+	if (report->options->format == FORMAT_TABLE)
+		print_notes(report, true);
+	int r = output_flush(&report->output);
 	print_notes(report, false);
-	free(report->notes);
 	return r;
+}
+
+int stat_report_close(struct stat_report *report) {
+	for (size_t i = 0; i < report->n_notes; i++)
+		free(report->notes[i]);
+	free(report->notes);
+	return output_close(&report->output);
 }
 
 void stat_report_note(struct stat_report *report, char *note) {
@@ -101,7 +109,7 @@ int stat_report_totals(struct stat_report *report, const struct sheet *sheet, co
 		if (report->printer.hid_bounds)
 			stat_report_note(report, must(strdup("some counts are estimates although their coverage is 100%; "
 			                                     "--csv and --json give their bounds")));
-		return output_flush(&report->output);
+		return finish(report);
 	}
 	print_title(report, "Counts for");
 	if (times->elapsed.n_runs > 1)
@@ -115,8 +123,7 @@ int stat_report_totals(struct stat_report *report, const struct sheet *sheet, co
 		print_seconds(file, &times->system, "sys");
 	}
 	fputc('\n', file);
-	print_notes(report, true);
-	return output_flush(&report->output);
+	return finish(report);
 }
 
 static void print_plan_table(struct stat_report *report, const struct cpcd_set *set,
@@ -138,7 +145,6 @@ static void print_plan_table(struct stat_report *report, const struct cpcd_set *
 	else
 		fputs("\n The set does not fit at one time: events would take turns, and their counts would be estimates.\n\n",
 		      file);
-	print_notes(report, true);
 }
 
 int stat_report_dry_run(struct stat_report *report, const struct cpcd_set *set, const struct cpcd_binding *binding) {
@@ -159,5 +165,5 @@ int stat_report_dry_run(struct stat_report *report, const struct cpcd_set *set, 
 			fprintf(file, "%s%.6g\n", separator, cpcd_binding_coverage(binding, i));
 		}
 	}
-	return output_flush(&report->output);
+	return finish(report);
 }

@@ -17,7 +17,7 @@ struct run_times {
 	struct series elapsed, user, system;
 };
 
-/* Closing accepts a zeroed one, and prints any note that is left. */
+/* Closing accepts a zeroed one. */
 int stat_report_open(struct stat_report *report, const struct stat_options *options);
 int stat_report_close(struct stat_report *report);
 
