@@ -1,0 +1,17 @@
+test(
+  'cpcctl',
+  executable(
+    'test-cpcctl',
+    files('test_expression.c', 'test_formulas.c', 'test_sheet.c', 'test_text.c', 'test_top_view.c'),
+    dependencies: [criterion, cpcctl_dep, libm],
+  ),
+  suite: 'cpcctl',
+)
+
+pytests += files(
+  'test_command.py',
+  'test_describing.py',
+  'test_metrics.py',
+  'test_output.py',
+  'test_stat.py',
+)

@@ -1,0 +1,73 @@
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "client/cpcctl/sheet.h"
+#include "tests/cpcctl/capture.h"
+
+static const struct column columns[] = {
+	{"cycles", "cycles", "", 1, CPCD_MODE_USER},
+	{"instructions", "instructions", "", 1, CPCD_MODE_USER},
+	{"branches", "branches", "", 1, CPCD_MODE_USER},
+	{"power/energy-pkg/", "power/energy-pkg/", "Joules", 0.25, CPCD_MODE_ALL},
+};
+
+static const struct figure multiplexed = {CPCD_STATE_ESTIMATED, 2000, 1000, INFINITY, 20, 10, NAN};
+static const struct figure apportioned = {CPCD_STATE_ESTIMATED, 3000, 2500, 3500, 20, 20, NAN};
+static const struct figure waiting = {CPCD_STATE_WAITING, 0, 0, INFINITY, 20, 0, NAN};
+static const struct figure exact = {CPCD_STATE_EXACT, 40, 40, 40, 20, 20, NAN};
+
+static const char *printed(enum format format) {
+	struct sheet sheet = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .elapsed_ns = 2e9};
+	const struct figure figures[] = {multiplexed, apportioned, waiting, exact};
+	memcpy(sheet_add_line(&sheet, &(struct subject){0})->figures, figures, sizeof(figures));
+	const char *text = CAPTURE(struct printer printer = printer_for(file, format, ";"); sheet_print(&sheet, &printer));
+	sheet_clear(&sheet);
+	return text;
+}
+
+Test(sheet, the_table_marks_every_estimate_and_all_that_comes_from_one) {
+	cr_expect_str_eq(
+		printed(FORMAT_TABLE),
+		"             ~2,000        cycles:u           #   ~1.000 K/sec elapsed   (estimated: 50.0% coverage)\n"
+		"             ~3,000        instructions:u     #   ~1.500 insn per cycle  (estimated: 2,500 to 3,500)\n"
+		"          <waiting>        branches:u                                    (never on a counter)\n"
+		"              10.00 Joules power/energy-pkg/  #    5.000 Watts\n");
+}
+
+Test(sheet, json_has_null_for_no_count_and_no_bound) {
+	const char *text = printed(FORMAT_JSON);
+	cr_expect(strstr(text,
+	                 "{\"event\":\"cycles\",\"mode\":\"user\",\"state\":\"estimated\",\"count\":2000,\"low\":1000,"
+	                 "\"high\":null,\"enabled_ns\":20,\"running_ns\":10}\n"));
+	cr_expect(strstr(text, "\"state\":\"waiting\",\"count\":null,\"low\":0,\"high\":null,"));
+	cr_expect(strstr(text, "\"value\":10,\"unit\":\"Joules\"}"));
+}
+
+Test(sheet, csv_and_separated_values_never_show_waiting_as_zero) {
+	cr_expect(strstr(printed(FORMAT_CSV), ",branches,,,user,waiting,,0,,20,0,"));
+	cr_expect_str_eq(printed(FORMAT_SEPARATED), "2000;;cycles:u;10;50.00;1.000;K/sec elapsed\n"
+	                                            "3000;;instructions:u;20;100.00;1.500;insn per cycle\n"
+	                                            "<not counted>;;branches:u;0;0.00;;\n"
+	                                            "10.00;Joules;power/energy-pkg/;20;100.00;5.000;Watts\n");
+}
+
+Test(series, gives_the_mean_and_the_standard_deviation) {
+	struct series series = {0};
+	for (int i = 0; i < 3; i++) {
+		long double count = 1e15L + 30 * i;
+		series_add(&series, &(struct figure){.count = count, .low = count, .high = count});
+	}
+	struct figure mean = series_mean(&series);
+	cr_expect(mean.state == CPCD_STATE_EXACT && mean.count == 1e15L + 30 && mean.low == mean.count);
+	cr_expect_float_eq(mean.stddev, 30, 1e-6);
+}
+
+Test(series, a_waiting_run_does_not_pull_the_mean_down) {
+	struct series series = {0};
+	series_add(&series, &waiting);
+	cr_expect_eq(series_mean(&series).state, CPCD_STATE_WAITING);
+	series_add(&series, &exact);
+	struct figure mean = series_mean(&series);
+	cr_expect(mean.state == CPCD_STATE_ESTIMATED && mean.count == 40 && mean.low == 20 && isinf(mean.high));
+	cr_expect(isnan(mean.stddev));
+}
