@@ -1,0 +1,298 @@
+cpcctl(1)
+
+# NAME
+
+cpcctl - count CPU events through the cpcd daemon
+
+# SYNOPSIS
+
+*cpcctl* [*--socket* _path_ | *--standalone*] _command_ [_arguments_]
+
+# DESCRIPTION
+
+*cpcctl* asks *cpcd*(8) to count events, and says of every number how far it can
+be trusted. It needs no privilege: what you may count depends on your grants,
+which *cpcctl info* shows. Every command takes *--help*.
+
+*--socket* _path_
+	The daemon's socket. The default is *$CPCD_SOCKET*, or else
+	_/run/cpcd/cpcd.sock_.
+
+*--standalone*
+	Start a private daemon for the life of the command. It has your own
+	privileges, so the kernel's _perf\_event\_paranoid_ applies.
+
+*-V*, *--version*
+	Print the version.
+
+# STAT
+
+*cpcctl stat* [_options_] [*--* _command_ [_arguments_]]
+
+Counts while _command_ runs. Without a command it counts until the target ends,
+the timeout passes or Ctrl-C; without a target too, it counts all CPUs.
+
+## What to count
+
+*-e*, *--event* _events_
+	A list in the syntax of *perf*(1), such as *cycles,instructions:u*, *r1c2*
+	or *cpu/event=0xc2,umask=1/*. Those in one *{group}* are counted at the same
+	time. An event that cannot be counted is a failure. One with no mode counts
+	user and kernel mode with the *kernel* grant, and else user mode.
+
+*-M*, *--metrics* _metrics_
+	Metrics, or groups of them: *ipc*, *branch-miss-rate*, *cache-miss-rate*,
+	*ghz*, and those of the event tables. A metric's inputs are one group where
+	they fit, and it is an estimate if any of them is. A group of metrics leaves
+	out those that cannot be counted, and says so.
+
+Both may be repeated. With neither, *stat* counts a clock, context-switches,
+cpu-migrations, page-faults, cycles, instructions, branches and branch-misses.
+It leaves out those that cannot be counted, and says so once.
+
+## Whose events
+
+The default is the command, from its exec, with all that it starts.
+
+*-p*, *--pid* _pids_; *-t*, *--tid* _tids_
+	Running processes or threads, and all that they start from now on. The
+	counts of a list are summed.
+
+*-a*, *--all-cpus*; *-C*, *--cpu* _cpus_
+	All CPUs, or a list such as *0-3,8*.
+
+*-G*, *--cgroup* _cgroups_
+	Version 2 cgroups with their descendants, each a directory or a path below
+	the cgroup root. Every event is counted for every cgroup. Commas divide the
+	list, unless a cgroup has that very name. May be repeated.
+
+*-i*, *--no-inherit*
+	Leave out the processes that the target starts; with *-t*, the threads too.
+
+## How
+
+*-A*, *--no-aggr*
+	A line for each CPU, with *-a* or *-C*.
+
+*--per-thread*
+	A line for each thread that ran, whenever it started.
+
+*-I*, *--interval-print* _ms_
+	Print the counts of each interval. A table ends with the totals; machine
+	output does not.
+
+*-r*, *--repeat* _n_
+	Run the command _n_ times, and print the mean and the standard deviation of
+	one run. A later run that Ctrl-C interrupts is left out.
+
+*--timeout* _ms_
+	Stop counting after this long, send the command SIGTERM, and wait for it.
+
+*--dry-run*
+	Run nothing. Say whether the set fits and at what coverage, or why it is
+	refused. Machine output has the fields _event_ and _coverage_, from 0 to 1.
+
+*-o*, *--output* _file_; *--append*
+	Write to _file_ in place of standard error; add to its end.
+
+*-x* _separator_; *--csv*; *-j*, *--json*
+	See *MACHINE OUTPUT*.
+
+SIGINT, SIGTERM, SIGQUIT and SIGHUP stop the counting and print the totals so
+far. The command gets the signal too, and *stat* waits for it.
+
+## Reading the table
+
+*1,234*
+	An exact count.
+
+*~1,234 (estimated: 50.0% coverage)*
+	The event took turns on the counters, and was scaled up from the time that
+	it had.
+
+*~1,234 (estimated: 1,200 to 1,300)*
+	The count was apportioned among the tasks of a CPU. The truth is within the
+	bounds.
+
+*<waiting>*
+	The target ran, but the event was never on a counter. There is no count.
+
+*<undefined>*
+	The metric divides by zero.
+
+*:u*
+	Only user mode was counted.
+
+A rate after *#* is per second of the set's clock, or else says *elapsed*. Notes
+at the foot say what was left out, and whether counting ended early, as it does
+when the target runs a set-id program.
+
+# TOP
+
+*cpcctl top* [_options_]
+
+A live table of rates, with IPC where there are hardware counters. *~* marks an
+estimate. Without the *cpus* grant it shows only what you may count, and the
+total is the sum of those rows.
+
+*--by* *process*|*thread*|*cgroup*
+	What a row is.
+
+*-e* _events_; *-C* _cpus_
+	As for *stat*.
+
+*-I*, *--interval* _ms_
+	The time between tables. The default is 1000.
+
+*-s*, *--sort* _field_; *-r*, *--reverse*
+	Sort by *cpu*, *ipc*, *id*, *name* or an event.
+
+*--rows* _n_
+	Only the first _n_ rows.
+
+*-b*, *--batch*; *-n*, *--iterations* _n_
+	Print one table after another, as it does in a pipe; the same, and stop
+	after _n_.
+
+*-x* _separator_; *--csv*; *-j*, *--json*
+	Print each interval's counts to standard output, as *stat -I* does.
+
+The keys *p*, *t* and *c* choose processes, threads or cgroups. *<* and *>*, or
+left and right, sort by another field, and *r* reverses. Up, down, Page Up, Page
+Down and Home scroll. Space holds the table, and *q* quits.
+
+# LIST
+
+*cpcctl list* [_options_] [_pattern_]
+
+Lists events and metrics, where each name comes from, and whether you can count
+each event here. _pattern_ is part of a name, a topic or a metric group, in any
+letter case.
+
+*-v*, *--long*; *--full*
+	Long descriptions; also aliases, PMU, counters, the default sampling period
+	and expressions.
+
+*--names*; *--topics*
+	Only names and aliases, one on each line; only topics and metric groups.
+
+*-j*, *--json*
+	An object on each line, with all that is known.
+
+*--events*; *--metrics*; *--available*
+	Only events; only metrics; no event that you cannot count here.
+
+*--cpuid* _id_; *--event-tables* _directory_
+	As for *encode*. With either, no daemon is needed.
+
+# INFO
+
+*cpcctl info* [*--json* | *--self-test*]
+
+Shows the back end, the PMUs, your grants and quotas, and for what is
+unavailable, the cause and the fix.
+
+*--self-test* also counts work of known length on its own thread, and prints a
+report to send with a bug. It checks page faults, context switches and both
+clocks; instructions and branches, as the difference of two loops, on x86 and
+arm64; multiplexing; and direct samples against those by request. An exact count
+must be within 0.1% of the truth. An estimate must be within 5%, with the truth
+inside its bounds. What cannot be checked is reported as skipped.
+
+# STATUS
+
+*cpcctl status* [*--all*] [*--json*]
+
+Shows the daemon's totals, each binding with its coverage and, on the *msr* back
+end, what each counter is doing. Other users' bindings need the *any-task*
+grant. *--all* lists free counters too. With *--json* each line is an object
+whose _type_ is *daemon*, *binding* or *pic*.
+
+# ENCODE
+
+*cpcctl encode* [*--cpuid* _id_] [*--event-tables* _directory_] [*--json*] _event_...
+
+Prints the register values that count each event, and needs no daemon. _id_
+names another processor as a _mapfile.csv_ does: *AuthenticAMD-25-1-1*,
+*GenuineIntel-6-55-4* or *0x00000000410fd0c0*. _directory_ is a pmu-events or
+perfmon tree.
+
+In JSON, _config_ is the event-select value without the mode, interrupt and
+enable bits, _extra_ is the value of an extra register, and _pics_ lists the
+general counters that can count the event.
+
+# MACHINE OUTPUT
+
+It is the same in every locale. Notes and errors go to standard error, as lines
+that start with *cpcctl:*. Use *-o* to keep them, and the command's own output,
+out of the counts.
+
+*--json* prints an object on each line, with the fields that apply. *--csv* has a
+header and all of the fields, in this order. An empty field stands for null.
+
+_time_
+	With *-I*: the end of the interval, in seconds since counting began.
+
+_cpu_, _cgroup_, _pid_, _tid_, _command_
+	What the row is about.
+
+_event_, _metric_, _pmu_
+	The request as typed; or a metric's name and its core type.
+
+_mode_, _state_
+	*user*, *kernel* or *all*; *exact*, *estimated* or *waiting*.
+
+_count_, _low_, _high_
+	The count and its bounds, or null for no count or no bound. Clocks count
+	nanoseconds. With *-r* they are means, and may have a fraction.
+
+_enabled\_ns_, _running\_ns_
+	How long the event was to be counted, and how long it was on a counter.
+
+_stddev_
+	With *-r*: the standard deviation of the count, or null for one run.
+
+_value_, _unit_
+	A metric's result, or null if it has none. For an event with a scale, such
+	as energy, the count times the scale.
+
+_rest_
+	*true* on the row for all that belongs to no other.
+
+_ended_
+	Why counting ended early: *privileged-exec*, *removed* or *withdrawn*.
+
+*-x* has the columns of *perf-stat*(1): the time with *-I*, the CPU or thread,
+the count, its unit, the event, the cgroup with *-G*, the deviation with *-r*,
+the running time, the coverage, and a rate or metric with its unit. Clocks are
+in milliseconds, and *<not counted>* stands for waiting. It has no bounds.
+
+Names are other people's text. In tables, CSV and *-x*, control characters and
+bytes that are not UTF-8 become *?*. In CSV and *-x*, a field that holds the
+separator or a quote is quoted, and one that starts with *=*, *+*, *-* or *@*
+gets a leading apostrophe. JSON escapes control characters, and has U+FFFD for
+bytes that are not UTF-8.
+
+# EXIT STATUS
+
+*stat* exits with its command's status, or 128+_n_ if signal _n_ killed it; with
+*-r*, that of the last run that failed. It exits with 127 if the command was not
+found, 126 if it could not be run, and 125 for a failure of its own, such as an
+error in writing the counts.
+
+*top*, *list*, *info* and *status* exit with 1 on a failure, which includes a
+failed self-test. An unknown command, or a bad option before it, gives 125.
+
+# EXAMPLES
+
+```
+cpcctl stat -- make
+cpcctl stat -r 5 -e '{cycles,instructions}' -- ./benchmark
+cpcctl stat -M ipc -p 1234 --per-thread --timeout 5000
+cpcctl stat -G system.slice,user.slice -I 1000 --json -o counts.json
+cpcctl top --by cgroup --sort ipc
+```
+
+# SEE ALSO
+
+*cpcd*(8), *cpcd.conf*(5), *cpcd-exporter*(8), *libcpcd*(3), *perf-stat*(1)
