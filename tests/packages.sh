@@ -97,11 +97,11 @@ ensure_packages() {
 	fi
 }
 
-# Shows a command's output only if it fails.
+# Shows a command's output only if it fails, and without ninja's progress.
 quietly() {
 	local output
 	output=$("$@" 2>&1) || {
-		printf '%s\n' "$output" >&2
+		grep -v '^\[[0-9]*/[0-9]*\] ' <<<"$output" >&2
 		return 1
 	}
 }

@@ -6,11 +6,11 @@ from rig import IS_ROOT, NOBODY, ROOT
 
 
 def unsafe_directory(rig, flaw):
-    if flaw == "another user's" and not IS_ROOT:
+    if flaw in ("another user's", "group-writable") and not IS_ROOT:
         pytest.skip("needs root")
     directory = rig.directory(NOBODY if flaw == "another user's" else ROOT)
     directory.chmod({"world-writable": 0o777, "group-writable": 0o775}.get(flaw, 0o755))
-    if flaw == "group-writable" and IS_ROOT:
+    if flaw == "group-writable":
         rig.run("chgrp", NOBODY.gid, directory, user=ROOT, check=True)
     if flaw == "below a world-writable one":
         directory.chmod(0o777)
