@@ -110,6 +110,11 @@ void simulation_end(void) {
 		abort();
 }
 
+void skip_simulation(const char *reason) {
+	simulation_end();
+	cr_skip_test("%s", reason);
+}
+
 void simulate(const char *processor, const char *cpus) {
 	dismantle();
 	const char *temporary = getenv("TMPDIR");

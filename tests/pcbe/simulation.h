@@ -36,6 +36,9 @@ void stop(void);
 /* A suite's teardown. It fails the test if the model saw a careless write. */
 void simulation_end(void);
 
+/* Criterion runs no teardown after a skip. */
+void skip_simulation(const char *reason);
+
 /* A path below the simulation's folder, good until the next call. */
 const char *path_of(const char *format, ...) PRINTF_LIKE(1);
 void write_file(const char *path, const void *bytes, size_t size);

@@ -79,7 +79,7 @@ Test(faults, the_driver_has_no_folder_for_a_cpu_that_sysfs_calls_offline) {
 	cr_assert_eq(unlink(path_of("cpu/0/msr")), 0);
 	int fd = -1;
 	if (mknod(path_of("cpu/0/msr"), S_IFCHR | 0600, makedev(1, 3)) < 0 || (fd = open(path_of("cpu/0/msr"), O_RDWR)) < 0)
-		cr_skip_test("cannot make a null device here");
+		skip_simulation("cannot make a null device here");
 	close(fd);
 	struct devices *devices;
 	struct fault fault;

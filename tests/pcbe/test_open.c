@@ -79,7 +79,7 @@ Test(open, no_permission) {
 	cr_assert(chmod(simulation.folder, 0755) == 0 && chmod(path_of("cpu/0/msr"), 0) == 0);
 	uid_t uid = geteuid();
 	if (uid == 0 && seteuid(65534) < 0)
-		cr_skip_test("root cannot become another user here");
+		skip_simulation("root cannot become another user here");
 	assert_diagnosis("no-permission");
 	cr_assert_eq(seteuid(uid), 0);
 }

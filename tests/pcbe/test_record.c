@@ -164,7 +164,7 @@ Test(record, that_of_another_boot_is_void) {
 	start_on("zen3", "0");
 	kill_while_counting(0);
 	if (!remains.header.boot_id[0])
-		cr_skip_test("the kernel's boot id is hidden here");
+		skip_simulation("the kernel's boot id is hidden here");
 	remains.header.boot_id[0] = 'x';
 	put_back_remains();
 	start();
