@@ -15,7 +15,7 @@ static int visit_event(const struct catalog *catalog, size_t index, const struct
 		event.unavailable = refusal.text;
 	} else {
 		event.pics = resolution.encodings[0].pics;
-		event.cpus_only = resolution.encodings[0].flags & ENCODING_WIDE;
+		event.cpus_only = (resolution.encodings[0].flags & ENCODING_WIDE) != 0;
 	}
 	resolution_clear(&resolution);
 	return visitor->event(visitor->context, &event);

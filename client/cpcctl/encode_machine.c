@@ -16,7 +16,7 @@
 
 #define SYSFS "/sys"
 #define ARM_EVENT_BITS 16
-#define POWER_EVENT_BITS 50
+#define POWER_EVENT_BITS 60 /* as on POWER10, the widest */
 
 /* The fields that lie in the same place on every model. Only a kernel that drives the unit knows the others. */
 static const struct pmu_format intel_uncore_formats[] = {

@@ -1,6 +1,7 @@
 """Machines on paper: sysfs trees with the formats that Linux's drivers publish, and the catalogue's answers on them."""
 
 import csv
+import ctypes.util
 import json
 import os
 import subprocess
@@ -120,5 +121,5 @@ def pic_mask(numbers):
 
 
 def require_libpfm():
-    if Machine(SKYLAKE_X).resolve(["l2_rqsts.miss"])[0].refusal:
+    if b"libpfm.so.4" not in (BUILD / "tests/events/resolver").read_bytes() or not ctypes.util.find_library("pfm"):
         pytest.skip("built without libpfm4, or it is not installed")

@@ -169,6 +169,7 @@ def test_independently_confirmed_encodings(test_data, processor):
             continue
         if row["counters"].startswith("Fixed"):
             assert answer.pics >> FIXED == 1 << int(row["counters"][-1]), row
+            assert answer.config == {"0x100": 0xC0}.get(row["evtsel"], int(row["evtsel"], 16)), row
             continue
         assert (answer.config, answer.config1) == (int(row["evtsel"], 16), int(row["extra_msr"].replace("-", "0"), 16)), row
         all_amd_pics = "0,2,4" if answer.flags & PAIRED else "0,1,2,3,4,5"
