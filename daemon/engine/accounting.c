@@ -41,13 +41,16 @@ static bool apportion_slot(struct slot *slot, const struct cpu_timeline *line, b
 	return slot->is_apportioned;
 }
 
-static void book_watches(const struct demand *demand, bool ran, uint64_t now_ns, const struct cpu_timeline *line,
-                         bool zero_is_idle) {
+static void book_watches(const struct demand *demand, bool ran, uint64_t now_ns, uint64_t reads_ended_ns,
+                         const struct cpu_timeline *line, bool zero_is_idle) {
 	for (size_t i = 0; ran && i < demand->n_slots; i++)
 		ran = apportion_slot(slot_of(demand->needs[i]), line, zero_is_idle);
 	struct tap *tap;
 	LIST_FOREACH (tap, &demand->task_taps, link) {
 		uint64_t run_ns = apportion_run_ns(line, tap->watch, demand->clock_ns, now_ns);
+		/* A task that ran only during a read may have done so on the side that was not counted. */
+		if (!ran && !run_ns)
+			run_ns = apportion_run_ns(line, tap->watch, demand->reads_began_ns, reads_ended_ns) > 0;
 		for (size_t i = 0; i < demand->n_slots; i++) {
 			tap->totals[i].enabled_ns += run_ns;
 			if (!ran)
@@ -63,12 +66,14 @@ static void book_demand(struct demand *demand, const struct snapshot *snapshot, 
                         bool zero_is_idle) {
 	/* PICs are read one after another, so a group's time is the mean of the instants when its own were. */
 	bool ran = true, was_read = true;
-	uint64_t lead_ns = 0;
+	uint64_t lead_ns = 0, reads_began_ns = snapshot->time_ns;
 	for (size_t i = 0; i < demand->n_slots; i++) {
 		const struct slot *slot = slot_of(demand->needs[i]);
 		was_read &= slot->has_baseline;
 		ran &= slot->has_baseline && slot->has_counted;
 		lead_ns += (snapshot->time_ns - stamp_middle(slot->stamp)) / demand->n_slots;
+		if (slot->has_baseline)
+			reads_began_ns = min_u64(reads_began_ns, slot->stamp.before_ns);
 	}
 	uint64_t now_ns = max_u64(demand->clock_ns, snapshot->time_ns - (was_read ? lead_ns : 0));
 	if (demand->clock_ns) {
@@ -79,9 +84,10 @@ static void book_demand(struct demand *demand, const struct snapshot *snapshot, 
 			tally_add(&demand->totals[i], &fresh);
 		}
 		if (!LIST_EMPTY(&demand->task_taps))
-			book_watches(demand, ran, now_ns, line, zero_is_idle);
+			book_watches(demand, ran, now_ns, snapshot->time_ns, line, zero_is_idle);
 	}
 	demand->clock_ns = now_ns;
+	demand->reads_began_ns = reads_began_ns;
 }
 
 void ledger_take(struct ledger *ledger, const struct snapshot *snapshot, const struct cpu_timeline *line,

@@ -32,7 +32,8 @@ struct demand {
 	size_t n_slots;
 	struct need **needs;
 	struct tally *totals;
-	uint64_t clock_ns; /* accounted up to here; 0 before the first snapshot */
+	uint64_t clock_ns;       /* accounted up to here; 0 before the first snapshot */
+	uint64_t reads_began_ns; /* in the latest snapshot */
 	LIST_HEAD(, tap) cpu_taps;
 	LIST_HEAD(, tap) task_taps;
 	LIST_ENTRY(demand) link;

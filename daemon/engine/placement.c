@@ -3,7 +3,7 @@
 #include <string.h>
 
 struct search {
-	struct need *const *needs;
+	const struct need *needs[PIC_LIMIT]; /* those that are counting come first, so that they stay put and exact */
 	size_t n_needs;
 	struct place places[PIC_LIMIT];
 	int holders[PIC_LIMIT]; /* by PIC: the index of a need, or -1 */
@@ -45,14 +45,10 @@ static bool augment(struct search *search, int index, uint64_t *unvisited) {
 
 static bool match_singles(struct search *search, uint64_t pics) {
 	memset(search->holders, -1, sizeof(search->holders));
-	/* Those that are counting go first, so that they keep their PICs and stay exact. */
-	for (int placed = 1; placed >= 0; placed--) {
-		for (size_t i = 0; i < search->n_needs; i++) {
-			uint64_t unvisited = pics;
-			const struct need *need = search->needs[i];
-			if (!is_paired(need) && (need->place.pic >= 0) == placed && !augment(search, (int)i, &unvisited))
-				return false;
-		}
+	for (size_t i = 0; i < search->n_needs; i++) {
+		uint64_t unvisited = pics;
+		if (!is_paired(search->needs[i]) && !augment(search, (int)i, &unvisited))
+			return false;
 	}
 	return true;
 }
@@ -98,10 +94,21 @@ static bool place_extras(struct search *search, size_t from, unsigned available,
 }
 
 bool placement_find(struct need *const *needs, size_t n_needs, struct resources available, struct place *places) {
-	struct search search = {.needs = needs, .n_needs = n_needs};
-	if (n_needs > count_bits(available.pics) || !place_extras(&search, 0, available.extras, 0) ||
-	    !place_pairs(&search, 0, available.pics))
+	if (n_needs > count_bits(available.pics))
 		return false;
-	memcpy(places, search.places, n_needs * sizeof(*places));
+	struct search search = {0};
+	size_t ranks[PIC_LIMIT] = {0};
+	for (int placed = 1; placed >= 0; placed--) {
+		for (size_t i = 0; i < n_needs; i++) {
+			if ((needs[i]->place.pic >= 0) == placed) {
+				ranks[i] = search.n_needs;
+				search.needs[search.n_needs++] = needs[i];
+			}
+		}
+	}
+	if (!place_extras(&search, 0, available.extras, 0) || !place_pairs(&search, 0, available.pics))
+		return false;
+	for (size_t i = 0; i < n_needs; i++)
+		places[i] = search.places[ranks[i]];
 	return true;
 }

@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-/* A user that wants little cannot save up more than this many PIC turns to spend later. */
-#define LARGEST_DEBT 16
+/* Debts fade over about this many frames, so that a user that wants little cannot save up PIC turns to spend later. */
+#define DEBT_FRAMES 64
+#define DEBT_PER_PIC 1024
 
 /* Bounds the work for a frame when a user has far more groups than can fit. */
 #define MISFITS_PER_USER 16
@@ -12,7 +13,7 @@
 
 struct rotation_user {
 	uid_t uid;
-	uint64_t debt; /* PIC turns that it has had beyond the user with the fewest */
+	uint64_t debt; /* for PIC turns that it has had beyond the user with the fewest */
 	size_t next;   /* this frame's remaining claims */
 	size_t end;
 	unsigned n_misfits;
@@ -93,7 +94,7 @@ static void forgive_debts(struct rotation *rotation) {
 	for (size_t i = 0; i < rotation->n_users; i++)
 		least = min_u64(least, rotation->users[i].debt);
 	for (size_t i = 0; i < rotation->n_users; i++)
-		rotation->users[i].debt = min_u64(rotation->users[i].debt - least, LARGEST_DEBT);
+		rotation->users[i].debt = (rotation->users[i].debt - least) * (DEBT_FRAMES - 1) / DEBT_FRAMES;
 }
 
 int rotation_next(struct rotation *rotation, struct claim **claims, size_t n_claims, struct resources available,
@@ -112,7 +113,7 @@ int rotation_next(struct rotation *rotation, struct claim **claims, size_t n_cla
 		bool is_alone = !turn->n_needs;
 		int n_pics = turn_add(turn, claim, available);
 		if (n_pics >= 0)
-			user->debt += (uint64_t)n_pics;
+			user->debt += (uint64_t)n_pics * DEBT_PER_PIC;
 		else
 			user->n_misfits++;
 		/* One that does not fit even alone must not block the head of the queue. */

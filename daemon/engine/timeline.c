@@ -153,11 +153,13 @@ static void take_exec(struct timeline *timeline, const struct switch_record *rec
 		struct watch *watch;
 		LIST_FOREACH (watch, &timeline->watches, link)
 			watch->may_have_missed |= watch->pid == record->pid;
+		if (former_tid != record->tid)
+			start_slice(timeline, record->cpu, record->tid, record->time_ns);
 		return;
 	}
 	struct membership *started = membership_copy(timeline, old, record->tid, 0, record->time_ns);
 	for (size_t i = 0; started && i < started->n_entries; i++)
-		started->entries[i].awaits_exec = false;
+		started->entries[i].awaits_exec = started->entries[i].watch->awaits_exec = false;
 	replace_membership(timeline, record->tid, started, record->time_ns);
 	if (former_tid != record->tid) {
 		start_slice(timeline, record->cpu, record->tid, record->time_ns);
@@ -170,7 +172,7 @@ static void take_loss(struct timeline *timeline, const struct switch_record *rec
 	start_slice(timeline, record->cpu, TID_UNKNOWN, record->time_ns);
 	struct watch *watch;
 	LIST_FOREACH (watch, &timeline->watches, link)
-		watch->may_have_missed |= watch->follow_threads;
+		watch->may_have_missed |= watch->follow_threads || watch->awaits_exec;
 }
 
 void timeline_take(struct timeline *timeline, const struct switch_record *record) {
@@ -236,6 +238,7 @@ struct watch *timeline_add_watch(struct timeline *timeline) {
 void timeline_add_task(struct timeline *timeline, struct watch *watch, pid_t tid, bool awaits_exec, uint64_t now_ns) {
 	struct membership *membership = membership_copy(timeline, *find_link(timeline, tid), tid, 1, now_ns);
 	membership_add(membership, (struct membership_entry){watch, awaits_exec});
+	watch->awaits_exec = awaits_exec;
 	replace_membership(timeline, tid, membership, now_ns);
 }
 

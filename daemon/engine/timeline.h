@@ -10,6 +10,7 @@ struct watch {
 	pid_t pid; /* the process, if it counts all its threads; else 0 */
 	bool follow_threads;
 	bool follow_processes;
+	bool awaits_exec;     /* none of its tasks counts yet */
 	bool may_have_missed; /* records were lost, so a task may belong that is not known to */
 	bool is_dropped;
 	unsigned n_references;
