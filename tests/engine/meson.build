@@ -1,0 +1,18 @@
+test(
+  'engine',
+  executable(
+    'test-engine',
+    files(
+      'simulated_cpu.c',
+      'test_apportion.c',
+      'test_estimator.c',
+      'test_ledger.c',
+      'test_placement.c',
+      'test_rotation.c',
+      'test_timeline.c',
+    ),
+    dependencies: [criterion, daemon_dep, libm],
+  ),
+  suite: 'engine',
+  timeout: 120,
+)
