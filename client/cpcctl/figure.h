@@ -8,11 +8,11 @@
 
 /* A long double holds a mean, and on x86 and arm64 also every 64-bit count. */
 struct figure {
-	enum cpcd_state state;
 	long double count, low;
 	long double high; /* INFINITY if there is no bound */
 	uint64_t enabled_ns, running_ns;
 	double stddev; /* of one run about the mean; NAN without two counts */
+	enum cpcd_state state;
 };
 
 struct figure figure_of(const struct cpcd_buf *buf, size_t index);

@@ -260,11 +260,10 @@ static void draw_titles(struct canvas *canvas, const struct top_view *view) {
 	}
 }
 
-static void draw_row(struct canvas *canvas, const struct top_view *view, const struct line *line) {
+static void draw_row(struct canvas *canvas, const struct top_view *view, const struct line *line, const char *style) {
 	if (!start_line(canvas))
 		return;
-	if (line == canvas->frame->total)
-		set_style(canvas, BOLD);
+	set_style(canvas, style);
 	for (size_t i = 0; i < view->n_fields; i++)
 		if (view->fields[i].shown)
 			fprintf(canvas->file, "%*s ", view->fields[i].width,
@@ -281,9 +280,9 @@ void top_view_draw(struct top_view *view, const struct top_frame *frame, FILE *f
 	draw_text(&canvas, frame->title);
 	draw_titles(&canvas, view);
 	if (frame->total)
-		draw_row(&canvas, view, frame->total);
+		draw_row(&canvas, view, frame->total, BOLD);
 	for (size_t i = view->first_row; i < n_rows && i < view->first_row + room; i++)
-		draw_row(&canvas, view, &frame->rows->lines[i]);
+		draw_row(&canvas, view, &frame->rows->lines[i], "");
 	while (canvas.n_lines < frame->height - 1)
 		draw_text(&canvas, "");
 	draw_text(&canvas, frame->footer ? frame->footer : "");

@@ -11,10 +11,10 @@ static const struct column columns[] = {
 	{"power/energy-pkg/", "power/energy-pkg/", "Joules", 0.25, CPCD_MODE_ALL},
 };
 
-static const struct figure multiplexed = {CPCD_STATE_ESTIMATED, 2000, 1000, INFINITY, 20, 10, NAN};
-static const struct figure apportioned = {CPCD_STATE_ESTIMATED, 3000, 2500, 3500, 20, 20, NAN};
-static const struct figure waiting = {CPCD_STATE_WAITING, 0, 0, INFINITY, 20, 0, NAN};
-static const struct figure exact = {CPCD_STATE_EXACT, 40, 40, 40, 20, 20, NAN};
+static const struct figure multiplexed = {2000, 1000, INFINITY, 20, 10, NAN, CPCD_STATE_ESTIMATED};
+static const struct figure apportioned = {3000, 2500, 3500, 20, 20, NAN, CPCD_STATE_ESTIMATED};
+static const struct figure waiting = {0, 0, INFINITY, 20, 0, NAN, CPCD_STATE_WAITING};
+static const struct figure exact = {40, 40, 40, 20, 20, NAN, CPCD_STATE_EXACT};
 
 static const char *printed(enum format format) {
 	struct sheet sheet = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .elapsed_ns = 2e9};
