@@ -10,8 +10,9 @@ struct part {
 	size_t cgroup; /* its index in the target, or 0 */
 	struct subject subject;
 	char *command;
-	struct cpcd_buf *run;      /* since the bind */
-	struct cpcd_buf *reported; /* `run` at the end of the previous interval */
+	struct cpcd_buf *latest;   /* since the bind */
+	struct cpcd_buf *baseline; /* `latest` at the start of the run */
+	struct cpcd_buf *reported; /* and at the end of the previous interval */
 	struct series *series;     /* for each request, over the runs */
 };
 
@@ -27,6 +28,7 @@ struct counting {
 	/* For each cgroup, or for the target: why counting ended early, in this run and in any that was kept. */
 	enum cpcd_ending *endings, *kept_endings;
 	bool has_ended;
+	uint64_t sample_time_ns;
 };
 
 static struct cpcd_buf *new_buf(const struct counting *counting) {
@@ -37,6 +39,11 @@ static struct cpcd_buf *new_buf(const struct counting *counting) {
 
 static void zero_buf(struct cpcd_buf *buf) {
 	cpcd_buf_sub(buf, buf, buf);
+}
+
+static void copy_buf(struct cpcd_buf *to, const struct cpcd_buf *from) {
+	zero_buf(to);
+	cpcd_buf_add(to, to, from);
 }
 
 struct counting *counting_new(const struct target *target, const struct cpcd_set *set) {
@@ -61,7 +68,8 @@ void counting_free(struct counting *counting) {
 	counting_release(counting, false);
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		free(counting->parts[i].command);
-		cpcd_buf_free(counting->parts[i].run);
+		cpcd_buf_free(counting->parts[i].latest);
+		cpcd_buf_free(counting->parts[i].baseline);
 		cpcd_buf_free(counting->parts[i].reported);
 		free(counting->parts[i].series);
 	}
@@ -122,7 +130,8 @@ static struct part *find_or_add_part(struct counting *counting, struct part key)
 	memmove(part + 1, part, (counting->n_parts - 1 - first) * sizeof(*part));
 	*part = key;
 	part->subject.cgroup = counting->target->n_cgroups ? counting->target->cgroups[key.cgroup] : NULL;
-	part->run = new_buf(counting);
+	part->latest = new_buf(counting);
+	part->baseline = new_buf(counting);
 	part->reported = new_buf(counting);
 	part->series = NEW_ARRAY(struct series, counting->n_requests);
 	return part;
@@ -139,7 +148,7 @@ static int add_row(struct counting *counting, size_t cgroup, const struct cpcd_b
 		free(part->command);
 		part->subject.command = part->command = must(strdup(cpcd_row_name(row)));
 	}
-	return checked(cpcd_buf_add(part->run, part->run, row));
+	return checked(cpcd_buf_add(part->latest, part->latest, row));
 }
 
 /* A binding's own readings are since the bind, and those of its rows are since its previous sample. */
@@ -148,6 +157,7 @@ static int sample_binding(struct counting *counting, size_t index) {
 	int r = checked(cpcd_sample(counting->bindings[index], sample));
 	if (r < 0)
 		return r;
+	counting->sample_time_ns = cpcd_buf_time_ns(sample);
 	size_t cgroup = counting->target->n_cgroups ? index : 0;
 	enum cpcd_ending ended = cpcd_buf_ended(sample);
 	counting->has_ended &= ended != CPCD_NOT_ENDED;
@@ -160,8 +170,8 @@ static int sample_binding(struct counting *counting, size_t index) {
 	}
 	struct part *part = find_or_add_part(counting, (struct part){.cgroup = cgroup});
 	if (index == cgroup)
-		zero_buf(part->run);
-	return checked(cpcd_buf_add(part->run, part->run, sample));
+		zero_buf(part->latest);
+	return checked(cpcd_buf_add(part->latest, part->latest, sample));
 }
 
 int counting_sample(struct counting *counting) {
@@ -170,6 +180,17 @@ int counting_sample(struct counting *counting) {
 	for (size_t i = 0; i < counting->n_bindings && r == 0; i++)
 		r = sample_binding(counting, i);
 	return r;
+}
+
+uint64_t counting_sample_time(const struct counting *counting) {
+	return counting->sample_time_ns;
+}
+
+void counting_set_baseline(struct counting *counting) {
+	for (size_t i = 0; i < counting->n_parts; i++) {
+		copy_buf(counting->parts[i].baseline, counting->parts[i].latest);
+		copy_buf(counting->parts[i].reported, counting->parts[i].latest);
+	}
 }
 
 bool counting_has_ended(const struct counting *counting) {
@@ -186,11 +207,13 @@ void counting_release(struct counting *counting, bool keep) {
 	}
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		struct part *part = &counting->parts[i];
+		cpcd_buf_sub(part->latest, part->latest, part->baseline);
 		for (size_t request = 0; keep && request < counting->n_requests; request++) {
-			struct figure figure = figure_of(part->run, request);
+			struct figure figure = figure_of(part->latest, request);
 			series_add(&part->series[request], &figure);
 		}
-		zero_buf(part->run);
+		zero_buf(part->latest);
+		zero_buf(part->baseline);
 		zero_buf(part->reported);
 	}
 	counting->has_ended = false;
@@ -216,8 +239,8 @@ void counting_take_interval(struct counting *counting, struct sheet *sheet) {
 	sheet->n_columns = counting->n_requests;
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		struct part *part = &counting->parts[i];
-		cpcd_buf_sub(counting->scratch, part->run, part->reported);
-		cpcd_buf_add(part->reported, part->reported, counting->scratch);
+		cpcd_buf_sub(counting->scratch, part->latest, part->reported);
+		copy_buf(part->reported, part->latest);
 		for (size_t request = 0; request < counting->n_requests; request++)
 			figures[request] = figure_of(counting->scratch, request);
 		add_line(sheet, part, figures, counting->endings[part->cgroup]);

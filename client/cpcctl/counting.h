@@ -17,6 +17,12 @@ const struct cpcd_binding *counting_first_binding(const struct counting *countin
 int counting_enable(struct counting *counting);
 int counting_sample(struct counting *counting);
 
+/* The daemon's time of the latest sample. */
+uint64_t counting_sample_time(const struct counting *counting);
+
+/* Counts from the latest sample on, in place of the bind. */
+void counting_set_baseline(struct counting *counting);
+
 /* Whether every binding had ended at the latest sample. */
 bool counting_has_ended(const struct counting *counting);
 

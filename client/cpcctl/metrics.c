@@ -227,6 +227,8 @@ static int choose_by_name(struct metrics *metrics, const char *name) {
 			continue;
 		}
 		append_text(&metrics->left_out, ", ", "%s", listing->metrics[i]->name);
+		if (*listing->metrics[i]->pmu)
+			append_text(&metrics->left_out, " ", "[%s]", listing->metrics[i]->pmu);
 		if (!metrics->cause)
 			metrics->cause = must(strdup(refusal.text));
 	}

@@ -30,7 +30,8 @@ struct stat_job {
 	struct task_watch watch;
 	struct run_times times;
 	uint64_t start_ns, interval_start_ns;
-	int ending_signal; /* that asked us to finish */
+	uint64_t clock_offset_ns; /* the daemon's time less ours, modulo 2^64 */
+	int ending_signal;        /* that asked us to finish */
 	unsigned n_failed_runs;
 	int exit_status;
 };
@@ -75,6 +76,24 @@ static int bind_set(struct stat_job *job) {
 	}
 	stat_report_note(&job->report, default_set_note(&job->defaults));
 	return 0;
+}
+
+/*
+ * Counts of whole CPUs are divided by the elapsed time to give bandwidth and power, so they run from one sample to
+ * another, on the daemon's clock. That keeps the time of the calls themselves out.
+ */
+static int take_baseline(struct stat_job *job) {
+	int r = counting_sample(job->counting);
+	counting_set_baseline(job->counting);
+	job->start_ns = job->interval_start_ns = monotonic_ns();
+	job->clock_offset_ns = counting_sample_time(job->counting) - job->start_ns;
+	return r;
+}
+
+static uint64_t time_of_sample(const struct stat_job *job) {
+	if (job->options.target.kind == TARGET_CPUS)
+		return counting_sample_time(job->counting) - job->clock_offset_ns;
+	return monotonic_ns();
 }
 
 static int report_interval(struct stat_job *job, uint64_t now_ns) {
@@ -133,7 +152,7 @@ static int await_end(struct stat_job *job, struct caught_signal *stop) {
 			continue;
 		int r = counting_sample(job->counting);
 		if (r == 0 && now_ns >= interval_ns) {
-			r = report_interval(job, monotonic_ns());
+			r = report_interval(job, time_of_sample(job));
 			interval_ns = next_on_grid(interval_ns, options->interval_ns);
 		}
 		if (r < 0)
@@ -154,6 +173,8 @@ static int start_run(struct stat_job *job) {
 		return r;
 	job->start_ns = job->interval_start_ns = monotonic_ns();
 	if (target->kind != TARGET_COMMAND && (r = counting_enable(job->counting)) < 0)
+		return r;
+	if (target->kind == TARGET_CPUS && (r = take_baseline(job)) < 0)
 		return r;
 	if (job->options.command && (r = child_let_go(&job->child)) < 0)
 		job->exit_status = job->child.exit_status;
@@ -197,7 +218,7 @@ static int run_once(struct stat_job *job) {
 	uint64_t end_ns = monotonic_ns();
 	r = counting_sample(job->counting);
 	if (stop.number || job->options.target.kind != TARGET_COMMAND)
-		end_ns = monotonic_ns();
+		end_ns = time_of_sample(job);
 	child_pass_on(&job->child, stop);
 	if (r < 0 || (job->options.interval_ns && (r = report_interval(job, end_ns)) < 0))
 		return r;
