@@ -125,7 +125,7 @@ class Daemon:
 
     def criterion(self, program, *arguments, user=NOBODY, **options):
         """Runs a Criterion program. Each of its cases, skipped ones too, appears in the totals of tests/run."""
-        env = {"CRITERION_OUTPUTS": None, **options.pop("env", {})}
+        env = {"CRITERION_ENABLE_TAP": None, **options.pop("env", {})}
         result = self.run(program, "--tap=-", "--jobs=1", *arguments, user=user, env=env, **options)
         cases = list(outcomes.parse_tap(result.stdout + result.stderr))
         for name, outcome, reason in cases:
