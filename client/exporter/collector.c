@@ -11,7 +11,7 @@
 #define DEFAULT_CPU_EVENTS DEFAULT_EVENTS ",power/energy-pkg/"
 
 /* Prometheus gives up on a scrape after 10 s, and should hear by then that the daemon does not answer. */
-#define CALL_TIMEOUT_MS 3000
+#define CALL_PATIENCE_S 3
 #define RETRY_WAIT_MAX_NS (300 * NS_PER_S)
 
 int collector_init(struct collector *collector, const struct settings *settings, struct refusal *refusal) {
@@ -106,7 +106,7 @@ static int bind_tables(struct collector *collector) {
 }
 
 static int connect_and_bind(struct collector *collector) {
-	int r = cpcd_connect(collector->settings->socket, &collector->client);
+	int r = client_connect(collector->settings->socket, CALL_PATIENCE_S, &collector->client);
 	if (r < 0 || (r = describe_daemon(collector)) < 0)
 		return r;
 	collector->connections++;

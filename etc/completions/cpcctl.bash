@@ -40,8 +40,8 @@ _cpcctl() {
 			esac
 		elif [[ ${words[i]} == -- ]]; then
 			# COMP_WORDS is split at more characters than words is.
-			for ((i = 1; i < COMP_CWORD; i++)); do
-				[[ ${COMP_WORDS[i]} != -- ]] || break
+			while [[ ${COMP_WORDS[i]} != -- ]]; do
+				((i++))
 			done
 			_command_offset $((i + 1))
 			return

@@ -53,3 +53,13 @@ def program(name):
     if name in SHORT_NAMES or ("/" in name and built.is_relative_to(BUILD_DIR)):
         return str(_copy(built.relative_to(BUILD_DIR), _stage()))
     return name
+
+
+def copy_sources(destination):
+    """What a release needs to build: no tests, and no build directory."""
+
+    def unwanted(directory, names):
+        generated = [name for name in names if (Path(directory, name) / "meson-private").exists()]
+        return [".git", "tests", *generated]
+
+    shutil.copytree(SOURCE_DIR, destination, ignore=unwanted)

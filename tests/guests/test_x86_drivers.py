@@ -1,0 +1,78 @@
+"""The real msr driver and CPU hotplug. QEMU's counter registers accept any write, and read 0."""
+
+import pytest
+from guest import x86_guest
+from rig.stage import BUILD_DIR, SHORT_NAMES
+
+CPU_1 = "/sys/devices/system/cpu/cpu1/online"
+ALLOW_WRITES = "/sys/module/msr/parameters/allow_writes"
+CAUSES = {"no-module", "not-counting", "writes-off", "lockdown", "no-permission", "device-error", "register-fault"}
+
+
+@pytest.fixture(scope="module", name="guest")
+def driver_guest(tmp_path_factory):
+    files = {f"opt/{name}": BUILD_DIR / SHORT_NAMES[name] for name in ["cpcd", "cpcctl", "workload"]}
+    with x86_guest(tmp_path_factory.mktemp("drivers"), files) as guest:
+        guest.run("cp /opt/* /usr/local/bin")
+        yield guest
+
+
+def topics(guest):
+    (description,) = guest.rows("cpcctl info --json")
+    return {note["topic"] for note in description["notes"]}
+
+
+def assert_diagnosis(guest, topic, words):
+    """Told to use msr, the daemon gives up. Left to choose, it counts software events. Both name the one cause."""
+    status, complaint = guest.attempt("timeout 20 cpcd --backend msr --socket /run/other.sock --state-dir /run/other")
+    assert status == 1 and f"({topic})" in complaint and words in complaint
+
+    guest.start_daemon()
+    assert topics(guest) & CAUSES == {topic} and words in guest.run("cpcctl info")
+    assert guest.attempt("cpcctl stat -a -e cycles -- true")[0] == 125
+    assert guest.rows("cpcctl stat --json -e page-faults -- workload pages 1000", "user")[0]["count"] >= 1000
+
+
+def test_hotplug_on_perf(guest):
+    guest.start_daemon("[daemon]\nbackend = perf\n")
+    load = "workload cpu 1 pages 5000"
+    script = f"{load}; sleep 0.5; echo 0 >{CPU_1}; sleep 2; echo 1 >{CPU_1}; sleep 2; {load}"
+    staying, leaving = guest.rows(f"cpcctl stat --json -a -A -e page-faults -- sh -c '{script}'")
+    assert staying["state"] == "exact" and leaving["low"] >= 10000
+    assert leaving["state"] == "estimated" and leaving["enabled_ns"] - leaving["running_ns"] > 1.5e9
+
+
+def test_a_missing_module(guest):
+    guest.run("modprobe -r msr cpuid")
+    assert_diagnosis(guest, "no-module", "modprobe msr")
+
+
+def test_a_pmu_that_does_not_count(guest):
+    guest.run("modprobe -a msr cpuid")
+    assert_diagnosis(guest, "not-counting", "does not count")
+
+
+def test_an_offline_cpu(guest):
+    guest.run(f"modprobe -a msr cpuid && echo 0 >{CPU_1}")
+    try:
+        assert_diagnosis(guest, "not-counting", "does not count")
+        assert "cpu-offline" in topics(guest)
+        status, refusal = guest.attempt("cpcctl stat -C 1 -e page-faults -- true")
+        assert status == 125 and "offline" in refusal
+    finally:
+        guest.run(f"echo 1 >{CPU_1}")
+    assert guest.rows("cpcctl stat --json -C 1 -e page-faults -- workload cpu 1 pages 1000")[0]["count"] >= 1000
+
+
+def test_writes_turned_off(guest):
+    guest.run(f"modprobe -a msr cpuid && echo off >{ALLOW_WRITES}")
+    try:
+        assert_diagnosis(guest, "writes-off", "allow_writes=off")
+    finally:
+        guest.run(f"echo default >{ALLOW_WRITES}")
+
+
+def test_lockdown(guest):
+    """It comes last, since only a reboot lifts it."""
+    guest.run("modprobe -a msr cpuid && echo integrity >/sys/kernel/security/lockdown")
+    assert_diagnosis(guest, "lockdown", "kernel lockdown forbids")

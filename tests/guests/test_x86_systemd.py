@@ -1,0 +1,155 @@
+"""An operator's day, in order: install the Debian packages under real systemd, use the service, and purge them."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from archive import host
+from guest import x86_guest
+from rig.stage import BUILD_DIR, SHORT_NAMES, copy_sources
+from service.guides import blocks
+
+AGENT_UNIT = """\
+[Unit]
+Wants=basic.target systemd-journald.service
+After=basic.target systemd-journald.service
+[Service]
+ExecStart=/agent
+StandardInput=tty
+TTYPath=/dev/ttyS0
+"""
+PACKAGES = "cpcd libcpcd1 libcpcd-dev"
+OUR_FILES = "find /etc /var /run /usr/bin /usr/lib/systemd -name '*cpcd*' -not -path '/run/systemd/*'"
+SCRAPE = "busybox wget -qO- http://127.0.0.1:19109/metrics"
+
+
+def build_packages(directory):
+    source = directory / "source"
+    copy_sources(source)
+    host("dpkg-buildpackage", "--build=binary", "--no-sign", "--jobs=auto", cwd=source)
+    return sorted(path for path in directory.glob("*.deb") if "dbgsym" not in path.name)
+
+
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    return build_packages(tmp_path_factory.mktemp("packages"))
+
+
+@pytest.fixture(scope="module", name="guest")
+def systemd_guest(tmp_path_factory, packages):
+    files = {f"opt/{package.name.split('_')[0]}.deb": package for package in packages}
+    files |= {"opt/workload": BUILD_DIR / SHORT_NAMES["workload"], "etc/machine-id": f"{1:032x}\n"}
+    files |= {"etc/systemd/system/agent.service": AGENT_UNIT, "etc/fstab": "", "var/lib/dpkg/status": ""}
+    # Nothing that the build machine happens to have installed may start: an empty unit or generator is a masked one.
+    for wanted in Path("/usr/lib/systemd/system").glob("*.target.wants/*"):
+        if "journald" not in wanted.name and wanted.suffix != ".target":
+            files[f"etc/systemd/system/{wanted.name}"] = ""
+    for generator in Path("/usr/lib/systemd/system-generators").iterdir():
+        files[f"etc/systemd/system-generators/{generator.name}"] = ""
+    with x86_guest(tmp_path_factory.mktemp("systemd"), files, "systemd.unit=agent.service systemd.show_status=0") as guest:
+        # The dependencies are in the build machine's /usr, of which the guest's dpkg knows nothing.
+        guest.run("cp /opt/workload /usr/local/bin && dpkg --force-depends --install /opt/*.deb")
+        yield guest
+
+
+def unit_property(guest, name, unit="cpcd.service"):
+    return guest.run(f"systemctl show --value -p {name} {unit}").strip()
+
+
+def faults_of(guest, pages):
+    (row,) = guest.rows(f"cpcctl stat --json -e page-faults -- workload pages {pages}", "user")
+    assert (row["state"], row["mode"]) == ("exact", "user")
+    return row["count"]
+
+
+def test_the_packages_are_clean(packages):
+    assert sorted(package.name.split("_")[0] for package in packages) == sorted(PACKAGES.split())
+    host("lintian", "--fail-on=error,warning", *packages)
+
+
+def test_the_exporter_serves_once_installed(guest):
+    page = guest.wait_for(f"{SCRAPE} | grep -e '^cpcd_up 1' -e 'cpu=\"1\",event=\"page-faults\"'")
+    assert "cpcd_up 1" in page and "cpcd_cpu_events_total" in page
+    assert guest.run(f"stat -c %u /proc/{unit_property(guest, 'MainPID', 'cpcd-exporter')}").strip() != "0"
+
+
+def test_a_user_without_perf_starts_the_service_and_gets_true_counts(guest):
+    guest.run("systemctl stop cpcd-exporter cpcd.service")
+    assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").strip() == "3"
+    status, output = guest.attempt("workload try-perf 1 2", "user")
+    assert status != 0 and "Permission denied" in output
+    assert unit_property(guest, "ActiveState") == "inactive"
+
+    assert faults_of(guest, 6000) - faults_of(guest, 1000) == pytest.approx(5000, abs=10)
+    assert unit_property(guest, "ActiveState") == "active"
+    assert "perf" in unit_property(guest, "StatusText")
+    assert not re.search(r"^(msr|cpuid) ", guest.run("cat /proc/modules"), re.MULTILINE)
+    guest.wait_for("test $(systemctl show --value -p WatchdogTimestampMonotonic cpcd) -gt 0")
+
+
+def test_the_sandboxed_service_counts_a_cgroup(guest):
+    guest.run("mkdir /sys/fs/cgroup/load")
+    load = "sh -c 'echo $$ >/sys/fs/cgroup/load/cgroup.procs; exec workload pages 20000'"
+    (row,) = guest.rows(f"cpcctl stat --json -e page-faults:u -G load -- {load}")
+    assert row["state"] == "exact" and 20000 <= row["count"] < 20500
+
+    guest.run("echo 'cgroups = /load' >>/etc/cpcd/exporter.conf && systemctl restart cpcd-exporter")
+    assert 'cgroup_method="bpf"' in guest.wait_for(f"{SCRAPE} | grep ^cpcd_info")
+    guest.run(load)
+    guest.wait_for(f"""{SCRAPE} | grep -E '^cpcd_cgroup_events_total.*"/load".*"page-faults".* 20[0-9]{{3}}$'""")
+
+
+def test_reload_and_the_journal(guest):
+    count_cpus = "cpcctl stat -a -e page-faults -- true"
+    assert guest.attempt(count_cpus, "user")[0] == 125
+    guest.run("cp /etc/cpcd/cpcd.conf /tmp && printf '[user user]\\nallow = cpus\\n' >>/etc/cpcd/cpcd.conf")
+    guest.run("systemctl reload cpcd")
+    guest.run(count_cpus, "user")
+
+    guest.run("echo 'allow = nonsense' >>/etc/cpcd/cpcd.conf")
+    assert guest.attempt("systemctl reload cpcd")[0] != 0
+    guest.run("cp /tmp/cpcd.conf /etc/cpcd")
+    guest.run(count_cpus, "user")
+    guest.wait_for("journalctl -u cpcd | grep nonsense")
+    entry = json.loads(guest.run("journalctl -o json -n 1 CPCD_CLIENT_UID=1000"))
+    assert "cpus" in entry["MESSAGE"]
+
+
+def test_the_guides_commands(guest):
+    scripts = [block.text for block in blocks("sh") if block.needs == {"systemd"}]
+    assert scripts
+    for script in scripts:
+        guest.write("/tmp/script", 'sudo() { "$@"; }\n' + script)
+        guest.run("cd /tmp && bash -e script")
+
+
+def test_it_comes_back_after_sigkill(guest):
+    guest.run("systemctl restart cpcd-exporter")
+    guest.wait_for(f"{SCRAPE} | grep '^cpcd_up 1'")
+    pid = unit_property(guest, "MainPID")
+    guest.run("systemctl kill --signal=KILL cpcd.service")
+    guest.wait_for(f"test ! -e /proc/{pid}")
+    assert faults_of(guest, 1000) >= 1000
+    assert unit_property(guest, "MainPID") not in (pid, "0")
+    guest.wait_for(f"{SCRAPE} | grep '^cpcd_exporter_connections_total 2'")
+
+
+def test_the_msr_back_end_gets_its_modules_and_its_device(guest):
+    guest.run("systemctl stop cpcd-exporter && cp /usr/share/cpcd/examples/msr.conf /etc/cpcd/cpcd.conf")
+    assert guest.attempt("systemctl restart cpcd")[0] != 0
+    assert len(re.findall(r"^(msr|cpuid) ", guest.run("cat /proc/modules"), re.MULTILINE)) == 2
+    # Only a daemon that has written and read the registers can know this of QEMU's PMU.
+    guest.wait_for("journalctl -u cpcd | grep 'accepts writes but does not count'")
+    guest.wait_for("systemctl is-failed cpcd.service")
+
+    guest.run("cp /tmp/cpcd.conf /etc/cpcd && systemctl reset-failed && systemctl start cpcd cpcd-exporter")
+    assert "accepts writes but does not count" in guest.run("cpcctl info")
+
+
+def test_purge_leaves_nothing(guest):
+    assert "/etc/cpcd/cpcd.conf" in guest.run(OUR_FILES)
+    guest.run(f"dpkg --force-depends --purge {PACKAGES}")
+    assert guest.run(OUR_FILES) == ""
+    assert guest.attempt("grep -l ^cpcd /proc/[0-9]*/comm")[1].count("/comm\n") == 0
+    assert guest.run("systemctl list-units --no-legend 'cpcd*'") == ""

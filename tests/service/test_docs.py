@@ -1,0 +1,113 @@
+"""Runs the commands and builds the code that the README and the guides show, and holds the manuals to the programs."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from guides import blocks
+from rig import ALLOW_ALL, IS_ROOT, NOBODY, ROOT
+from rig.stage import SOURCE_DIR
+
+MANUALS = SOURCE_DIR / "docs/man"
+
+
+def each_block(language):
+    return pytest.mark.parametrize("block", blocks(language), ids=lambda block: block.place)
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])(?:--[a-z][a-z-]+|-[a-zA-Z](?![a-zA-Z]))", text))
+
+
+def daemon_for(rig, block):
+    """One that counts hardware events, if the block needs them."""
+    if "pmu" in block.needs:
+        try:
+            rig.require_pmu()
+        except pytest.skip.Exception:
+            return rig.daemon(ALLOW_ALL, model=rig.model("zen3"))
+    return rig.daemon(ALLOW_ALL)
+
+
+def run_script(rig, block, script):
+    is_privileged = "root" in block.needs or "sudo " in script
+    if is_privileged and not IS_ROOT:
+        pytest.skip("needs root")
+    libraries = {name: Path(rig.program("cpcd")).parents[1] / f"client/lib{name}" for name in ["cpcd", "cpc"]}
+    for name, directory in libraries.items():
+        header = next((SOURCE_DIR / f"client/lib{name}").glob(f"*{name}.h"))
+        (rig.home / header.name).write_bytes(header.read_bytes())
+        # A sanitized library needs its runtime in the program.
+        sanitize = "-fsanitize=address,undefined" if b"__asan" in (directory / f"lib{name}.so").read_bytes() else ""
+        flags = f"Cflags: -I{rig.home}\nLibs: {sanitize} -L{directory} -Wl,-rpath,{directory} -l{name}\n"
+        (rig.home / f"{name}.pc").write_text(f"Name: {name}\nDescription: built\nVersion: 0\n{flags}")
+    path = ":".join(str(Path(rig.program(name)).parent) for name in ["cpcctl", "cpcd", "cpcd-exporter"])
+    env = {"PATH": f"{path}:/usr/bin:/bin", "PKG_CONFIG_PATH": rig.home, "HOME": rig.home}
+    script = 'sudo() { "$@"; }\n' + script
+    daemon_for(rig, block).run("bash", "-ec", script, env=env, user=ROOT if is_privileged else NOBODY, check=True)
+
+
+@each_block("sh")
+def test_commands(rig, block):
+    subprocess.run(["bash", "-n"], input=block.text, text=True, check=True)
+    for arguments in re.findall(r"\bcpcctl ((?:(?! -- | #|[|;&]).)*)", block.text.replace("\\\n", "")):
+        words = shlex.split(arguments)
+        command = [word for word in words if re.fullmatch("[a-z]+", word)][:1]
+        known = rig.run("cpcctl", "--help").stdout + rig.run("cpcctl", *command, "--help", check=True).stdout
+        assert options_in(" ".join(word for word in words if word.startswith("-"))) <= options_in(known)
+    if block.needs <= {"pmu", "root"}:
+        run_script(rig, block, block.text)
+
+
+@each_block("c")
+def test_code(rig, block):
+    (rig.home / "example.c").write_text(block.text)
+    flags = f"$(pkg-config --cflags --libs {'cpc' if 'libcpc.h' in block.text else 'cpcd'})"
+    is_program = "main(" in block.text
+    script = f"cc -Wall -Werror {'' if is_program else '-c'} example.c {flags}"
+    if is_program and block.needs <= {"pmu", "root"}:
+        script += " && ASAN_OPTIONS=detect_leaks=0 ./a.out"
+    run_script(rig, block, script)
+
+
+@each_block("ini")
+def test_configuration(rig, block):
+    (rig.home / "example.conf").write_text(block.text)
+    program = "cpcd-exporter" if "[exporter]" in block.text else "cpcd"
+    rig.run(program, "--config", "example.conf", "--check-config", check=True)
+
+
+@pytest.mark.parametrize("name", ["cpcd.conf", "examples/msr.conf", "exporter.conf"])
+def test_shipped_configuration_with_its_commented_keys(rig, name):
+    text = re.sub(r"^# ?(?=[a-z-]+ = |\[)", "", (SOURCE_DIR / "etc" / name).read_text(), flags=re.MULTILINE)
+    (rig.home / "example.conf").write_text(text)
+    rig.run("cpcd-exporter" if "exporter" in name else "cpcd", "--config=example.conf", "--check-config", check=True)
+
+
+def manual(name):
+    return (MANUALS / f"{name}.scd").read_text().replace("\\", "")
+
+
+@pytest.mark.parametrize("program", ["cpcd", "cpcd-exporter"])
+def test_the_manual_has_every_option(rig, program):
+    options = options_in(rig.run(program, "--help", check=True).stdout)
+    assert "--config" in options and options <= options_in(manual(f"{program}.8"))
+
+
+def test_the_manual_has_every_key(rig):
+    effective = rig.run("cpcd", "--config=/dev/null", "--check-config", check=True).stdout
+    keys = set(re.findall(r"^([a-z-]+) =", effective, re.MULTILINE))
+    assert "backend" in keys and {key for key in keys if f"*{key}*" not in manual("cpcd.conf.5")} == set()
+
+
+def test_the_manual_has_every_metric():
+    source = (SOURCE_DIR / "client/exporter/metrics.c").read_text()
+    names = set(re.findall(r'"(cpcd_[a-z_]+)"', source) + re.findall(r'\{"([a-z_]+_total)"', source))
+    assert "cpcd_up" in names and {name for name in names if name not in manual("cpcd-exporter.8")} == set()
+
+
+def test_the_manual_has_every_function():
+    functions = set(re.findall(r"\b(cpcd_\w+);", (SOURCE_DIR / "client/libcpcd/libcpcd.sym").read_text()))
+    assert "cpcd_sample" in functions and functions - set(re.findall(r"\w+", manual("libcpcd.3"))) == set()
