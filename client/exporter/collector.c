@@ -169,7 +169,7 @@ static void lose_daemon(struct collector *collector, int error) {
 		log_line(LOG_ERR, "not counting: %s",
 		         error == -ENOMEM || error == -EMFILE ? strerror(-error) : cpcd_last_error());
 	collector->outage_logged = true;
-	if (error == -ECONNRESET)
+	if (error == -ECONNRESET && collector->client)
 		forget_daemon(&collector->health);
 	disconnect(collector);
 }

@@ -4,9 +4,6 @@ if not scdoc.found()
 endif
 
 foreach page : ['cpcctl.1', 'libcpcd.3', 'cpcd.conf.5', 'cpcd.8', 'cpcd-exporter.8']
-  if not import('fs').exists(page + '.scd')
-    continue
-  endif
   custom_target(
     page,
     input: page + '.scd',

@@ -1,5 +1,6 @@
 """Kernels and libraries for the guests, from the Debian archive that apt is set up for. Installs nothing."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -81,5 +82,6 @@ def fetch(architecture, packages, modules=()):
         host("dpkg-deb", "--extract", *state.glob("*.deb"), state / "kernel")
         _keep_kernel(state / "kernel", root, modules)
         shutil.rmtree(root / "usr/share/doc")
-        root.rename(cached)
+        with contextlib.suppress(OSError):  # Another run has fetched the same meanwhile.
+            root.rename(cached)
     return cached

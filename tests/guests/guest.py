@@ -51,6 +51,7 @@ class Guest:
         argv = ["timeout", str(LIFETIME), *qemu, *"-accel tcg -nic none -display none -monitor none".split()]
         argv += ["-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", initramfs]
         argv += ["-append", f"{arguments} quiet loglevel=1 panic=-1"]
+        self._shown = None
         self._qemu = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def __enter__(self):
@@ -82,7 +83,9 @@ class Guest:
         self._qemu.stdin.write(line.encode() + b"\n")
         self._qemu.stdin.flush()
         output, status = self._read_until(r"\n@@output\n(.*)\n@@status (\d+)\n").groups()
-        print(f"{user or 'root'}$ {command}\n{output}")
+        if (command, output) != self._shown:
+            print(f"{user or 'root'}$ {command}\n{output}")
+        self._shown = command, output
         return int(status), output
 
     def run(self, command, user=None):

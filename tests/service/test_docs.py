@@ -6,15 +6,20 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from guides import blocks
+from guides import Block, blocks
 from rig import ALLOW_ALL, IS_ROOT, NOBODY, ROOT
 from rig.stage import SOURCE_DIR
 
 MANUALS = SOURCE_DIR / "docs/man"
 
 
-def each_block(language):
-    return pytest.mark.parametrize("block", blocks(language), ids=lambda block: block.place)
+def each_block(language, *more):
+    return pytest.mark.parametrize("block", [pytest.param(block, id=block.place) for block in [*blocks(language), *more]])
+
+
+def example_in(page):
+    text = (MANUALS / f"{page}.scd").read_text().split("```\n")[1]
+    return Block(page, "", set(), text.replace("\\\\", "\\"))
 
 
 def options_in(text):
@@ -61,7 +66,7 @@ def test_commands(rig, block):
         run_script(rig, block, block.text)
 
 
-@each_block("c")
+@each_block("c", example_in("libcpcd.3"))
 def test_code(rig, block):
     (rig.home / "example.c").write_text(block.text)
     flags = f"$(pkg-config --cflags --libs {'cpc' if 'libcpc.h' in block.text else 'cpcd'})"
@@ -72,7 +77,7 @@ def test_code(rig, block):
     run_script(rig, block, script)
 
 
-@each_block("ini")
+@each_block("ini", example_in("cpcd.conf.5"), example_in("cpcd-exporter.8"))
 def test_configuration(rig, block):
     (rig.home / "example.conf").write_text(block.text)
     program = "cpcd-exporter" if "[exporter]" in block.text else "cpcd"
