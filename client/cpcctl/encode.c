@@ -23,7 +23,11 @@ static const char usage[] =
 	"  --cpuid ID          for another processor: AuthenticAMD-25-1-1, GenuineIntel-6-55-4,\n"
 	"                      0x00000000410fd0c0 (Arm) or 0x004e1202 (POWER)\n"
 	"  --event-tables DIR  a pmu-events or perfmon tree (default " CPCD_DEFAULT_EVENT_TABLES ")\n"
-	"  --json              an object for each event and PMU, one to a line\n";
+	"  --json              an object for each event and PMU, one to a line\n"
+	"\n"
+	"Examples:\n"
+	"  cpcctl encode cycles cpu/event=0xc1,cmask=2,inv/\n"
+	"  cpcctl encode --cpuid GenuineIntel-6-55-4 --json l2_rqsts.miss\n";
 
 static const struct {
 	const char *name, *meaning;

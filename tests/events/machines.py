@@ -14,7 +14,8 @@ BUILD = Path(os.environ.get("CPCD_BUILD_DIR", Path(__file__).parents[2] / "build
 MODELESS, WIDE, PER_DOMAIN, PAIRED, PICNUM = (1 << bit for bit in range(5))
 FIXED = 32
 
-K8, K8_D, K8_E, FAMILY_10H = "AuthenticAMD-15-5-A", "AuthenticAMD-15-1F-0", "AuthenticAMD-15-21-2", "AuthenticAMD-16-4-2"
+K8, K8_D, K8_E = "AuthenticAMD-15-5-A", "AuthenticAMD-15-1F-0", "AuthenticAMD-15-21-2"
+FAMILY_10H = "AuthenticAMD-16-4-2"
 ZEN1, ZEN2, ZEN3 = "AuthenticAMD-23-1-2", "AuthenticAMD-23-31-0", "AuthenticAMD-25-1-1"
 ZEN4, ZEN5 = "AuthenticAMD-25-11-1", "AuthenticAMD-26-2-1"
 P5, P5_MMX, P6, P6_MMX = "GenuineIntel-5-2-C", "GenuineIntel-5-4-3", "GenuineIntel-6-1-9", "GenuineIntel-6-8-3"

@@ -20,7 +20,8 @@ def encode(rig, processor, *arguments):
 
 def test_json_is_as_documented(rig):
     done = encode(rig, ZEN3, "--json", "cpu/event=0x18e,umask=0x18/u")
-    line = '{"event":"cpu/event=0x18e,umask=0x18/u","pmu":"core","config":"0x10000188e","extra":null,"pics":[0,1,2,3,4,5]}\n'
+    line = '{"event":"cpu/event=0x18e,umask=0x18/u","pmu":"core","config":"0x10000188e",'
+    line += '"extra":null,"pics":[0,1,2,3,4,5]}\n'
     assert (done.returncode, done.stdout, done.stderr) == (0, line, "")
 
 
@@ -37,13 +38,15 @@ def test_json_is_as_documented(rig):
     ],
 )
 def test_json_with_tables(rig, tables, processor, event, expected):
-    lines = [json.loads(line) for line in encode(rig, processor, "--event-tables", tables, "--json", event).stdout.splitlines()]
+    done = encode(rig, processor, "--event-tables", tables, "--json", event)
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert len(lines) == len(expected) and all(line == line | part for line, part in zip(lines, expected)), lines
 
 
 def test_text_explains_the_fields(rig):
     lines = [" ".join(line.split()) for line in encode(rig, K8, "FR_retired_uops/cmask=2,inv/u").stdout.splitlines()]
-    assert {"config 0x28000c1", "event 0xc1 bits 0-7 event code", "PICs 0-3", "mode user", "source built-in"} <= set(lines)
+    assert {"config 0x28000c1", "event 0xc1 bits 0-7 event code"} <= set(lines)
+    assert {"PICs 0-3", "mode user", "source built-in"} <= set(lines)
     assert any(line.startswith("cmask 0x2 bits 24-31 count the cycles") for line in lines)
 
 
@@ -81,13 +84,15 @@ def test_a_listing_describes_events_and_metrics(rig, tables):
     assert len(by_name) == len(entries)
     miss = by_name["l2_rqsts.miss"]
     assert (miss["source"], miss["topic"], miss["period"]) == ("table", "cache", 200003) and "L2" in miss["brief"]
-    assert [by_name[name]["source"] for name in ("cycles", "PAPI_tot_ins", "ipc", "cpi")] == ["built-in", "alias", "built-in", "table"]
+    sources = [by_name[name]["source"] for name in ("cycles", "PAPI_tot_ins", "ipc", "cpi")]
+    assert sources == ["built-in", "alias", "built-in", "table"]
     assert "PEBS" in by_name["mem_trans_retired.load_latency_gt_4"]["unavailable"]
     assert "TopdownL1" in by_name["tma_retiring"]["groups"]
 
 
 def test_the_daemon_reads_its_tables_once(rig, tables):
-    copy = shutil.copytree(tables / "x86", rig.directory() / "x86", ignore=shutil.ignore_patterns("*lake*", "sapphire*"))
+    large = shutil.ignore_patterns("*lake*", "sapphire*")
+    copy = shutil.copytree(tables / "x86", rig.directory() / "x86", ignore=large)
     daemon = rig.daemon(ALLOW_ALL, model=rig.model("zen3"), event_tables=copy.parent)
     copy.rename(copy.with_name("gone"))
     (row,) = daemon.stat("-C", "0", "-e", "EX_RET_BRN", "--timeout", "20")

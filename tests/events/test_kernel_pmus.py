@@ -75,7 +75,8 @@ def test_a_shared_pmu_without_readers_is_left_out(sysfs):
 
 def test_energy(sysfs):
     events = {"energy-pkg": "event=0x02", "energy-pkg.scale": ENERGY_SCALE, "energy-pkg.unit": "Joules"}
-    found = Machine(ZEN3, sysfs.add("power", {"event": "config:0-7"}, events, cpumask="0-1")).encode("power/energy-pkg/")
+    sysfs.add("power", {"event": "config:0-7"}, events, cpumask="0-1")
+    found = Machine(ZEN3, sysfs).encode("power/energy-pkg/")
     assert (found.type, found.config, found.readers) == (sysfs.types["power"], 2, BY_PACKAGE)
     assert (found.unit, found.scale, filters(found)) == ("Joules", 2**-32, (False,) * 3)
     assert found.flags & WIDE
@@ -90,7 +91,8 @@ def test_uncore_boxes(sysfs, test_data):
     boxes = [sysfs.types[f"uncore_imc_{box}"] for box in (0, 1, 10)]
     for spec in "UNC_M_CAS_COUNT.RD", "cas_count_read", "imc/cas_count_read/", "uncore_imc/event=4,umask=3/":
         found = machine.encode(spec)
-        assert [(box.type, box.config, box.readers) for box in found.encodings] == [(t, 0x304, BY_PACKAGE) for t in boxes]
+        opened = [(box.type, box.config, box.readers) for box in found.encodings]
+        assert opened == [(t, 0x304, BY_PACKAGE) for t in boxes]
     one = machine.encode("uncore_imc_1/cas_count_read/")
     assert (one.event, len(one.encodings), one.unit, one.scale) == ("uncore_imc_1/cas_count_read/", 1, "MiB", 2**-14)
     assert machine.encode("cas_count_read").event == "uncore_imc/cas_count_read/"

@@ -101,7 +101,8 @@ def test_an_unknown_processor_has_generic_raw_and_software_events(processor, cyc
 
 
 def test_k8_and_10h_vectors():
-    k8 = {"DC_miss/edge/": 0x40041, "cpu/DC_refill_from_L2,umask=0x1e/": 0x1E42, "FR_retired_uops/cmask=2,inv/": 0x28000C1}
+    k8 = {"DC_miss/edge/": 0x40041, "cpu/DC_refill_from_L2,umask=0x1e/": 0x1E42}
+    k8 |= {"FR_retired_uops/cmask=2,inv/": 0x28000C1}
     assert Machine(K8).configs(k8) == k8
     later = {"L3_miss/umask=0xF7/": 0x40000F7E1, "NB_ht_bus3_bandwidth/umask=0x3F/": 0x100003FF9}
     assert Machine(FAMILY_10H).configs(later) == later
@@ -149,9 +150,10 @@ def freebsd_aliases(cycles, instructions, branches, mispredicts, llc_references,
 
 
 ALL_OF_THE_L3 = 0x0300C00000000000
+INTERRUPTS = {"interrupts": 0x2C}
 ZEN_ALIASES = {
-    ZEN3: freebsd_aliases(0x76, 0xC0, 0xC2, 0xC3, ALL_OF_THE_L3 | 0x8001, ALL_OF_THE_L3 | 0x0106) | {"interrupts": 0x2C},
-    ZEN4: freebsd_aliases(0x76, 0xC0, 0xC2, 0xC3, ALL_OF_THE_L3 | 0xFF04, ALL_OF_THE_L3 | 0x0104) | {"interrupts": 0x2C},
+    ZEN3: freebsd_aliases(0x76, 0xC0, 0xC2, 0xC3, ALL_OF_THE_L3 | 0x8001, ALL_OF_THE_L3 | 0x0106) | INTERRUPTS,
+    ZEN4: freebsd_aliases(0x76, 0xC0, 0xC2, 0xC3, ALL_OF_THE_L3 | 0xFF04, ALL_OF_THE_L3 | 0x0104) | INTERRUPTS,
 }
 INTEL_ALIASES = freebsd_aliases(0x3C, 0xC0, 0xC4, 0xC5, 0x4F2E, 0x412E)
 
@@ -190,8 +192,9 @@ PAPI = {
     + """tlb_im=385 tlb_dm=746 l3_dcr=40000f1e0 l3_icr=40000f2e0 l3_tcr=40000f7e0 l3_ldm=40000f3e1 l3_stm=40000f4e1
     l3_tcm=40000f7e1""",
     P6: """tot_cyc=79 tot_ins=c0 br_ins=c4 br_cn=c4 br_msp=ca br_tkn=c9 hw_int=c8 res_stl=a2 fp_ops=c1 fml_ins=12
-    fdv_ins=13 fp_ins=c1 l1_dca=43 l1_dcm=45 l1_ldm=f29 l2_dcr=f29 l1_stm=f2a l2_dcw=f2a l2_tcw=f2a l1_icm=f28 ca_shr=f28
-    l2_icm=68 l2_stm=25 tlb_im=85 tot_iis=d0 btac_m=e2 ca_cln=66 ca_itv=69 l1_tcm=f2e l2_tca=f2e l2_tcm=24""",
+    fdv_ins=13 fp_ins=c1 l1_dca=43 l1_dcm=45 l1_ldm=f29 l2_dcr=f29 l1_stm=f2a l2_dcw=f2a l2_tcw=f2a l1_icm=f28
+    ca_shr=f28 l2_icm=68 l2_stm=25 tlb_im=85 tot_iis=d0 btac_m=e2 ca_cln=66 ca_itv=69
+    l1_tcm=f2e l2_tca=f2e l2_tcm=24""",
     SKYLAKE_X: "tot_cyc=3c tot_ins=c0 br_ins=c4",
     ZEN1: ZEN_PAPI + "tlb_im=85 fpu_idl=1",
     ZEN3: ZEN_PAPI + "tlb_im=ff85",
@@ -208,10 +211,11 @@ def test_papi_names(processor):
 
 def test_libpfm_names_events_without_tables():
     require_libpfm()
-    miss, frontend, walk = Machine(SKYLAKE_X).resolve(["L2_RQSTS.MISS", "frontend_retired.l1i_miss", "uops_issued.any.u"])
+    specs = ["L2_RQSTS.MISS", "frontend_retired.l1i_miss", "uops_issued.any.u"]
+    miss, frontend, modified = Machine(SKYLAKE_X).resolve(specs)
     assert (miss.event, miss.config, miss.pics) == ("l2_rqsts.miss", 0x3F24, 0xF)
     assert (frontend.config, frontend.config1) == (0x1C6, 0x12)
-    assert walk.refusal == "invalid-event", "libpfm4's own modifiers would be lost"
+    assert modified.refusal == "invalid-event", "libpfm4's own modifiers would be lost"
     assert Machine(ZEN3).encode("retired_instructions").config == 0xC0
     Machine(SKYLAKE_X).refuses("mem_trans_retired.load_latency", "not-supported", "PEBS")
     Machine("GenuineIntel-6-FE-0").refuses("retired_instructions", "invalid-event")

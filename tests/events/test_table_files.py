@@ -7,7 +7,7 @@ from machines import *
 
 
 def write_tree(root, rows, files):
-    files = files | {"x86/mapfile.csv": "Family-model,Version,Filename,EventType\n" + "".join(f"{row}\n" for row in rows)}
+    files = files | {"x86/mapfile.csv": "\n".join(["Family-model,Version,Filename,EventType", *rows])}
     for path, content in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(content if isinstance(content, str) else json.dumps(content))
@@ -63,10 +63,11 @@ def test_broken_files_are_reported_and_the_rest_loads(tmp_path):
         "x86/m/c.json/inside": "",
         "x86/m/metricgroups.json": {"Mem": "a group"},
     }
-    machine = Machine(SKYLAKE_X, tables=write_tree(tmp_path, ["GenuineIntel-(6,v1,x,core", f"{SKYLAKE_X},v1,m,core"], files))
+    rows = ["GenuineIntel-(6,v1,x,core", f"{SKYLAKE_X},v1,m,core"]
+    machine = Machine(SKYLAKE_X, tables=write_tree(tmp_path, rows, files))
     machine.refuses("junk", "not-supported", "EventCode", "malformed")
     assert machine.encode("good").config == 0x412E
-    places = ["mapfile.csv:2: ", "m/a.json:3:", "m/b.json: entry 2: ", "m/b.json: entry 3: ", "m/b.json: entry 4: ", "m/c.json: "]
+    places = ["mapfile.csv:2: ", "m/a.json:3:", *(f"m/b.json: entry {n}: " for n in (2, 3, 4)), "m/c.json: "]
     assert len(machine.problems) == len(places)
     assert all(problem.startswith(f"{tmp_path}/x86/{place}") for problem, place in zip(machine.problems, places))
 
@@ -74,7 +75,8 @@ def test_broken_files_are_reported_and_the_rest_loads(tmp_path):
 @pytest.mark.parametrize("pattern", ["G" + "+" * 40, "G{9}{9}{9}{9}", "G{9999}", "(G*)\\1", "G.*" + "x" * 300])
 def test_a_pattern_that_would_exhaust_the_compiler_is_a_broken_row(tmp_path, pattern):
     machine = Machine(SKYLAKE_X, tables=write_tree(tmp_path, [f"{pattern},v1,m,core"], {}))
-    assert machine.encode("cycles") and [problem.split(": ")[0] for problem in machine.problems] == [f"{tmp_path}/x86/mapfile.csv:2"]
+    assert machine.encode("cycles")
+    assert [problem.split(": ")[0] for problem in machine.problems] == [f"{tmp_path}/x86/mapfile.csv:2"]
 
 
 def test_an_absent_tree_is_no_problem_but_an_absent_model_is(tmp_path):
@@ -124,7 +126,8 @@ def test_off_core_values_keep_bit_63_and_their_register(tmp_path):
         entry | {"EventName": "either", "MSRIndex": "0x1a6,0x1a7", "MSRValue": "1"},
         entry | {"EventName": "first", "MSRIndex": "0x1a6", "MSRValue": "1"},
     ]
-    latency, either, first = machine_with(tmp_path, entries, "GenuineIntel-6-86-4").resolve(["latency", "either", "first"])
+    machine = machine_with(tmp_path, entries, "GenuineIntel-6-86-4")
+    latency, either, first = machine.resolve(["latency", "either", "first"])
     assert (latency.config, latency.config1, either.extras, first.extras) == (0x1B7, 1 << 63 | 1, 3, 1)
 
 

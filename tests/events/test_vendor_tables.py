@@ -81,7 +81,7 @@ def formats_of(processor, pmu):
         by_vendor = {"Ge": INTEL_CORE, "Au": AMD_CORE, "0x": POWER_CORE if processor == POWER9 else ARM_CORE}
         return by_vendor[processor[:2]]
     if pmu == "uncore_cha" and processor == SKYLAKE_X:
-        return UNCORE | {"filter_state": "config1:17-26", "filter_flags": "config1:32-33,35-37", "filter_opc": "config1:41-60"}
+        return UNCORE | {"filters": "config1:17-26,32-33,35-37,41-60"}
     return {
         "amd_l3": AMD_L3,
         "amd_df": AMD_DF_V2 if processor in (ZEN4, ZEN5) else AMD_DF,
@@ -163,15 +163,18 @@ def test_every_event_encodes_whole_or_is_refused_for_cause(test_data, tmp_path, 
 def test_independently_confirmed_encodings(test_data, processor):
     rows = [row for row in read_tsv(test_data / "encodings.tsv") if row["cpuid"] == processor]
     outcomes = collections.Counter()
-    for row, answer in zip(rows, Machine(processor, tables=test_data / "pmu-events").resolve([r["event"] for r in rows])):
-        outcomes[next((reason for words, reason in REASONS.items() if words in answer.text), answer.text or "encoded")] += 1
+    answers = Machine(processor, tables=test_data / "pmu-events").resolve([row["event"] for row in rows])
+    for row, answer in zip(rows, answers):
+        reasons = (reason for words, reason in REASONS.items() if words in answer.text)
+        outcomes[next(reasons, answer.text or "encoded")] += 1
         if answer.refusal:
             continue
         if row["counters"].startswith("Fixed"):
             assert answer.pics >> FIXED == 1 << int(row["counters"][-1]), row
             assert answer.config == {"0x100": 0xC0}.get(row["evtsel"], int(row["evtsel"], 16)), row
             continue
-        assert (answer.config, answer.config1) == (int(row["evtsel"], 16), int(row["extra_msr"].replace("-", "0"), 16)), row
+        assert answer.config == int(row["evtsel"], 16), row
+        assert answer.config1 == int(row["extra_msr"].replace("-", "0"), 16), row
         all_amd_pics = "0,2,4" if answer.flags & PAIRED else "0,1,2,3,4,5"
         assert answer.pics & 0xFFFFFFFF == pic_mask(row["counters"].replace("-", all_amd_pics)), row
     assert "encoded" in outcomes and set(outcomes) <= {"encoded", "PEBS", "no off-core value"}
@@ -183,7 +186,8 @@ def test_libpfm_agrees_with_the_tables_and_keeps_to_their_pics(test_data, model)
     require_libpfm()
     processor = MODELS[f"pmu-events/x86/{model}"]
     names = [spec for spec in events_of(test_data, f"pmu-events/x86/{model}") if spec.startswith("cpu/")]
-    pairs = zip(names, Machine(processor).resolve(names), Machine(processor, tables=test_data / "pmu-events").resolve(names))
+    from_tables = Machine(processor, tables=test_data / "pmu-events").resolve(names)
+    pairs = zip(names, Machine(processor).resolve(names), from_tables)
     comparable = [(name, pfm, table) for name, pfm, table in pairs if not pfm.refusal and not table.refusal]
     assert len(comparable) > 100
     assert [name for name, pfm, table in comparable if pfm.pics & ~table.pics] == []
