@@ -5,6 +5,8 @@
 
 #include "build_config.h"
 #include "client/cpcctl/connection.h"
+#include "client/cpcctl/cpustat.h"
+#include "client/cpcctl/cputrack.h"
 #include "client/cpcctl/encode.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output.h"
@@ -21,6 +23,8 @@ static const struct {
 	{"status", status_main, "show who holds which counter, and with what coverage"},
 	{"top", top_main, "show a live table by process, thread or cgroup"},
 	{"encode", encode_main, "print the register values of events; needs no daemon"},
+	{"cputrack", cputrack_main, "count for each thread of a process, as the illumos tool does"},
+	{"cpustat", cpustat_main, "count for each CPU, as the illumos tool does"},
 };
 
 static void print_help(FILE *file) {
@@ -118,7 +122,9 @@ static int run(int argc, char **argv) {
 
 int main(int argc, char **argv) {
 	fill_standard_descriptors();
-	int status = run(argc, argv);
+	argv[0] = program_invocation_short_name;
+	bool through_link = argc && (strcmp(argv[0], "cputrack") == 0 || strcmp(argv[0], "cpustat") == 0);
+	int status = through_link ? run_subcommand(argc, argv) : run(argc, argv);
 	struct output standard = {.file = stdout, .name = "standard output"};
 	return output_flush(&standard) < 0 && status == EXIT_SUCCESS ? EXIT_FAILURE : status;
 }

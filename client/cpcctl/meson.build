@@ -2,6 +2,9 @@ cpcctl_sources = files(
   'child.c',
   'connection.c',
   'counting.c',
+  'cpustat.c',
+  'cputrack.c',
+  'cputrack_options.c',
   'default_set.c',
   'encode.c',
   'encode_list.c',
@@ -18,6 +21,8 @@ cpcctl_sources = files(
   'message.c',
   'metrics.c',
   'output.c',
+  'pic_spec.c',
+  'pic_tool.c',
   'self_test.c',
   'sheet.c',
   'sheet_records.c',
@@ -35,10 +40,15 @@ cpcctl_sources = files(
   'top_options.c',
   'top_view.c',
 )
-cpcctl_deps = [libcpcd_internal_dep, encoder_dep, jansson]
+cpcctl_deps = [libcpc_parts_dep, libcpcd_internal_dep, encoder_dep, jansson]
 
 # All but main(), so that tests and fuzzers can link the parts.
 cpcctl_library = static_library('cpcctl', cpcctl_sources, dependencies: cpcctl_deps)
 cpcctl_dep = declare_dependency(link_with: cpcctl_library, dependencies: cpcctl_deps)
 
 cpcctl = executable('cpcctl', 'main.c', dependencies: cpcctl_dep, install: true)
+
+# Not in bindir, where Debian has another cpustat.
+foreach name : ['cputrack', 'cpustat']
+  install_symlink(name, install_dir: get_option('libexecdir') / 'cpcd', pointing_to: bindir / 'cpcctl')
+endforeach

@@ -42,7 +42,7 @@ bool counters_have_attribute(const struct counters *counters, const char *name) 
 	return false;
 }
 
-static int add_event(struct loader *loader, const char *name, struct listed_event properties) {
+static int add_event(struct loader *loader, const char *name, const struct listed_event *properties) {
 	struct counters *counters = loader->counters;
 	if (counters_find_event(counters, name))
 		return 0;
@@ -51,7 +51,7 @@ static int add_event(struct loader *loader, const char *name, struct listed_even
 	if (array_reserve(&counters->events, &loader->capacity, counters->n_events + 1, sizeof(*counters->events)) < 0 ||
 	    !(event = malloc(sizeof(*event) + size)))
 		return -ENOMEM;
-	*event = properties;
+	*event = *properties;
 	memcpy(event->name, name, size);
 	counters->events[counters->n_events++] = event;
 	return tsearch(event->name, &counters->events_by_name, compare_names) ? 0 : -ENOMEM;
@@ -76,11 +76,11 @@ static int visit_event(const struct cpcd_event *event, void *arg) {
 	if (properties.on_core && pics && loader->n_general)
 		properties.pics &= (pics & low_bits(loader->n_general)) | pics >> FIRST_FIXED_PIC << loader->n_general;
 
-	int r = add_event(loader, cpcd_event_name(event), properties);
+	int r = add_event(loader, cpcd_event_name(event), &properties);
 	const char *alias;
 	for (size_t i = 0; r == 0 && (alias = cpcd_event_alias(event, i)); i++) {
 		properties.hidden = !event_is_generic(alias);
-		r = add_event(loader, alias, properties);
+		r = add_event(loader, alias, &properties);
 	}
 	return r;
 }

@@ -14,7 +14,7 @@
 #include <sys/types.h>
 #include <ucontext.h>
 
-#include "libpctx.h"
+#include <libpctx.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,7 +5,7 @@ libcpc_parts = static_library(
   dependencies: proto_dep,
   pic: true,
 )
-libcpc_parts_dep = declare_dependency(link_with: libcpc_parts, dependencies: proto_dep)
+libcpc_parts_dep = declare_dependency(link_with: libcpc_parts, include_directories: '.', dependencies: proto_dep)
 
 libcpc_pentium_sources = files('pentium.c', 'pentium_events.c')
 libcpc_symbols = files('libcpc.sym')

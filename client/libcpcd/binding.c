@@ -171,6 +171,8 @@ int cpcd_bind_process(struct cpcd_client *client, const struct cpcd_set *set, pi
 	Cpcd__Bind bind = CPCD__BIND__INIT;
 	bind.target_case = CPCD__BIND__TARGET_PROCESS;
 	bind.process = (uint32_t)pid;
+	if (pid == getpid())
+		bind.calling_thread = (uint32_t)gettid();
 	return pid > 0 ? bind_target(client, set, bind, flags, out) : fail_task_id(pid);
 }
 

@@ -21,7 +21,9 @@ static int store_rows(struct cpcd_binding *binding, struct cpcd_buf *buf, const 
 		int r = buf_add_row(buf, row);
 		if (r < 0)
 			return r;
-		buf->rows.items[buf->rows.n_used - 1]->ended = row->ended ? ending : CPCD_NOT_ENDED;
+		struct cpcd_buf *added = buf->rows.items[buf->rows.n_used - 1];
+		added->ended = row->ended ? ending : CPCD_NOT_ENDED;
+		added->tick = ticks_in(row->readings[0]->enabled_ns, binding->client->tick_hz);
 	}
 	return 0;
 }

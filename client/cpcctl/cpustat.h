@@ -1,0 +1,3 @@
+#pragma once
+
+int cpustat_main(int argc, char **argv);

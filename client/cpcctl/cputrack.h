@@ -1,0 +1,3 @@
+#pragma once
+
+int cputrack_main(int argc, char **argv);
