@@ -14,12 +14,6 @@ static void add_events(struct default_set *defaults, const char *const *events) 
 	}
 }
 
-static void leave_out(struct default_set *defaults, const char *event, const char *cause) {
-	append_text(&defaults->left_out, ", ", "%s", event);
-	if (!defaults->cause)
-		defaults->cause = must(strdup(cause));
-}
-
 void default_set_init(struct default_set *defaults, const Cpcd__Description *description, const char *const *software,
                       const char *const *hardware) {
 	*defaults = (struct default_set){0};
@@ -28,12 +22,12 @@ void default_set_init(struct default_set *defaults, const Cpcd__Description *des
 		add_events(defaults, hardware);
 	else
 		for (; *hardware; hardware++)
-			leave_out(defaults, *hardware, "there are no hardware counters here; 'cpcctl info' says why");
+			omissions_add(&defaults->left_out, *hardware,
+			              "there are no hardware counters here; 'cpcctl info' says why");
 }
 
 void default_set_clear(struct default_set *defaults) {
-	free(defaults->left_out);
-	free(defaults->cause);
+	omissions_clear(&defaults->left_out);
 	*defaults = (struct default_set){0};
 }
 
@@ -55,16 +49,9 @@ bool default_set_drop_refused(struct default_set *defaults) {
 		code != CPCD__CODE__NO_SUCH_TARGET && code != CPCD__CODE__OVER_QUOTA && code != CPCD__CODE__OUT_OF_RESOURCES;
 	if (!is_about_event || request >= defaults->n_events || defaults->n_events == 1)
 		return false;
-	leave_out(defaults, defaults->events[request], cpcd_last_error());
+	omissions_add(&defaults->left_out, defaults->events[request], cpcd_last_error());
 	defaults->n_events--;
 	memmove(&defaults->events[request], &defaults->events[request + 1],
 	        (defaults->n_events - request) * sizeof(defaults->events[0]));
 	return true;
-}
-
-char *default_set_note(const struct default_set *defaults) {
-	char *note = NULL;
-	if (defaults->left_out)
-		append_text(&note, "", "left out %s: %s", defaults->left_out, defaults->cause);
-	return note;
 }

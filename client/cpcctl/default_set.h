@@ -1,14 +1,14 @@
 /* The events that are counted when the user names none: those of a list that can be counted here. */
 #pragma once
 
+#include "client/cpcctl/omissions.h"
 #include "client/libcpcd/call.h"
 #include "proto/support.h"
 
 struct default_set {
 	const char *events[8];
 	size_t n_events;
-	char *left_out; /* their names, or NULL */
-	char *cause;    /* why the first was left out */
+	struct omissions left_out;
 };
 
 /* Both lists end with NULL. `hardware` is left out at once where the daemon has no core PMU. */
@@ -23,6 +23,3 @@ int default_set_build(const struct default_set *defaults, struct cpcd_set **set)
 
 /* After a failed bind: leaves out the request at fault, if there is one and others remain. */
 bool default_set_drop_refused(struct default_set *defaults);
-
-/* A sentence on what was left out, to be freed; or NULL. */
-char *default_set_note(const struct default_set *defaults);

@@ -20,6 +20,7 @@ cpcctl_sources = files(
   'memory.c',
   'message.c',
   'metrics.c',
+  'omissions.c',
   'output.c',
   'pic_spec.c',
   'pic_tool.c',

@@ -36,7 +36,7 @@ struct metrics {
 	size_t first_request; /* those before it are the user's own */
 	struct request *requests;
 	size_t n_requests;
-	char *left_out, *cause;
+	struct omissions left_out;
 };
 
 /* One metric being evaluated: on a line of a sheet or, while its inputs are being found, on none. */
@@ -226,11 +226,11 @@ static int choose_by_name(struct metrics *metrics, const char *name) {
 			n_counted++;
 			continue;
 		}
-		append_text(&metrics->left_out, ", ", "%s", listing->metrics[i]->name);
+		char *label = must(strdup(listing->metrics[i]->name));
 		if (*listing->metrics[i]->pmu)
-			append_text(&metrics->left_out, " ", "[%s]", listing->metrics[i]->pmu);
-		if (!metrics->cause)
-			metrics->cause = must(strdup(refusal.text));
+			append_text(&label, " ", "[%s]", listing->metrics[i]->pmu);
+		omissions_add(&metrics->left_out, label, refusal.text);
+		free(label);
 	}
 	if (!n_found)
 		return fail_unknown(listing, name);
@@ -279,19 +279,15 @@ void metrics_free(struct metrics *metrics) {
 		clear_metric(&metrics->chosen[i]);
 	free(metrics->chosen);
 	free(metrics->requests);
-	free(metrics->left_out);
-	free(metrics->cause);
+	omissions_clear(&metrics->left_out);
 	facts_clear(&metrics->facts);
 	formulas_free(metrics->formulas);
 	listing_clear(&metrics->listing);
 	free(metrics);
 }
 
-char *metrics_note(const struct metrics *metrics) {
-	char *note = NULL;
-	if (metrics->left_out)
-		append_text(&note, "", "left out %s: %s", metrics->left_out, metrics->cause);
-	return note;
+const struct omissions *metrics_left_out(const struct metrics *metrics) {
+	return &metrics->left_out;
 }
 
 size_t metrics_count(const struct metrics *metrics) {

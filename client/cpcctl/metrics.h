@@ -1,6 +1,7 @@
 /* The metrics of `stat -M`: which events they need, how those are grouped, and their values on a sheet. */
 #pragma once
 
+#include "client/cpcctl/omissions.h"
 #include "client/cpcctl/sheet.h"
 #include "client/cpcctl/target.h"
 
@@ -14,8 +15,7 @@ int metrics_plan(struct cpcd_client *client, const struct target *target, const 
                  struct metrics **out);
 void metrics_free(struct metrics *metrics);
 
-/* A sentence on what was left out, to be freed; or NULL. */
-char *metrics_note(const struct metrics *metrics);
+const struct omissions *metrics_left_out(const struct metrics *metrics);
 
 /* Both accept NULL, for none. */
 size_t metrics_count(const struct metrics *metrics);

@@ -36,13 +36,18 @@ struct stat_job {
 	int exit_status;
 };
 
+static void note_omissions(struct stat_job *job, const struct omissions *omissions) {
+	for (size_t i = 0; i < omissions->n_causes; i++)
+		stat_report_note(&job->report, omissions_note(omissions, i));
+}
+
 static int choose_set(struct stat_job *job) {
 	struct stat_options *options = &job->options;
 	if (options->metrics) {
 		int r = metrics_plan(job->client, &options->target, options->metrics, &options->events, &job->metrics);
 		if (r < 0)
 			return r;
-		stat_report_note(&job->report, metrics_note(job->metrics));
+		note_omissions(job, metrics_left_out(job->metrics));
 	}
 	if (options->events)
 		return checked(cpcd_set_new(options->events, &job->set));
@@ -74,7 +79,7 @@ static int bind_set(struct stat_job *job) {
 		if ((r = default_set_build(&job->defaults, &job->set)) < 0)
 			return r;
 	}
-	stat_report_note(&job->report, default_set_note(&job->defaults));
+	note_omissions(job, &job->defaults.left_out);
 	return 0;
 }
 

@@ -100,9 +100,14 @@ static int set_up(struct top *top) {
 	    (r = cpcd_buf_new(top->set, &top->difference)) < 0 || (r = restart(top)) < 0)
 		return checked(r);
 	top->start_ns = top->sampled_ns;
-	top->notice = default_set_note(&top->defaults);
-	if (top->notice && !top->live)
-		complain("%s", top->notice);
+	for (size_t i = 0; i < top->defaults.left_out.n_causes; i++) {
+		char *note = omissions_note(&top->defaults.left_out, i);
+		if (top->live)
+			append_text(&top->notice, "; ", "%s", note);
+		else
+			complain("%s", note);
+		free(note);
+	}
 	return 0;
 }
 

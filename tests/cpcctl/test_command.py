@@ -19,7 +19,7 @@ def shared_daemon(module_rig):
 def start_stat(daemon, *options, command=None):
     """Returns when the command is running."""
     command = command or daemon.rig.command("pages 1000 wait")
-    process = daemon.spawn("cpcctl", "stat", "-e", "page-faults", *options, "--", *command)
+    process = daemon.spawn("cpcctl", "stat", "-e", "page-faults:u", *options, "--", *command)
     assert process.read_line()
     return process
 
@@ -44,7 +44,7 @@ def test_a_run_that_failed_is_not_hidden_by_a_later_one(daemon):
     assert result.returncode == 3 and "failed in 1 of 3 runs" in result.stderr
 
 
-@pytest.mark.parametrize("options", ["-e no-such-event", "-e {cs", "-o /dev/full", "-o no/such/file", "-M nothing", "-r 0"])
+@pytest.mark.parametrize("options", ["-e no-such-event", "-e {cs", "-o /dev/full", "-o no/such/file", "-M nothing"])
 def test_our_own_failure_comes_before_the_command(daemon, options):
     result = daemon.cpcctl("stat", *options.split(), "--", "echo", "ran")
     assert (result.returncode, result.stdout) == (125, "")

@@ -30,14 +30,15 @@ def test_the_socket_option_comes_before_the_environment(rig, daemon):
 
 def test_list_searches_names_and_topics_in_any_case(daemon):
     assert "page-faults" in daemon.cpcctl("list", "--names", "SOFTW").stdout.split()
-    assert daemon.cpcctl("list", "--names", "--metrics", "miss").stdout.split() == ["branch-miss-rate", "cache-miss-rate"]
-    (event,) = objects(daemon.cpcctl("list", "--json", "Context-Sw"))
-    assert (event["source"], event["aliases"], event["available"]) == ("built-in", ["cs"], True)
+    metrics = daemon.cpcctl("list", "--names", "--metrics", "miss").stdout.split()
+    assert metrics == ["branch-miss-rate", "cache-miss-rate"]
+    (event,) = objects(daemon.cpcctl("list", "--json", "Page-Fau"))
+    assert (event["source"], event["aliases"], event["available"]) == ("built-in", ["faults"], True)
     assert "nothing matches" in daemon.cpcctl("list", "no-such-thing").stderr
 
 
 def test_list_agrees_with_stat_on_what_can_be_counted(daemon):
-    (event,) = [event for event in objects(daemon.cpcctl("list", "--json", "cycles")) if event.get("event") == "cycles"][:1]
+    event = next(row for row in objects(daemon.cpcctl("list", "--json", "cycles")) if row.get("event") == "cycles")
     assert event["available"] == (daemon.cpcctl("stat", "-e", "cycles", "true").returncode == 0)
     assert event["available"] == ("cycles" in daemon.cpcctl("list", "--names", "--available").stdout.split())
 
@@ -80,7 +81,8 @@ def test_status_shows_who_holds_which_pic(rig):
 
 
 def verdicts(result):
-    return {name: word for word, name in re.findall(r"^  (passed|FAILED|skipped) +(\w+(?: \w+)*)  ", result.stdout, re.M)}
+    lines = re.findall(r"^  (passed|FAILED|skipped) +(\w+(?: \w+)*)  ", result.stdout, re.M)
+    return {name: word for word, name in lines}
 
 
 @pytest.mark.root

@@ -11,7 +11,7 @@ METRICS = {
     "minor_share": ("minor\\-faults / page\\-faults", "Paging;Mixed", "100%"),
     "twice": ("2 * minor_share", "Paging", ""),
     "fault_rate": ("page\\-faults:u / duration_time", "", "1e-3k/s"),
-    "cpus": ("#num_cpus_online if has_event(cs) else no_such_event", "", ""),
+    "cpus": ("#num_cpus_online if has_event(faults) else no_such_event", "", ""),
     "seconds_by_tsc": ("TSC / #system_tsc_freq", "", ""),
     "undefined": ("page\\-faults / emulation\\-faults", "", ""),
     "too_large": ("1e308 + 0 * page\\-faults", "", "100%"),
@@ -48,9 +48,9 @@ def by_name(rows):
 
 
 def test_a_group_shares_its_inputs_with_its_members(daemon):
-    rows = daemon.stat("-e", "cs", "-M", "paging, TWICE", "true")
-    assert [row.get("metric") or row["event"] for row in rows] == ["cs", "minor-faults", "page-faults", "minor_share", "twice"]
-    rows = by_name(rows)
+    lines = daemon.stat("-e", "cpu-clock", "-M", "paging, TWICE", "true")
+    rows = by_name(lines)
+    assert list(rows) == ["cpu-clock", "minor-faults", "page-faults", "minor_share", "twice"] and len(lines) == 5
     share = rows["minor-faults"]["count"] / rows["page-faults"]["count"]
     assert (rows["minor_share"]["value"], rows["minor_share"]["unit"]) == (pytest.approx(100 * share), "%")
     assert (rows["twice"]["value"], rows["twice"]["state"]) == (pytest.approx(2 * share), "exact")

@@ -28,7 +28,8 @@ def assert_is_text(output):
 def test_csv_has_the_same_columns_in_every_mode(daemon):
     headers = set()
     for options in [[], ["-r", "2"], ["-I", "5"]]:
-        rows = read_csv(daemon.cpcctl("stat", "--csv", "-e", "cs,faults", *options, "sleep", "0.02", check=True).stderr)
+        result = daemon.cpcctl("stat", "--csv", "-e", "task-clock,faults", *options, "sleep", "0.02", check=True)
+        rows = read_csv(result.stderr)
         assert rows[-1]["event"] == "faults" and all(row["count"] == row["low"] == row["high"] != "" for row in rows)
         headers.add(tuple(rows[0]))
     assert len(headers) == 1
@@ -36,8 +37,8 @@ def test_csv_has_the_same_columns_in_every_mode(daemon):
 
 def test_appending_keeps_one_header(rig, daemon):
     for _ in range(2):
-        assert daemon.cpcctl("stat", "--csv", "--append", "-o", "out", "-e", "cs", "true", check=True).stderr == ""
-    assert [row["event"] for row in read_csv((rig.home / "out").read_text())] == ["cs", "cs"]
+        assert daemon.cpcctl("stat", "--csv", "--append", "-o", "out", "-e", "faults", "true", check=True).stderr == ""
+    assert [row["event"] for row in read_csv((rig.home / "out").read_text())] == ["faults", "faults"]
 
 
 def test_separated_values_have_the_columns_of_perf(daemon):
@@ -65,7 +66,7 @@ def german_locale(rig):
 
 def test_the_locale_changes_nothing(rig, daemon, german):
     def shape(options, env):
-        arguments = ["stat", *options.split(), "-I", "60000", "-e", "task-clock,cs", "--", *rig.command("spin 1")]
+        arguments = ["stat", *options.split(), "-I", "60000", "-e", "task-clock,faults", "--", *rig.command("spin 1")]
         output = daemon.cpcctl(*arguments, env=env, check=True).stderr
         return re.sub(r"\d+|[KM](?=/sec)", "", output)
 
@@ -78,10 +79,11 @@ def test_the_command_line_and_the_clients_name_stay_text(rig, daemon):
     assert_is_text(daemon.cpcctl("stat", "--", os.fsdecode(ODD_NAME)).stderr)
     link = rig.home / os.fsdecode(ODD_NAME).replace("\n", "\r")
     link.symlink_to(rig.program("cpcctl"))
-    holder = daemon.spawn("sh", "-c", 'exec "$@"', "sh", link, "stat", "-e", "cs", *rig.command("wait"))
+    holder = daemon.spawn("sh", "-c", 'exec "$@"', "sh", link, "stat", "-e", "faults", *rig.command("wait"))
     holder.read_line()
     assert AS_TEXT in daemon.cpcctl("status", check=True).stdout
-    assert json.loads(daemon.cpcctl("status", "--json").stdout.splitlines()[1])["command"] == AS_JSON.replace("\n", "\r")
+    binding = json.loads(daemon.cpcctl("status", "--json").stdout.splitlines()[1])
+    assert binding["command"] == AS_JSON.replace("\n", "\r")
 
 
 def assert_stays_text(run, key, as_text, as_json):

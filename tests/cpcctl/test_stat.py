@@ -55,6 +55,14 @@ def test_the_default_set_leaves_out_what_is_not_granted_and_says_so_once(rig):
     assert daemon.cpcctl("stat", "-e", "cycles", "--", "true").returncode == 125
 
 
+def test_each_event_that_is_left_out_has_its_own_cause(rig):
+    rig.require_perf()
+    result = rig.run("cpcctl", "--standalone", "stat", "--json", "--", "true")
+    if result.returncode or '"context-switches"' in result.stderr:
+        pytest.skip("the kernel lets this user count either everything or nothing")
+    assert re.search("left out context-switches, cpu-migrations: .*perf_event_paranoid", result.stderr)
+
+
 def test_repeated_runs_give_the_mean_and_the_standard_deviation(rig, daemon):
     script = f"read pages; exec {rig.program('workload')} pages $pages"
     pages = [2000, 4000, 12000]
