@@ -21,7 +21,7 @@ def assert_kept(name, present):
     assert sorted(released - set(present)) == [], "these were released, and are now gone or changed"
 
 
-@pytest.mark.parametrize("library", ["libcpcd"])
+@pytest.mark.parametrize("library", ["libcpcd", "libcpc"])
 def test_symbols(library):
     path = BUILD_DIR / "client" / library / f"{library}.so"
     table = subprocess.run(["nm", "--dynamic", "--defined-only", path], check=True, capture_output=True, text=True)

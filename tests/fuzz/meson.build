@@ -3,6 +3,9 @@ without_libpfm = declare_dependency(sources: files('../../pcbe/events/pfm_absent
 
 fuzz_targets = {
   'config': [daemon_dep],
+  'metric': [cpcctl_dep, libm],
+  'pentium': [libcpc_dep],
+  'pic_spec': [cpcctl_dep],
   'request': [daemon_dep, without_libpfm],
   'spec': [],
   'tables': [without_libpfm],

@@ -24,6 +24,7 @@ SPECS = [
 ]
 
 MAP_FILES = [
+    "Genuine" + "+" * 40 + ",v1,.,core\n",
     "Family-model,Version,Filename,EventType\n(Genuine|Authentic)[A-Za-z]+-[[:digit:]]+-[0-9A-F]+,v1,.,core\n",
     "# perfmon\r\nGenuineIntel-6-97,V1,/table.json,hybridcore,0x20,0x1,Atom\r\nGenuineIntel-6-55-[0-4],V1,/table.json,core\r\n",
 ]
@@ -36,6 +37,19 @@ TABLE = [
     {"ArchStdEvent": "a.b", "BriefDescription": "f", "PublicDescription": "g", "PEBS": "2", "EdgeDetect": "1"},
     {"MetricName": "m", "MetricExpr": "a.b / c", "MetricGroup": "x;y", "ScaleUnit": "100%"},
 ]
+
+METRICS = [
+    r"100 * (branch\-misses / branches) - 1e3 % 7",
+    "(a.b + cpu@c.d\\,cmask\\=1@ / 2 if #smt_on else min(e:k, max(f, 0.5))) / duration_time",
+    "d_ratio(a, source_count(b)) if has_event(c) & (d > 0.1 | e < 2 ^ f) else -strcmp_cpuid_str(0x410fd493) * TSC",
+]
+
+PENTIUM_SPECS = [
+    "pic0=inst_retired,pic1=cpu_clk_unhalted,sys,nouser1,umask0=0xf,cmask1=010,inv0,noedge,int,pc1",
+    "pic0=data_read,pic1=0x16,sys0,nouser,noedge1,pc",
+]
+
+PIC_SPECS = ["pic0=cycles,pic3=0xc2,umask3=0x1,sys,nouser0,noedge", "cycles,PAPI_tot_ins,page-faults,cmask=2,anythr0,int"]
 
 CONFIGS = [
     "\ufeff[daemon]\r\nsocket = /run/a.sock ; b\r\nstate-dir=/run/a\r\n  BACKEND = msr\r\nreserve = 0x1 # c",
@@ -73,6 +87,9 @@ def for_each_processor(texts):
 SEEDS = {
     "request": list(sessions()),
     "config": [text.encode() for text in CONFIGS],
+    "metric": [text.encode() for text in METRICS],
+    "pentium": for_each_processor(PENTIUM_SPECS),
+    "pic_spec": for_each_processor(PIC_SPECS),
     "spec": for_each_processor(SPECS),
     "tables": for_each_processor([f"{map_file}\0{json.dumps(TABLE)}" for map_file in MAP_FILES]),
 }
