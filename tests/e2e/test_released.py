@@ -26,7 +26,8 @@ def test_symbols(library):
     path = BUILD_DIR / "client" / library / f"{library}.so"
     table = subprocess.run(["nm", "--dynamic", "--defined-only", path], check=True, capture_output=True, text=True)
     # A later default version of a symbol turns the @@ of this one into @.
-    symbols = [line.split()[2].replace("@@", "@") for line in table.stdout.splitlines() if "@" in line]
+    symbols = [line.split()[2].replace("@@", "@") for line in table.stdout.splitlines() if " A " not in line]
+    assert symbols
     assert_kept(f"{library}.txt", [*symbols, f"soname {os.readlink(path)}"])
 
 

@@ -72,7 +72,8 @@ def sessions():
         pb.Bind(set=make_set("cycles"), cgroup=1),
     ]
     uses = [{name: one} for name in ["enable", "sample", "more_rows", "disable"]]
-    uses += [{"status": pb.Page()}, {"restart": pb.Restart(binding=1, period=1)}, {"release": one}]
+    uses += [{"status": pb.Page(cursor=cursor)} for cursor in [0, 1 << 31]]
+    uses += [{"restart": pb.Restart(binding=1, period=1)}, {"release": one}]
     questions = [{"describe": pb.Empty()}, {"list": pb.List(pattern="cyc")}, {"list": pb.List(metrics=True, cursor=1)}]
     for calls in [questions, *([{"bind": bind}, *uses] for bind in binds)]:
         for head in [b"\xff\x00", b"\x09\x01", b"\x01\x02"]:
