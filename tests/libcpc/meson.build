@@ -1,0 +1,17 @@
+executable('cpc_overflow', '../../docs/examples/cpc_overflow.c', dependencies: libcpc_dep)
+executable(
+  'test-libcpc',
+  files('fixture.c', 'test_models.c', 'test_pctx.c', 'test_version_2.c'),
+  dependencies: [criterion, libcpc_dep, threads, cc.find_library('dl', required: false)],
+)
+pytests += files('test_libcpc.py', 'test_tools.py')
+
+test(
+  'pentium',
+  executable(
+    'test-pentium',
+    ['test_pentium.c', libcpc_pentium_sources],
+    dependencies: [criterion, libcpc_parts_dep, libcpcd_dep],
+  ),
+  suite: 'libcpc',
+)
