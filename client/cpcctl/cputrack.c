@@ -15,7 +15,7 @@ typedef struct cpcd_buf **totals;
 struct thread {
 	pid_t tid;
 	unsigned lwp;
-	struct cpcd_binding *binding; /* NULL if it ended before it could be bound */
+	struct cpcd_binding *binding; /* NULL if it could not be bound */
 	struct cpcd_buf *previous;
 	totals totals;
 };
@@ -35,6 +35,7 @@ struct cputrack {
 	struct process *processes;
 	size_t n_processes;
 	size_t turn;
+	bool missed_a_thread;
 };
 
 static void print_row(const struct cputrack *self, pid_t pid, unsigned lwp, const char *event, size_t set,
@@ -77,11 +78,17 @@ static void unbind_thread(struct thread *thread) {
 	thread->previous = NULL;
 }
 
-static int bind_thread(const struct cputrack *self, struct thread *thread) {
+static int bind_thread(struct cputrack *self, struct thread *thread) {
 	const struct pic_set *set = &self->tool.sets[self->turn];
 	unbind_thread(thread);
 	thread->previous = pic_set_new_buf(set);
 	int r = cpcd_bind_thread(self->tool.client, set->set, thread->tid, 0, &thread->binding);
+	/* A thread that has become privileged, or is one too many, is no reason to end the command. */
+	if (r == -EACCES || r == -EDQUOT) {
+		complain("thread %d is left out of the counts: %s", thread->tid, cpcd_last_error());
+		self->missed_a_thread = true;
+		return 0;
+	}
 	return r == -ESRCH ? 0 : pic_tool_check(&self->tool, "cpc_bind_pctx", r);
 }
 
@@ -105,7 +112,7 @@ static int sample_thread(const struct cputrack *self, struct process *process, s
 	return pic_tool_check(&self->tool, "cpc_set_sample", r);
 }
 
-static int start_thread(const struct cputrack *self, struct process *process, pid_t tid, bool is_new) {
+static int start_thread(struct cputrack *self, struct process *process, pid_t tid, bool is_new) {
 	struct thread *thread = APPEND(process->threads, process->n_threads);
 	*thread = (struct thread){tid, ++process->n_started, NULL, NULL, NEW_ARRAY(struct cpcd_buf *, self->tool.n_sets)};
 	int r = bind_thread(self, thread);
@@ -313,7 +320,7 @@ static int track(struct cputrack *self) {
 		forget_process(self, self->processes);
 	free(self->processes);
 	tracer_finish(&self->tracer, r < 0 || cut_short);
-	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return r < 0 || self->missed_a_thread ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int cputrack_main(int argc, char **argv) {

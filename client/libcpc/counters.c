@@ -5,12 +5,10 @@
 
 /* Where there is no PMU, or the kernel does not say how large it is. */
 #define NOMINAL_PICS 8
-#define FIRST_FIXED_PIC 32
 
 struct loader {
 	struct counters *counters;
 	const struct cpcd_description *description;
-	unsigned n_general;
 	size_t capacity;
 };
 
@@ -73,8 +71,9 @@ static int visit_event(const struct cpcd_event *event, void *arg) {
 	    !(properties.on_core || strcmp(kind, "software") == 0 || strcmp(kind, "thread") == 0))
 		return 0;
 	uint64_t pics = cpcd_event_pics(event);
-	if (properties.on_core && pics && loader->n_general)
-		properties.pics &= (pics & low_bits(loader->n_general)) | pics >> FIRST_FIXED_PIC << loader->n_general;
+	unsigned n_general = loader->counters->bank.n_general;
+	if (properties.on_core && pics && n_general)
+		properties.pics &= (pics & low_bits(n_general)) | pics >> FIRST_FIXED_PIC << n_general;
 
 	int r = add_event(loader, cpcd_event_name(event), &properties);
 	const char *alias;
@@ -133,8 +132,9 @@ static int load_described(struct counters *counters, struct cpcd_client *client,
 			core = pmu;
 		any_notice |= cpcd_pmu_has_overflow_notice(pmu) != 0;
 	}
-	struct loader loader = {counters, description, core ? cpcd_pmu_general_pics(core) : 0, 0};
-	counters->bank.n_pics = loader.n_general ? loader.n_general + cpcd_pmu_fixed_pics(core) : NOMINAL_PICS;
+	struct loader loader = {counters, description, 0};
+	unsigned n_general = counters->bank.n_general = core ? cpcd_pmu_general_pics(core) : 0;
+	counters->bank.n_pics = n_general ? n_general + cpcd_pmu_fixed_pics(core) : NOMINAL_PICS;
 	counters->bank.pins = strcmp(cpcd_description_backend(description), "msr") == 0;
 	counters->bank.has_notice = core ? cpcd_pmu_has_overflow_notice(core) : any_notice;
 	name_counters(counters, core, cpcd_description_processor(description));

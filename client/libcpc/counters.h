@@ -4,6 +4,9 @@
 #include "client/libcpc/fault.h"
 #include "client/libcpcd/cpcd.h"
 
+/* Where cpcd starts to number the fixed PICs. */
+#define FIRST_FIXED_PIC 32
+
 struct listed_event {
 	uint64_t pics;
 	bool on_core; /* the others take no real PIC, and are listed on all */
@@ -14,6 +17,7 @@ struct listed_event {
 /* What a set needs to know of the machine when it is bound. */
 struct bank {
 	unsigned n_pics;
+	unsigned n_general; /* fixed PICs come after these; 0 if unknown */
 	bool pins;          /* whether picnum chooses a real PIC */
 	bool has_notice;    /* of overflow */
 	bool has_edge_flag; /* so that noedge is its opposite */

@@ -120,11 +120,15 @@ static int check_whole(const struct requests *requests) {
 
 static int translate_attr(struct cpcd_set *set, size_t index, const struct requests *requests, const cpc_attr_t *attr) {
 	const char *name = attr->ca_name;
-	/* Only the kernel may arm an interrupt, and on perf only the kernel places. */
-	if (strcmp(name, "int") == 0 ||
-	    (strcmp(name, "picnum") == 0 && !(requests->bank.pins && requests->items[index].on_core)))
+	const struct bank *bank = &requests->bank;
+	if (strcmp(name, "picnum") == 0) {
+		uint64_t pic = attr->ca_val < bank->n_general ? attr->ca_val : attr->ca_val - bank->n_general + FIRST_FIXED_PIC;
+		return bank->pins && requests->items[index].on_core ? cpcd_set_attribute(set, index, name, pic) : 0;
+	}
+	/* Only the kernel may arm an interrupt. */
+	if (strcmp(name, "int") == 0)
 		return 0;
-	if (strcmp(name, "noedge") == 0 && requests->bank.has_edge_flag)
+	if (strcmp(name, "noedge") == 0 && bank->has_edge_flag)
 		return cpcd_set_attribute(set, index, "edge", !attr->ca_val);
 	if (strcmp(name, "anythr") == 0)
 		name = "any";

@@ -69,33 +69,33 @@ static struct cpcd_binding *binding_new(struct cpcd_client *client, const struct
 }
 
 static int take_bound(struct cpcd_binding *binding, const Cpcd__Bound *bound, struct passed_fds *passed) {
-	struct channel *channel = &binding->client->channel;
 	if (bound->n_requests != binding->n_requests)
-		return channel_reject_reply(channel);
+		return channel_reject_reply(&binding->client->channel);
 	binding->id = bound->binding;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].mode = (enum cpcd_mode)bound->requests[i]->mode;
 	binding->direct = direct_new(bound, passed, !(binding->flags & CPCD_BIND_INHERIT));
-	binding->reply = channel_copy_reply(channel);
-	return binding->reply ? 0 : fail_no_memory();
+	return 0;
 }
 
 static int send_bind(struct cpcd_binding *binding, Cpcd__Bind *bind, struct cpcd_binding **out) {
-	struct cpcd_client *client = binding->client;
 	Cpcd__Call call = CPCD__CALL__INIT;
 	call.body_case = CPCD__CALL__BODY_BIND;
 	call.bind = bind;
-	int r = client_lock(client);
-	if (r < 0)
-		return r;
+	/* The handler of the first notice needs to find the binding in place. */
+	sigset_t notice, earlier;
+	if (bind->overflow) {
+		sigemptyset(&notice);
+		sigaddset(&notice, (int)bind->overflow->signal);
+		pthread_sigmask(SIG_BLOCK, &notice, &earlier);
+	}
 	struct passed_fds passed = {.n_fds = 0};
-	const Cpcd__Reply *reply;
-	if ((r = channel_reserve(&client->channel, binding->n_requests)) == 0 &&
-	    (r = client_exchange(client, &call, bind->direct ? &passed : NULL, &reply)) == 0 &&
-	    (r = take_bound(binding, reply->bound, &passed)) == 0)
-		*out = binding; /* before the unlock lets in a handler that needs it */
+	int r = client_call_passing(binding->client, &call, bind->direct ? &passed : NULL, &binding->reply);
+	if (r == 0 && (r = take_bound(binding, binding->reply->bound, &passed)) == 0)
+		*out = binding;
 	passed_fds_close(&passed);
-	client_unlock(client);
+	if (bind->overflow)
+		pthread_sigmask(SIG_SETMASK, &earlier, NULL);
 	return r;
 }
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdalign.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -94,12 +95,23 @@ int channel_init(struct channel *channel, int socket_fd, unsigned patience_s) {
 
 void channel_finish(struct channel *channel) {
 	close_fd(&channel->fd);
-	free(channel->bytes);
-	free(channel->space.bytes);
+	if (channel->bytes)
+		munmap(channel->bytes, channel->capacity);
+	if (channel->space.bytes)
+		munmap(channel->space.bytes, channel->space.size);
 }
 
 static int reserve_bytes(uint8_t **bytes, size_t *capacity, size_t needed) {
-	return array_reserve(bytes, capacity, needed, 1) < 0 ? fail_no_memory() : 0;
+	if (needed <= *capacity)
+		return 0;
+	size_t grown = needed > 2 * *capacity ? needed : 2 * *capacity;
+	void *memory = *bytes ? mremap(*bytes, *capacity, grown, MREMAP_MAYMOVE)
+	                      : mmap(NULL, grown, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED)
+		return fail_no_memory();
+	*bytes = memory;
+	*capacity = grown;
+	return 0;
 }
 
 int channel_reserve(struct channel *channel, size_t n_requests) {
@@ -255,6 +267,19 @@ int channel_receive(struct channel *channel, bool wait, struct passed_fds *passe
 	return refusal_result(last_failure());
 }
 
-Cpcd__Reply *channel_copy_reply(const struct channel *channel) {
-	return cpcd__reply__unpack(NULL, framing_length(channel->bytes), channel->bytes + FRAMING_HEADER_SIZE);
+int channel_save_reply(const struct channel *channel, struct saved_reply *saved) {
+	size_t mapped = 0;
+	saved->size = framing_length(channel->bytes);
+	saved->bytes = saved->size <= sizeof(saved->small) ? saved->small : NULL;
+	int r = saved->bytes ? 0 : reserve_bytes(&saved->bytes, &mapped, saved->size);
+	if (r == 0)
+		memcpy(saved->bytes, channel->bytes + FRAMING_HEADER_SIZE, saved->size);
+	return r;
+}
+
+int saved_reply_open(struct saved_reply *saved, Cpcd__Reply **reply) {
+	*reply = cpcd__reply__unpack(NULL, saved->size, saved->bytes);
+	if (saved->bytes != saved->small)
+		munmap(saved->bytes, saved->size);
+	return *reply ? 0 : fail_no_memory();
 }

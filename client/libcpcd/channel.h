@@ -1,4 +1,7 @@
-/* The socket to the daemon, with at most one call in flight. Its user provides the locking. */
+/*
+ * The socket to the daemon, with at most one call in flight. Its user provides the locking. It never calls malloc():
+ * a signal handler may be waiting for that lock, having interrupted a malloc() in its own thread.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -40,8 +43,16 @@ int channel_send(struct channel *channel, Cpcd__Call *call);
  */
 int channel_receive(struct channel *channel, bool wait, struct passed_fds *passed, const Cpcd__Reply **reply);
 
-/* A copy of the reply just received, for reply_free(); or NULL. */
-Cpcd__Reply *channel_copy_reply(const struct channel *channel);
+/* Carries a reply out from under the lock. */
+struct saved_reply {
+	uint8_t *bytes;
+	size_t size;
+	uint8_t small[2048];
+};
+
+/* Saves the reply just received. Opening ends the saved one, needs no lock, and gives a reply for reply_free(). */
+int channel_save_reply(const struct channel *channel, struct saved_reply *saved);
+int saved_reply_open(struct saved_reply *saved, Cpcd__Reply **reply);
 
 void passed_fds_close(struct passed_fds *passed);
 

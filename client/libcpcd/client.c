@@ -86,16 +86,22 @@ int client_exchange(struct cpcd_client *client, Cpcd__Call *call, struct passed_
 	return (*reply)->body_case == answer_to(call) ? 0 : channel_reject_reply(&client->channel);
 }
 
-int client_call(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply **reply) {
+int client_call_passing(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, Cpcd__Reply **reply) {
 	int r = client_lock(client);
 	if (r < 0)
 		return r;
 	const Cpcd__Reply *borrowed;
-	r = client_exchange(client, call, NULL, &borrowed);
-	if (r == 0 && !(*reply = channel_copy_reply(&client->channel)))
-		r = fail_no_memory();
+	struct saved_reply saved;
+	if (call->body_case == CPCD__CALL__BODY_BIND && call->bind->set)
+		r = channel_reserve(&client->channel, call->bind->set->n_requests);
+	if (r == 0 && (r = client_exchange(client, call, passed, &borrowed)) == 0)
+		r = channel_save_reply(&client->channel, &saved);
 	client_unlock(client);
-	return r;
+	return r < 0 ? r : saved_reply_open(&saved, reply);
+}
+
+int client_call(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply **reply) {
+	return client_call_passing(client, call, NULL, reply);
 }
 
 void reply_free(Cpcd__Reply *reply) {

@@ -33,9 +33,12 @@ int client_check(const struct cpcd_client *client);
 /* From now on this thread blocks the signal while it holds a client's lock, so that the handler can take it. */
 void client_hold_off(int signal_number);
 
-/* Succeeds on a broken channel too. */
+/* Succeeds on a broken channel too. Only rows may be allocated under the lock; channel.h says why. */
 int client_lock(struct cpcd_client *client);
 void client_unlock(struct cpcd_client *client);
 
 /* One round trip under the lock. The reply has the body that answers the call, and lasts until the next or unlock. */
 int client_exchange(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, const Cpcd__Reply **reply);
+
+/* Like client_call(), which takes the lock itself. Descriptors go to `passed`, even on failure. */
+int client_call_passing(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, Cpcd__Reply **reply);

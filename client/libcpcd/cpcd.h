@@ -80,7 +80,8 @@ int cpcd_set_preset(struct cpcd_set *set, size_t index, uint64_t preset);
  *
  * The handler may call cpcd_sample(), cpcd_preset(), cpcd_restart(), cpcd_enable(), cpcd_disable() and the calls that
  * read a buffer, since the library holds this signal off while it talks to the daemon. From the handler of any other
- * signal, they give -EDEADLK if it has interrupted such a talk.
+ * signal, they give -EDEADLK if it has interrupted such a talk. Keep breakdowns on another client: their samples
+ * allocate while they hold it.
  */
 int cpcd_set_notify(struct cpcd_set *set, size_t index, int signal_number);
 

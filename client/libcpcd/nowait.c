@@ -71,8 +71,6 @@ void nowait_forget(struct cpcd_binding *binding) {
 static int ask_or_collect(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	struct nowait_entry *entry = &binding->nowait;
 	if (entry->state == NOWAIT_IDLE) {
-		if (!entry->answer && !(entry->answer = buf_alloc(binding->n_requests)))
-			return fail_no_memory();
 		entry->state = NOWAIT_QUEUED;
 		entry->first_page = true;
 		STAILQ_INSERT_TAIL(&binding->client->queue.entries, entry, link);
@@ -88,8 +86,19 @@ static int ask_or_collect(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	return entry->result;
 }
 
+static int provide_answer_buf(struct cpcd_binding *binding) {
+	if (binding->nowait.answer)
+		return 0;
+	struct cpcd_buf *none = NULL, *answer = buf_alloc(binding->n_requests);
+	if (answer && !atomic_compare_exchange_strong(&binding->nowait.answer, &none, answer))
+		cpcd_buf_free(answer);
+	return binding->nowait.answer ? 0 : fail_no_memory();
+}
+
 int cpcd_sample_nowait(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	int direct = sample_directly(binding, buf);
+	if (direct == SAMPLE_NEEDS_DAEMON && provide_answer_buf(binding) < 0)
+		return -ENOMEM;
 	int r = direct < 0 ? direct : client_lock(binding->client);
 	if (r < 0)
 		return r;

@@ -17,7 +17,7 @@ struct nowait_entry {
 	} state;
 	STAILQ_ENTRY(nowait_entry) link;
 	bool first_page;
-	struct cpcd_buf *answer;
+	struct cpcd_buf *_Atomic answer; /* made at the first need, outside the lock */
 	int result;
 	struct refusal failure;
 };

@@ -2,8 +2,9 @@
 #include <cpcd.h>
 #include <stdio.h>
 
+static volatile char pages[1000][4096];
+
 int main(void) {
-	static volatile char memory[1000][4096];
 	struct cpcd_client *client = NULL;
 	struct cpcd_set *set = NULL;
 	struct cpcd_buf *buf = NULL;
@@ -11,7 +12,7 @@ int main(void) {
 	int failed = cpcd_connect(NULL, &client) || cpcd_set_new("page-faults,task-clock", &set) ||
 	             cpcd_buf_new(set, &buf) || cpcd_bind_this_thread(client, set, 0, &binding);
 	for (int i = 0; i < 1000; i++)
-		memory[i][0]++;
+		pages[i][0] = 1;
 	if (failed || (failed = cpcd_sample(binding, buf)))
 		fprintf(stderr, "%s\n", cpcd_last_error());
 	for (size_t i = 0; !failed && i < cpcd_set_size(set); i++)

@@ -130,6 +130,13 @@ def test_refusals_name_the_grant(shared_daemon):
 
 
 @pytest.mark.root
+def test_a_thread_that_may_not_be_counted_runs_on(shared_daemon):
+    command = shared_daemon.rig.command("undumpable threads 1 [ pages 1 ] print done")
+    result = shared_daemon.cpcctl("cputrack", "-c", "faults", *command)
+    assert result.returncode == 1 and "left out" in result.stderr and "done" in result.stdout
+
+
+@pytest.mark.root
 def test_cpustat_alternates_two_sets(rig):
     model = rig.model("k8")
     daemon = rig.daemon(ALLOW_ALL, model)
