@@ -1,0 +1,83 @@
+/* Work that does not involve libcpcd: what the daemon is to count, and what its devices cost. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "tests/bench/probe.h"
+#include "tests/bench/race.h"
+
+#define EXCHANGES_PER_ROUND 100
+
+static void pass_byte(int from_fd, int to_fd) {
+	char byte;
+	if (read(from_fd, &byte, 1) != 1 || write(to_fd, &byte, 1) != 1)
+		errx(EXIT_FAILURE, "the other side has ended");
+}
+
+/* Two processes, each in its own cgroup, pass a byte to and fro on the caller's one CPU. */
+void time_switches(char **arguments) {
+	int n_rounds = number(arguments[0]), there[2], back[2], status;
+	must(pipe(there) | pipe(back), "pipe");
+	must(write(back[1], "", 1), "write");
+	pid_t echo = start_child(arguments[1]);
+	while (!echo)
+		pass_byte(there[0], back[1]);
+	pid_t timer = start_child(arguments[2]);
+	if (!timer) {
+		double *times_ns = new_times(n_rounds);
+		for (int round = 0; round < n_rounds; round++) {
+			uint64_t start_ns = monotonic_ns();
+			for (int i = 0; i < EXCHANGES_PER_ROUND; i++)
+				pass_byte(back[0], there[1]);
+			times_ns[round] = (double)(monotonic_ns() - start_ns) / (2 * EXCHANGES_PER_ROUND);
+		}
+		print_times("switch", times_ns, n_rounds);
+		_exit(EXIT_SUCCESS);
+	}
+	must(waitpid(timer, &status, 0), "waitpid");
+	end_child(echo);
+	if (status)
+		errx(EXIT_FAILURE, "the timing process failed");
+}
+
+static uint64_t thread_cpu_ns(void) {
+	struct timespec used;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+/* A tick with nothing in it but a sleep and reads: the time that passes in the reads, and the CPU time of each part. */
+void time_device_reads(char **arguments) {
+	int n_ticks = number(arguments[0]), n_reads = number(arguments[1]), address = number(arguments[3]);
+	int fd = (int)must(open(arguments[2], O_RDONLY), arguments[2]);
+	double *reads_ns = new_times(n_ticks), *reads_cpu_ns = new_times(n_ticks), *sleep_cpu_ns = new_times(n_ticks);
+	for (int tick = 0; tick < n_ticks; tick++) {
+		uint64_t value, asleep_cpu_ns = thread_cpu_ns();
+		usleep(1000);
+		uint64_t awake_cpu_ns = thread_cpu_ns(), start_ns = monotonic_ns();
+		for (int i = 0; i < n_reads; i++)
+			must(pread(fd, &value, sizeof(value), (uint32_t)address), arguments[2]);
+		reads_ns[tick] = (double)(monotonic_ns() - start_ns);
+		reads_cpu_ns[tick] = (double)(thread_cpu_ns() - awake_cpu_ns);
+		sleep_cpu_ns[tick] = (double)(awake_cpu_ns - asleep_cpu_ns);
+	}
+	print_times("reads", reads_ns, n_ticks);
+	print_times("reads-cpu", reads_cpu_ns, n_ticks);
+	print_times("sleep-cpu", sleep_cpu_ns, n_ticks);
+	free(reads_ns);
+	free(reads_cpu_ns);
+	free(sleep_cpu_ns);
+	close(fd);
+}
+
+/* A process in each cgroup wakes once a second, until standard input ends. An empty line says that all have started. */
+void keep_tenants(char **arguments) {
+	for (; *arguments; arguments++)
+		if (!start_child(*arguments))
+			for (;;)
+				sleep(1);
+	puts("");
+	fflush(stdout);
+	while (getchar() != EOF)
+		continue;
+}

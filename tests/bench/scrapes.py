@@ -1,0 +1,102 @@
+"""What a Prometheus scrape costs the exporter and the daemon together."""
+
+import http.client
+import signal
+import socket
+import subprocess
+import time
+
+from harness import EVENTS, as_number, as_size, cgroup_path, cpu_ns, require, resident
+from rig import CPUS, wait_until
+
+# The exporter samples at most once a second, and any scrape in between costs it next to nothing.
+SCRAPE_INTERVAL = 1.05
+
+
+class Target:
+    """An exporter on loopback, scraped as Prometheus does over one connection, but with no compression."""
+
+    def __init__(self, bench, argv, listen_flag, daemon=None):
+        with socket.create_server(("127.0.0.1", 0)) as placeholder:
+            address = placeholder.getsockname()
+        exporter = (daemon or bench).spawn(*argv, f"{listen_flag}=127.0.0.1:{address[1]}", stderr=subprocess.DEVNULL)
+        self.pids = [exporter.pid, *([daemon.pid] if daemon else [])]
+        self._connection, self._due = http.client.HTTPConnection(*address, timeout=60), 0
+        bench.callback(self._connection.close)
+
+        def listens():
+            assert exporter.poll() is None, f"{argv[0]} ended with status {exporter.returncode}"
+            with socket.socket() as attempt:
+                return not attempt.connect_ex(address)
+
+        wait_until(listens, f"{argv[0]} to listen")
+        self.scrape()
+
+    def scrape(self):
+        """Gives its CPU time, and keeps the page."""
+        time.sleep(max(0, self._due - time.monotonic()))
+        before = cpu_ns(*self.pids)
+        self._connection.request("GET", "/metrics")
+        self.page = self._connection.getresponse().read().decode()
+        self._due = time.monotonic() + SCRAPE_INTERVAL
+        time.sleep(0.002)
+        return cpu_ns(*self.pids) - before
+
+    def expect_series(self, prefix, n):
+        found = sum(line.startswith(prefix) for line in self.page.splitlines())
+        assert found == n, f"the page has {found} series of {prefix}, not {n}"
+
+
+def _scrape_in_turn(bench, *targets):
+    """Each scrape follows a rest, so that none finds the CPU warmed by another."""
+    costs = [[] for _ in targets]
+    for _ in range(bench.rounds(15)):
+        for own, target in zip(costs, targets):
+            time.sleep(SCRAPE_INTERVAL / len(targets))
+            own.append(target.scrape())
+    return costs
+
+
+def _cgroup_target(bench, n):
+    cgroups = bench.cgroups(n)
+    tenants = bench.spawn("tests/bench/probe", "tenants", *cgroups)
+    assert tenants.read_line(), tenants.stderr.read()
+    argv = ["cpcd-exporter", "--config=/dev/null", "-e", EVENTS, f"--cgroups={cgroup_path(cgroups[0].parent)}/*"]
+    return Target(bench, argv, "--listen", bench.daemon())
+
+
+def _counters_opened(bench, target):
+    tracer = bench.spawn(require("strace"), "-f", "-e", "trace=perf_event_open", *(f"-p{pid}" for pid in target.pids))
+    for _ in target.pids:
+        assert "attached" in (line := tracer.read_line(tracer.stderr)), line
+    target.scrape()
+    tracer.send_signal(signal.SIGINT)
+    return tracer.finish().stderr.count("perf_event_open(")
+
+
+def cgroup_scrape(bench, report):
+    """a scrape of four events in cgroups that have all run since the last"""
+    few, many = _cgroup_target(bench, 200), _cgroup_target(bench, 2000)
+    few_costs, many_costs = _scrape_in_turn(bench, few, many)
+    few.expect_series("cpcd_cgroup_events_total{", 200 * 3)
+    many.expect_series("cpcd_cgroup_events_total{", 2000 * 3)
+    report.figure("CPU time for 200 cgroups, daemon included", few_costs)
+    report.figure("CPU time for each of 2,000", [cost / 2000 for cost in many_costs])
+    report.versus("for each of 200", [cost / 200 for cost in few_costs], at_most=1.25)
+    report.figure("counters opened by a scrape", _counters_opened(bench, few), as_number, at_most=0)
+
+
+def cpu_scrape(bench, report):
+    """a scrape of five software events on every CPU"""
+    only_perf = ["--collector.disable-defaults", "--collector.perf", "--web.disable-exporter-metrics"]
+    bench.pin(*CPUS)  # node_exporter counts on the CPUs that it may run on.
+    peer = Target(bench, [require("prometheus-node-exporter"), *only_perf], "--web.listen-address")
+    events = "page-faults,minor-faults,major-faults,context-switches,cpu-migrations"
+    ours = Target(bench, ["cpcd-exporter", "--config=/dev/null", "-e", events], "--listen", bench.daemon())
+    our_costs, peer_costs = _scrape_in_turn(bench, ours, peer)
+    ours.expect_series('cpcd_cpu_events_total{cpu="0"', 5)
+    peer.expect_series('node_perf_page_faults_total{cpu="0"', 1)
+    report.figure("CPU time, daemon included", our_costs)
+    report.versus("node_exporter's perf collector", peer_costs, at_most=0.5)
+    report.figure("resident, daemon included", resident(*ours.pids), as_size)
+    report.versus("node_exporter's perf collector", resident(*peer.pids), at_most=0.5)
