@@ -3,8 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Unlike a pthread_t or a thread id, a serial number is never given to a later thread. */
-static _Thread_local uint64_t thread_serial;
+_Thread_local uint64_t direct_thread_serial;
 static _Atomic uint64_t latest_serial;
 
 static bool same_requests(const Cpcd__DirectGroup *a, const Cpcd__DirectGroup *b) {
@@ -55,15 +54,17 @@ struct direct *direct_new(const Cpcd__Bound *bound, struct passed_fds *passed, b
 	struct direct *direct = calloc(1, sizeof(*direct) + bound->n_requests * sizeof(direct->requests[0]));
 	if (!direct)
 		return NULL;
-	if (!thread_serial)
-		thread_serial = ++latest_serial;
-	direct->owner = thread_serial;
+	if (!direct_thread_serial)
+		direct_thread_serial = ++latest_serial;
+	direct->owner = direct_thread_serial;
 	memcpy(direct->fds, passed->fds, passed->n_fds * sizeof(int));
 	passed->n_fds = 0;
 	for (; direct->n_groups < bound->n_direct; direct->n_groups++) {
 		const Cpcd__DirectGroup *wire = bound->direct[direct->n_groups];
 		struct direct_group *group = &direct->groups[direct->n_groups];
-		*group = (struct direct_group){direct->n_members, wire->n_requests, wire->same_as_previous, false};
+		*group = (struct direct_group){direct->n_members, wire->n_requests, wire->same_as_previous, false, false};
+		if (wire->same_as_previous)
+			group[-1].has_sequel = true;
 		memcpy(&direct->request_of[group->first], wire->requests, wire->n_requests * sizeof(*wire->requests));
 		direct->n_members += wire->n_requests;
 		group->mapped = may_map && native_instructions && map_group(direct, group);
@@ -83,32 +84,6 @@ void direct_free(struct direct *direct, bool after_fork) {
 	free(direct);
 }
 
-static inline bool read_group(const struct direct *direct, const struct direct_group *group,
-                              struct perf_group_values *values) {
-	if (group->mapped && user_pages_read(&direct->pages[group->first], group->n_members, native_instructions, values))
-		return true;
-	size_t size = offsetof(struct perf_group_values, counts) + group->n_members * sizeof(values->counts[0]);
-	return read(direct->fds[group->first], values, size) == (ssize_t)size;
-}
-
-/* Leaves each request's unscaled totals in the buffer. */
-static inline bool read_counters(const struct direct *direct, struct cpcd_buf *buf) {
-	for (const struct direct_group *group = direct->groups; group < direct->groups + direct->n_groups; group++) {
-		struct perf_group_values values;
-		if (!read_group(direct, group, &values))
-			return false;
-		for (size_t i = 0; i < group->n_members; i++) {
-			struct tally *sum = &buf->readings[direct->request_of[group->first + i]].tally;
-			struct tally counter = tally_of_counter(values.counts[i], values.enabled_ns, values.running_ns);
-			if (group->same_as_previous)
-				tally_add_core_type(sum, &counter);
-			else
-				*sum = counter;
-		}
-	}
-	return true;
-}
-
 static void raise_to_floor(struct direct_request *request, struct tally *tally) {
 	uint64_t floor = atomic_load(&request->floor);
 	while (floor < tally->count && !atomic_compare_exchange_weak(&request->floor, &floor, tally->count))
@@ -116,8 +91,11 @@ static void raise_to_floor(struct direct_request *request, struct tally *tally) 
 	tally->count = max_u64(floor, tally->count);
 }
 
-/* Turns unscaled totals into the estimate. Times worked out from a user page can be a rounding ahead of read()'s. */
-static inline void scale(struct direct_request *request, struct tally *tally) {
+void direct_scale(struct direct_request *request, struct tally *tally) {
+	if (!request->scaled)
+		request->scaler.total = request->raw;
+	request->scaled = true;
+	/* Times worked out from a user page can be a rounding ahead of read()'s. */
 	struct tally raw =
 		tally_of_counter(max_u64(tally->count, request->raw.count), max_u64(tally->enabled_ns, request->raw.enabled_ns),
 	                     max_u64(tally->running_ns, request->raw.running_ns));
@@ -127,25 +105,6 @@ static inline void scale(struct direct_request *request, struct tally *tally) {
 	*tally = request->scaler.total;
 	if (!tally_is_bounded(tally))
 		raise_to_floor(request, tally);
-}
-
-enum direct_outcome direct_read(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz) {
-	if (direct->owner != thread_serial || direct->reading)
-		return DIRECT_UNAVAILABLE;
-	direct->reading = true;
-	atomic_signal_fence(memory_order_seq_cst);
-	enum direct_outcome outcome = DIRECT_UNAVAILABLE;
-	if (read_counters(direct, buf)) {
-		bool advanced = buf->readings[0].tally.enabled_ns != direct->requests[0].raw.enabled_ns;
-		outcome = advanced ? DIRECT_COUNTING : DIRECT_STOPPED;
-		for (size_t i = 0; i < buf->n_readings; i++)
-			scale(&direct->requests[i], &buf->readings[i].tally);
-		buf->tick = ticks_in(buf->readings[0].tally.enabled_ns, tick_hz);
-		buf->time_ns = monotonic_ns();
-	}
-	atomic_signal_fence(memory_order_seq_cst);
-	direct->reading = false;
-	return outcome;
 }
 
 void direct_reconcile(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz) {

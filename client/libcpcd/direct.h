@@ -10,17 +10,17 @@
 #include "client/libcpcd/channel.h"
 #include "client/libcpcd/user_page.h"
 
-#define DIRECT_PROBE_INTERVAL_NS NS_PER_MS
-
 struct direct_group {
 	size_t first; /* its leader's index among all members */
 	size_t n_members;
 	bool same_as_previous;
+	bool has_sequel; /* the next group is the same as this one */
 	bool mapped;
 };
 
 struct direct_request {
 	struct tally raw; /* the counter at the latest sample */
+	bool scaled;      /* until then the counter is the count, and the scaler is not kept up */
 	struct scaler scaler;
 	_Atomic uint64_t floor; /* the largest estimate that any thread has been given */
 };
@@ -38,26 +38,15 @@ struct direct {
 	struct direct_request requests[];
 };
 
-enum direct_outcome {
-	DIRECT_COUNTING,
-	DIRECT_STOPPED,     /* the buffer is filled, but the counters have stood still since the previous sample */
-	DIRECT_UNAVAILABLE, /* for this thread, or at this moment */
-};
+/* Unlike a pthread_t or a thread id, a serial number is never given to a later thread. */
+extern _Thread_local uint64_t direct_thread_serial __attribute__((visibility("hidden")));
 
 /* For the calling thread; takes the descriptors. NULL if they do not serve the whole set, which is no failure. */
 struct direct *direct_new(const Cpcd__Bound *bound, struct passed_fds *passed, bool may_map);
 void direct_free(struct direct *direct, bool after_fork);
 
-/* Fills in the tallies, the time and the tick. */
-enum direct_outcome direct_read(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz);
+/* Turns a counter's totals into the estimate. */
+void direct_scale(struct direct_request *request, struct tally *tally);
 
 /* Brings a sample from the daemon in line with the direct ones. Any thread may call it. */
 void direct_reconcile(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz);
-
-/* Whether it is time to see if the daemon is still there, which the counters themselves do not show. */
-static inline bool direct_probe_is_due(struct direct *direct, uint64_t now_ns) {
-	if (now_ns - direct->probed_at_ns < DIRECT_PROBE_INTERVAL_NS)
-		return false;
-	direct->probed_at_ns = now_ns;
-	return true;
-}

@@ -1,6 +1,6 @@
 #include "client/libcpcd/sample.h"
 
-#include "client/libcpcd/direct.h"
+#include "client/libcpcd/direct_read.h"
 #include "client/libcpcd/failure.h"
 
 static inline void apply_binding(const struct cpcd_binding *binding, struct cpcd_buf *buf) {
@@ -66,8 +66,7 @@ static int __attribute__((cold)) explain_unfit(const struct cpcd_binding *bindin
 	            buf ? buf->n_readings : 0, binding->n_requests);
 }
 
-/* Inlined: a return across a system call is mispredicted on kernels that clear the return stack. */
-static inline __attribute__((always_inline)) int try_direct(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+static ALWAYS_INLINE int try_direct(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	if (!binding || !binding->id || !buf || buf->n_readings != binding->n_requests ||
 	    !client_is_usable(binding->client))
 		return explain_unfit(binding, buf);
