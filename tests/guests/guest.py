@@ -116,8 +116,8 @@ class Guest:
         self.wait_for("cpcctl status || ! cat /run/cpcd.log")
 
 
-def x86_guest(directory, files, arguments=""):
-    """Two CPUs that claim a PMU, and the build machine's /usr. `files` are added to its root."""
+def x86_guest(directory, files, cpus, arguments=""):
+    """CPUs that claim a PMU, and the build machine's /usr. `files` are added to its root."""
     if os.uname().machine != "x86_64":
         pytest.skip("the x86-64 guest borrows /usr from an x86-64 build machine")
     debian, root = fetch("amd64", ("busybox-static",), X86_MODULES), directory / "root"
@@ -126,6 +126,6 @@ def x86_guest(directory, files, arguments=""):
     host("/sbin/depmod", "--basedir", root, release)
     populate(root, {"init": HERE / "init-x86", "bin/busybox": next(debian.glob("**/bin/busybox"))})
     populate(root / "guest", {**ACCOUNTS, **files})
-    qemu = "qemu-system-x86_64 -cpu EPYC -smp 2 -m 768 -vga none -virtfs".split()
+    qemu = f"qemu-system-x86_64 -cpu EPYC -smp {cpus} -m 768 -vga none -virtfs".split()
     qemu += ["local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap"]
-    return Guest(qemu, debian / "vmlinuz", root, f"console=ttyS0 {arguments}")
+    return Guest(qemu, debian / "vmlinuz", root, f"console=ttyS0 mitigations=off init_on_alloc=0 {arguments}")

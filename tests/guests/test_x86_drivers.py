@@ -12,7 +12,7 @@ CAUSES = {"no-module", "not-counting", "writes-off", "lockdown", "no-permission"
 @pytest.fixture(scope="module", name="guest")
 def driver_guest(tmp_path_factory):
     files = {f"opt/{name}": BUILD_DIR / SHORT_NAMES[name] for name in ["cpcd", "cpcctl", "workload"]}
-    with x86_guest(tmp_path_factory.mktemp("drivers"), files) as guest:
+    with x86_guest(tmp_path_factory.mktemp("drivers"), files, cpus=2) as guest:
         guest.run("cp /opt/* /usr/local/bin")
         yield guest
 

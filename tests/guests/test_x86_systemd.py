@@ -47,7 +47,8 @@ def systemd_guest(tmp_path_factory, packages):
             files[f"etc/systemd/system/{wanted.name}"] = ""
     for generator in Path("/usr/lib/systemd/system-generators").iterdir():
         files[f"etc/systemd/system-generators/{generator.name}"] = ""
-    with x86_guest(tmp_path_factory.mktemp("systemd"), files, "systemd.unit=agent.service systemd.show_status=0") as guest:
+    arguments = "systemd.unit=agent.service systemd.show_status=0"
+    with x86_guest(tmp_path_factory.mktemp("systemd"), files, cpus=1, arguments=arguments) as guest:
         # The dependencies are in the build machine's /usr, of which the guest's dpkg knows nothing.
         guest.run("cp /opt/workload /usr/local/bin && dpkg --force-depends --install /opt/*.deb")
         yield guest
@@ -69,7 +70,7 @@ def test_the_packages_are_clean(packages):
 
 
 def test_the_exporter_serves_once_installed(guest):
-    page = guest.wait_for(f"{SCRAPE} | grep -e '^cpcd_up 1' -e 'cpu=\"1\",event=\"page-faults\"'")
+    page = guest.wait_for(f"{SCRAPE} | grep -e '^cpcd_up 1' -e 'cpu=\"0\",event=\"page-faults\"'")
     assert "cpcd_up 1" in page and "cpcd_cpu_events_total" in page
     assert guest.run(f"stat -c %u /proc/{unit_property(guest, 'MainPID', 'cpcd-exporter')}").strip() != "0"
 
