@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -36,20 +37,26 @@ def daemon_for(rig, block):
     return rig.daemon(ALLOW_ALL)
 
 
+def describe_library(rig, name):
+    """Puts the built library's headers and a pkg-config file where the rig's users can read them."""
+    directory = Path(rig.program(f"client/lib{name}/lib{name}.so")).parent
+    for header in (SOURCE_DIR / f"client/lib{name}").glob("*.h"):
+        shutil.copy(header, rig.home)
+    # A sanitized library needs its runtime in the program.
+    sanitize = "-fsanitize=address,undefined" if b"__asan" in (directory / f"lib{name}.so").read_bytes() else ""
+    flags = f"Cflags: -I{rig.home}\nLibs: {sanitize} -L{directory} -Wl,-rpath,{directory} -l{name}\n"
+    (rig.home / f"{name}.pc").write_text(f"Name: {name}\nDescription: built\nVersion: 0\n{flags}")
+
+
 def run_script(rig, block, script):
     is_privileged = "root" in block.needs or "sudo " in script
     if is_privileged and not IS_ROOT:
         pytest.skip("needs root")
-    libraries = {name: Path(rig.program("cpcd")).parents[1] / f"client/lib{name}" for name in ["cpcd", "cpc"]}
-    for name, directory in libraries.items():
-        header = next((SOURCE_DIR / f"client/lib{name}").glob(f"*{name}.h"))
-        (rig.home / header.name).write_bytes(header.read_bytes())
-        # A sanitized library needs its runtime in the program.
-        sanitize = "-fsanitize=address,undefined" if b"__asan" in (directory / f"lib{name}.so").read_bytes() else ""
-        flags = f"Cflags: -I{rig.home}\nLibs: {sanitize} -L{directory} -Wl,-rpath,{directory} -l{name}\n"
-        (rig.home / f"{name}.pc").write_text(f"Name: {name}\nDescription: built\nVersion: 0\n{flags}")
+    describe_library(rig, "cpcd")
+    describe_library(rig, "cpc")
+    shutil.copytree(SOURCE_DIR / "docs/examples", rig.home / "docs/examples")
     path = ":".join(str(Path(rig.program(name)).parent) for name in ["cpcctl", "cpcd", "cpcd-exporter"])
-    env = {"PATH": f"{path}:/usr/bin:/bin", "PKG_CONFIG_PATH": rig.home, "HOME": rig.home}
+    env = {"PATH": f"{path}:/usr/bin:/bin", "PKG_CONFIG_PATH": rig.home, "ASAN_OPTIONS": "detect_leaks=0"}
     script = 'sudo() { "$@"; }\n' + script
     daemon_for(rig, block).run("bash", "-ec", script, env=env, user=ROOT if is_privileged else NOBODY, check=True)
 
@@ -73,7 +80,7 @@ def test_code(rig, block):
     is_program = "main(" in block.text
     script = f"cc -Wall -Werror {'' if is_program else '-c'} example.c {flags}"
     if is_program and block.needs <= {"pmu", "root"}:
-        script += " && ASAN_OPTIONS=detect_leaks=0 ./a.out"
+        script += " && ./a.out"
     run_script(rig, block, script)
 
 

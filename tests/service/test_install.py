@@ -18,7 +18,8 @@ int main(void) {
 }
 """
 EXPECTED = """
-    bin/cpcd bin/cpcctl bin/cpcd-exporter bin/cputrack bin/cpustat include/cpcd.h include/libcpc.h lib/libcpcd.so.1
+    bin/cpcd bin/cpcctl bin/cpcd-exporter libexec/cpcd/cputrack libexec/cpcd/cpustat
+    include/cpcd.h include/libcpc.h lib/libcpcd.so.1 lib/libcpc.so.1
     lib/pkgconfig/cpcd.pc lib/pkgconfig/cpc.pc share/cpcd/cpcd.proto etc/cpcd/cpcd.conf etc/cpcd/exporter.conf
     lib/systemd/system/cpcd.socket lib/systemd/system/cpcd.service lib/systemd/system/cpcd-exporter.service
     lib/sysusers.d/cpcd.conf share/bash-completion/completions/cpcctl share/zsh/site-functions/_cpcctl
