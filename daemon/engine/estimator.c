@@ -2,6 +2,9 @@
 
 #define NEW_TASK_VARIANCE 100.0
 #define DRIFT_PER_MS 0.3
+#define OUTLIER 9.0 /* times the usual squared surprise: three deviations */
+#define SURPRISE_MEMORY 8
+#define LEAST_NOISE 0.02 /* of the count of an interval */
 #define SMALLEST_RATE 1e-9
 
 static struct former_task *former_entry(struct estimator *estimator, pid_t tid) {
@@ -42,8 +45,22 @@ static int admit_task(struct estimator *estimator, pid_t tid, double rate) {
 	return (int)place;
 }
 
-static void update_rates(struct estimator *estimator, const double *run_ms, double total_ms, double surprise) {
+/*
+ * A stall, as when a hypervisor takes the CPU away, gives a task a long run with no events, and one such interval would
+ * outweigh hundreds. So an outlier counts as a noisier measurement. A lasting change soon raises what is usual.
+ */
+static double discount_outlier(struct estimator *estimator, double surprise, double delta, double variance) {
+	double squared = surprise * surprise / variance, noise = 1 + LEAST_NOISE * delta;
+	double least = noise * noise / variance;
+	double usual = estimator->usual_surprise > least ? estimator->usual_surprise : least, limit = OUTLIER * usual;
+	estimator->usual_surprise = usual + ((squared < limit ? squared : limit) - usual) / SURPRISE_MEMORY;
+	return squared > limit ? variance * squared / limit : variance;
+}
+
+static void update_rates(struct estimator *estimator, const double *run_ms, double total_ms, double delta,
+                         double expected) {
 	size_t n = estimator->n_tasks;
+	double surprise = delta - expected;
 	double gain[ESTIMATOR_TASKS] = {0}, variance = total_ms;
 	for (size_t j = 0; j < n; j++) {
 		if (run_ms[j] == 0)
@@ -54,9 +71,11 @@ static void update_rates(struct estimator *estimator, const double *run_ms, doub
 	}
 	for (size_t i = 0; i < n; i++)
 		variance += run_ms[i] * gain[i];
+	variance = discount_outlier(estimator, surprise, delta, variance);
 	for (size_t i = 0; i < n; i++) {
-		double weight = gain[i] / variance, rate = estimator->tasks[i].rate + weight * surprise;
-		estimator->tasks[i].rate = rate > 0 ? rate : 0;
+		/* A rate may dip below 0: clipping it here would ratchet noise up into counts for a task that has none. */
+		double weight = gain[i] / variance;
+		estimator->tasks[i].rate += weight * surprise;
 		for (size_t j = 0; j < n; j++)
 			estimator->covariance[i][j] -= weight * gain[j];
 	}
@@ -84,7 +103,7 @@ void estimator_split(struct estimator *estimator, struct task_share *shares, siz
 			run_ms[place] = shares[i].run_ms;
 		expected += rate * shares[i].run_ms;
 	}
-	update_rates(estimator, run_ms, total_ms, delta - expected);
+	update_rates(estimator, run_ms, total_ms, delta, expected);
 
 	double total_weight = 0;
 	for (size_t i = 0; i < n_shares; i++) {

@@ -14,6 +14,7 @@
 /* Starts zeroed. Rates are in events per millisecond. */
 struct estimator {
 	size_t n_tasks;
+	double usual_surprise; /* the recent mean of the squared surprise over its variance */
 	uint64_t n_intervals;
 	struct tracked_task {
 		pid_t tid;
