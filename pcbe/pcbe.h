@@ -13,10 +13,11 @@ struct frame {
 	} pics[PIC_LIMIT];
 };
 
-/* What the kernel is to count natively: a thread wherever it runs, or a CPU. */
+/* What the kernel is to count natively: a thread wherever it runs, a CPU, or a cgroup on a CPU. */
 struct native_target {
-	pid_t tid; /* -1 for a CPU */
-	int cpu;   /* -1 for a thread */
+	pid_t tid;            /* -1 for a CPU */
+	int cpu;              /* -1 for a thread */
+	const int *cgroup_fd; /* the directory of the cgroup; NULL for none */
 	bool follow_threads;
 	bool follow_processes;
 	bool on_exec;

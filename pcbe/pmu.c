@@ -59,6 +59,13 @@ bool encoding_equal(const struct encoding *a, const struct encoding *b) {
 	       a->mode == b->mode && a->pics == b->pics && a->extras == b->extras;
 }
 
+bool encodings_equal(const struct encoding *a, const struct encoding *b, size_t n) {
+	for (size_t i = 0; i < n; i++)
+		if (!encoding_equal(&a[i], &b[i]))
+			return false;
+	return true;
+}
+
 int encoding_reader(const struct encoding *encoding, unsigned cpu) {
 	const struct pmu *pmu = encoding->pmu;
 	if (!cpu_list_has(&pmu->cpus, cpu))

@@ -93,6 +93,7 @@ static inline unsigned pmu_pic_width(const struct pmu *pmu, unsigned pic) {
 
 /* Whether one counter can serve both. */
 bool encoding_equal(const struct encoding *a, const struct encoding *b);
+bool encodings_equal(const struct encoding *a, const struct encoding *b, size_t n);
 
 /* The CPU through which an encoding sees the work of `cpu`, or -1 if its PMU does not cover that CPU. */
 int encoding_reader(const struct encoding *encoding, unsigned cpu);

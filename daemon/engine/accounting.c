@@ -41,12 +41,23 @@ static bool apportion_slot(struct slot *slot, const struct cpu_timeline *line, b
 	return slot->is_apportioned;
 }
 
+static void book_rows(const struct demand *demand, const struct tap *tap, bool ran, uint64_t now_ns,
+                      const struct cpu_timeline *line) {
+	apportion_time_to_rows(line, tap->watch, &tap->rows, demand->n_slots, demand->clock_ns, now_ns, ran);
+	for (size_t i = 0; ran && i < demand->n_slots; i++)
+		apportion_to_rows(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->rows, i);
+}
+
 static void book_watches(const struct demand *demand, bool ran, uint64_t now_ns, uint64_t reads_ended_ns,
                          const struct cpu_timeline *line, bool zero_is_idle) {
 	for (size_t i = 0; ran && i < demand->n_slots; i++)
 		ran = apportion_slot(slot_of(demand->needs[i]), line, zero_is_idle);
 	struct tap *tap;
 	LIST_FOREACH (tap, &demand->task_taps, link) {
+		if (tap->rows.table)
+			book_rows(demand, tap, ran, now_ns, line);
+		if (tap_counts_whole_cpu(tap))
+			continue;
 		uint64_t run_ns = apportion_run_ns(line, tap->watch, demand->clock_ns, now_ns);
 		/* A task that ran only during a read may have done so on the side that was not counted. */
 		if (!ran && !run_ns)

@@ -48,31 +48,98 @@ int apportion_interval(struct apportionment *apportionment, const struct cpu_tim
 	return 0;
 }
 
+static double count_of(const struct apportionment *apportionment, const struct portion *portion) {
+	const struct task_share *share = &apportionment->shares[portion->share];
+	return portion->run_ms > 0 ? share->count * portion->run_ms / share->run_ms : 0;
+}
+
+static void add_share(uint64_t delta, double estimate, bool is_all, struct tally *tally, double *fraction) {
+	uint64_t whole = is_all ? delta : min_u64((uint64_t)(estimate + *fraction), delta);
+	*fraction = is_all ? *fraction : estimate + *fraction - (double)whole;
+	tally->count += whole;
+	tally->low += is_all ? delta : 0;
+	tally->high += delta;
+}
+
 void apportion_to_watch(const struct apportionment *apportionment, const struct watch *watch, struct tally *tally,
                         double *fraction) {
-	size_t n_own = 0;
-	double estimate = *fraction;
+	size_t n_own = 0, n_unsure = 0;
+	double estimate = 0;
 	for (size_t i = 0; i < apportionment->n_portions; i++) {
 		const struct portion *portion = &apportionment->portions[i];
-		if (!slice_belongs_to(portion->slice, watch))
-			continue;
-		n_own++;
-		if (portion->run_ms > 0) {
-			const struct task_share *share = &apportionment->shares[portion->share];
-			estimate += share->count * portion->run_ms / share->run_ms;
+		n_unsure += slice_is_unsure(portion->slice, watch);
+		if (slice_belongs_to(portion->slice, watch)) {
+			n_own++;
+			estimate += count_of(apportionment, portion);
 		}
 	}
-	if (!n_own)
-		return;
-	tally->high += apportionment->delta;
-	if (n_own == apportionment->n_portions) {
-		tally->low += apportionment->delta;
-		tally->count += apportionment->delta;
-		return;
+	if (n_own || n_unsure)
+		add_share(apportionment->delta, estimate, n_own == apportionment->n_portions && !n_unsure, tally, fraction);
+}
+
+/* 0 for a slice that has no row. */
+static uint64_t row_id(const struct slice *slice, const struct watch *watch, Cpcd__Breakdown breakdown) {
+	if (!slice_belongs_to(slice, watch))
+		return 0;
+	if (breakdown == CPCD__BREAKDOWN__BY_CGROUP)
+		return slice->cgroup;
+	pid_t id = breakdown == CPCD__BREAKDOWN__BY_THREAD ? slice->tid : slice->pid;
+	return id > 0 && slice->tid != TID_UNKNOWN ? (uint64_t)id : 0;
+}
+
+static struct gathered_row *row_of(const struct slice *slice, const struct watch *watch, const struct row_sink *sink) {
+	uint64_t id = row_id(slice, watch, sink->breakdown);
+	struct gathered_row *row = id ? row_table_get(sink->table, id) : NULL;
+	if (!row)
+		return NULL;
+	row->is_doubted |= slice_is_unsure(slice, watch);
+	if (sink->breakdown != CPCD__BREAKDOWN__BY_CGROUP) {
+		row->pid = slice->pid;
+		gathered_row_add_owner(
+			row, (struct task_owner){.kind = watch->kind == WATCH_TASKS ? OWNER_INHERITED : OWNER_UNKNOWN});
+		return row;
 	}
-	uint64_t whole = min_u64((uint64_t)estimate, apportionment->delta);
-	tally->count += whole;
-	*fraction = estimate - (double)whole;
+	const struct cgroup_node *node = cgroup_tree_find(watch->tree, id);
+	gathered_row_name(row, node ? node->path : NULL, 0);
+	struct gathered_row *former = slice->former_cgroup ? row_table_get(sink->table, slice->former_cgroup) : NULL;
+	if (former)
+		row->is_doubted = former->is_doubted = true;
+	return row;
+}
+
+void apportion_to_rows(const struct apportionment *apportionment, const struct watch *watch,
+                       const struct row_sink *sink, size_t member) {
+	const struct portion *end = apportionment->portions + apportionment->n_portions;
+	for (const struct portion *portion = apportionment->portions; portion < end; portion++) {
+		struct gathered_row *row = row_of(portion->slice, watch, sink);
+		if (row) {
+			row->n_portions++;
+			row->estimate += count_of(apportionment, portion);
+		}
+	}
+	for (const struct portion *portion = apportionment->portions; portion < end; portion++) {
+		struct gathered_row *row = row_of(portion->slice, watch, sink);
+		if (!row || !row->n_portions)
+			continue;
+		/* Rows are rounded, not carried: they come and go, and the rest takes up the difference. */
+		double half = 0.5;
+		add_share(apportionment->delta, row->estimate, row->n_portions == apportionment->n_portions,
+		          &row->tallies[sink->requests[member]], &half);
+		row->n_portions = 0;
+		row->estimate = 0;
+	}
+}
+
+void apportion_time_to_rows(const struct cpu_timeline *line, const struct watch *watch, const struct row_sink *sink,
+                            size_t n_members, uint64_t from_ns, uint64_t to_ns, bool was_running) {
+	for (size_t i = 0; i < line->n_slices; i++) {
+		uint64_t run_ns = overlap_ns(line, i, from_ns, to_ns);
+		sink->table->has_lost |= run_ns && line->slices[i].tid == TID_UNKNOWN;
+		struct gathered_row *row = run_ns ? row_of(&line->slices[i], watch, sink) : NULL;
+		for (size_t member = 0; row && member < n_members; member++)
+			tally_add(&row->tallies[sink->requests[member]],
+			          &(struct tally){.enabled_ns = run_ns, .running_ns = was_running ? run_ns : 0});
+	}
 }
 
 void apportionment_clear(struct apportionment *apportionment) {
@@ -85,7 +152,8 @@ uint64_t apportion_run_ns(const struct cpu_timeline *line, const struct watch *w
                           uint64_t to_ns) {
 	uint64_t run_ns = 0;
 	for (size_t i = 0; i < line->n_slices; i++)
-		if (line->slices[i].tid == TID_UNKNOWN || slice_belongs_to(&line->slices[i], watch))
+		if (line->slices[i].tid == TID_UNKNOWN || slice_belongs_to(&line->slices[i], watch) ||
+		    slice_is_unsure(&line->slices[i], watch))
 			run_ns += overlap_ns(line, i, from_ns, to_ns);
 	return run_ns;
 }

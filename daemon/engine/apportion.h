@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/estimator.h"
+#include "daemon/engine/row_table.h"
 #include "daemon/engine/timeline.h"
 #include "proto/tally.h"
 
@@ -43,6 +44,19 @@ int apportion_interval(struct apportionment *apportionment, const struct cpu_tim
 /* Adds a watch's count, low and high. `fraction` carries what rounding left over. Valid until the timeline changes. */
 void apportion_to_watch(const struct apportionment *apportionment, const struct watch *watch, struct tally *tally,
                         double *fraction);
+
+/* A watch's share, broken down. */
+struct row_sink {
+	Cpcd__Breakdown breakdown;
+	struct row_table *table;
+	const size_t *requests; /* the column for each member of the group */
+};
+
+void apportion_to_rows(const struct apportionment *apportionment, const struct watch *watch,
+                       const struct row_sink *sink, size_t member);
+void apportion_time_to_rows(const struct cpu_timeline *line, const struct watch *watch, const struct row_sink *sink,
+                            size_t n_members, uint64_t from_ns, uint64_t to_ns, bool was_running);
+
 void apportionment_clear(struct apportionment *apportionment);
 
 /* How long a watch's tasks ran between two times, or may have run, where records were lost. */

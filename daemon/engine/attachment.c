@@ -45,7 +45,7 @@ static int open_thread(struct attachment *attachment, pid_t tid, struct refusal 
 		r = perf_refuse(refusal, r);
 	struct native_group **natives = &attachment->natives[attachment->n_threads * binding->n_groups];
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
-		if (!group_is_programmed(&binding->groups[i]))
+		if (group_is_attached(binding, &binding->groups[i]))
 			r = native_open(binding->engine, binding->payer, &binding->groups[i], &target, &natives[i], refusal);
 	if (r < 0)
 		close_thread(attachment, attachment->n_threads);
@@ -89,7 +89,7 @@ static bool has_torn_group(const struct attachment *attachment) {
 
 static bool has_native_group(const struct binding *binding) {
 	for (size_t i = 0; i < binding->n_groups; i++)
-		if (!group_is_programmed(&binding->groups[i]))
+		if (group_is_attached(binding, &binding->groups[i]))
 			return true;
 	return false;
 }

@@ -8,7 +8,7 @@
 /* Starts zeroed but for its binding. */
 struct attachment {
 	const struct binding *binding;
-	struct native_group **natives; /* for each thread, one for each of the binding's groups; NULL if programmed */
+	struct native_group **natives; /* for each thread, one for each of the binding's groups; NULL if not attached */
 	size_t n_threads;
 	struct sentinel sentinel;
 	struct clone_witness *witnesses;

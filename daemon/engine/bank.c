@@ -81,6 +81,7 @@ static void follow_timeline(struct bank *bank, struct timeline *timeline, uint64
 static void retain_timeline(struct bank *bank) {
 	uint64_t now_ns;
 	struct timeline *timeline = tracker_lock(bank->setting->tracker, &now_ns);
+	tracker_find_cgroup(bank->setting->tracker, bank->cpu, now_ns);
 	follow_timeline(bank, timeline, min_u64(timeline->cpus[bank->cpu].keep_from_ns, now_ns));
 	tracker_unlock(bank->setting->tracker);
 }
@@ -93,6 +94,7 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 	}
 	uint64_t now_ns;
 	struct timeline *timeline = tracker_lock(bank->setting->tracker, &now_ns);
+	tracker_find_cgroup(bank->setting->tracker, bank->cpu, now_ns);
 	ledger_take(&bank->ledger, snapshot, &timeline->cpus[bank->cpu], timeline->zero_is_idle);
 	follow_timeline(bank, timeline, started_ns);
 	tracker_unlock(bank->setting->tracker);
@@ -332,7 +334,7 @@ void bank_remove_taps(struct bank *bank, struct tap *const *taps, size_t n_taps)
 }
 
 static bool has_news_for(struct bank *bank, const struct tap *tap) {
-	if (!tap->demand || !tap->watch || bank->is_hot)
+	if (!tap->demand || tap_counts_whole_cpu(tap) || bank->is_hot)
 		return tap->demand;
 	retain_timeline(bank);
 	return bank->is_hot && sem_post(&bank->wake) == 0;

@@ -1,6 +1,7 @@
 #include <string.h>
 
-#include "daemon/engine/part.h"
+#include "daemon/engine/host.h"
+#include "daemon/engine/sampler.h"
 #include "proto/framing.h"
 
 struct binding *binding_new(struct engine *engine, size_t n_requests) {
@@ -8,7 +9,7 @@ struct binding *binding_new(struct engine *engine, size_t n_requests) {
 	if (!binding)
 		return NULL;
 	binding->engine = engine;
-	binding->target.task.dir_fd = -1;
+	binding->target.task.dir_fd = binding->target.cgroup.dir_fd = -1;
 	binding->requests = calloc(n_requests, sizeof(*binding->requests));
 	binding->n_requests = binding->requests ? n_requests : 0;
 	if (!binding->requests || sample_init(&binding->sample, n_requests) < 0 ||
@@ -26,6 +27,7 @@ void binding_free(struct binding *binding) {
 	for (size_t i = 0; i < binding->n_requests; i++)
 		resolution_clear(&binding->requests[i].resolution);
 	task_close(&binding->target.task);
+	cgroup_close(&binding->target.cgroup);
 	sample_clear(&binding->sample);
 	sample_clear(&binding->fresh);
 	free(binding->requests);
@@ -40,9 +42,11 @@ static int check_request(const struct binding *binding, const struct resolution 
 	bool is_seen = binding->target.kind != TARGET_CPUS;
 	for (size_t i = 0; i < resolution->n_encodings; i++) {
 		const struct encoding *encoding = &resolution->encodings[i];
-		if (binding->target.kind != TARGET_CPUS && encoding->flags & ENCODING_WIDE)
+		if ((binding->target.kind != TARGET_CPUS || breakdown_needs_judge(binding->breakdown)) &&
+		    encoding->flags & ENCODING_WIDE)
 			return refuse(refusal, NOT_SUPPORTED,
-			              "it sees more than one hardware thread, so it cannot be counted for a task; count CPUs (-a)");
+			              "it sees more than one hardware thread, so it cannot be counted for a task or a cgroup; "
+			              "count CPUs (-a)");
 		if (binding->overflow.period && (pmu_is_programmed(encoding->pmu) || resolution->n_encodings > 1))
 			return refuse(refusal, NOT_SUPPORTED,
 			              "overflow notice needs the perf back end, and events of one core type");
@@ -58,6 +62,23 @@ static int add_part(struct binding *binding, struct part *part, struct refusal *
 		return refuse_no_memory(refusal);
 	part->binding = binding;
 	binding->parts[binding->n_parts++] = part;
+	return 0;
+}
+
+/* A cgroup can do without BPF, at a descriptor for each event and CPU. A breakdown cannot. */
+static int choose_sampling(struct binding *binding, struct refusal *refusal) {
+	bool must = breakdown_needs_judge(binding->breakdown);
+	if (!must && binding->target.kind != TARGET_CGROUP)
+		return 0;
+	const char *why_not = sampler_unavailable(binding->engine->sampler, true);
+	if (!why_not && !sampler_has_room(binding->engine->sampler, binding))
+		why_not = "too many different events are being counted that way already";
+	if (!why_not && breakdown_is_by_task(binding->breakdown) && !host_sees_all_tasks())
+		why_not = "cpcd runs in a PID namespace";
+	binding->is_sampled = !why_not;
+	if (why_not && (must || !cgroups_are_known_to_perf()))
+		return refuse(refusal, NOT_SUPPORTED, "%s takes BPF, but %s; use a cpcd that runs on the host, as root",
+		              must ? "a breakdown by thread, process or cgroup" : "counting a cgroup on this host", why_not);
 	return 0;
 }
 
@@ -77,9 +98,13 @@ static int make_parts(struct binding *binding, struct refusal *refusal) {
 	binding->direct &= !n_programmed && n_native <= REPLY_FDS_MAX;
 	if (n_programmed && (r = add_part(binding, programmed_part_new(), refusal)) < 0)
 		return r;
+	if (n_native && (r = choose_sampling(binding, refusal)) < 0)
+		return r;
+	if (binding->is_sampled && (r = add_part(binding, sampled_part_new(), refusal)) < 0)
+		return r;
 	if (target_is_task(&binding->target))
 		return add_part(binding, native_task_part_new(), refusal);
-	return n_native ? add_part(binding, native_cpus_part_new(), refusal) : 0;
+	return n_native && !binding->is_sampled ? add_part(binding, native_cpus_part_new(), refusal) : 0;
 }
 
 static int step_part(struct binding *binding, struct part *part) {
@@ -128,6 +153,8 @@ static void prepare_sample(struct binding *binding) {
 	for (size_t i = 0; i < binding->n_parts && !fresh->ended; i++)
 		if (binding->parts[i]->ops->ending)
 			fresh->ended = binding->parts[i]->ops->ending(binding->parts[i]);
+	if (binding->target.kind == TARGET_CGROUP && cgroup_is_removed(&binding->target.cgroup))
+		fresh->ended = CPCD__ENDING__REMOVED;
 	if (!fresh->ended && binding->run.step == STEP_END)
 		fresh->ended = CPCD__ENDING__WITHDRAWN;
 }
@@ -146,10 +173,14 @@ static void finish_step(struct job *job) {
 	step_parts(binding, false);
 	enum binding_step step = binding->run.step;
 	int result = binding->run.result;
+	bool is_sample = step == STEP_SAMPLE || step == STEP_END;
+	if (is_sample && result == 0 && breakdown_needs_judge(binding->breakdown) &&
+	    (result = binding_finish_breakdown(binding, &binding->run.refusal)) < 0)
+		sample_drop_rows(&binding->fresh);
 	if (step == STEP_CLOSE)
 		binding->n_parts = 0;
 	binding->is_enabled = binding->n_parts && binding->parts[binding->n_parts - 1]->is_enabled;
-	if ((step == STEP_SAMPLE || step == STEP_END) && result == 0)
+	if (is_sample && result == 0)
 		publish_sample(binding);
 	else if (step == STEP_END)
 		binding->sample.ended = binding->fresh.ended;

@@ -42,7 +42,30 @@ struct group {
 struct binding;
 typedef void step_done_fn(struct binding *binding, int result, const struct refusal *refusal, void *context);
 
-#define PARTS_MAX 2
+enum row_verdict {
+	ROW_SHOWN,
+	ROW_UNNAMED, /* the caller may count it, but it has no id that would mean anything to the caller */
+	ROW_HIDDEN,
+};
+
+/* Decides on the rows of a breakdown by thread, process or cgroup. All that is not shown goes into the rest. */
+struct row_judge {
+	/* May name the row, and change the ids that it is shown with. */
+	enum row_verdict (*judge)(const void *context, const struct binding *binding, struct gathered_row *row,
+	                          uint64_t *id, pid_t *pid);
+	const void *context;
+	bool hides_totals; /* the totals, and the rest, are then only of rows that are not hidden */
+};
+
+static inline bool breakdown_is_by_task(Cpcd__Breakdown breakdown) {
+	return breakdown == CPCD__BREAKDOWN__BY_THREAD || breakdown == CPCD__BREAKDOWN__BY_PROCESS;
+}
+
+static inline bool breakdown_needs_judge(Cpcd__Breakdown breakdown) {
+	return breakdown_is_by_task(breakdown) || breakdown == CPCD__BREAKDOWN__BY_CGROUP;
+}
+
+#define PARTS_MAX 3
 
 struct binding {
 	/* The owner fills these in before OPEN. */
@@ -50,6 +73,7 @@ struct binding {
 	struct payer *payer;
 	struct target target;
 	Cpcd__Breakdown breakdown;
+	struct row_judge row_judge;
 	bool direct; /* OPEN clears it if the counters cannot be passed on */
 	struct {
 		uint64_t period; /* 0: no notice. The owner may change it before RESTART. */
@@ -65,6 +89,7 @@ struct binding {
 
 	/* The engine's own. */
 	struct engine *engine;
+	bool is_sampled; /* its native groups are counted by the sampler */
 	struct group *groups;
 	size_t n_groups;
 	struct part *parts[PARTS_MAX];

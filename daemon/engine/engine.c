@@ -1,6 +1,11 @@
 #include "daemon/engine/engine.h"
 
+#include <limits.h>
+
 #include "daemon/engine/host.h"
+#include "daemon/engine/sampler.h"
+#include "daemon/engine/shared_group.h"
+#include "proto/cgroup_root.h"
 
 #define WARM_SECONDS 10
 
@@ -15,6 +20,14 @@ void engine_keep_warm(struct engine *engine, const struct encoding *encodings, s
 	for (size_t i = 0; i < n_encodings; i++)
 		warmth_keep(&engine->warmth, &encodings[i]);
 	evtimer_add(engine->cool_down, &(struct timeval){.tv_sec = WARM_SECONDS});
+}
+
+static void check_hotplug(evutil_socket_t fd, short what, void *context) {
+	(void)fd;
+	(void)what;
+	struct engine *engine = context;
+	if (host_online_cpus_changed(&engine->online))
+		shared_groups_read_all(engine);
 }
 
 static int add_banks(struct engine *engine) {
@@ -39,16 +52,17 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserv
 	struct engine *engine = calloc(1, sizeof(*engine));
 	if (!engine)
 		return -ENOMEM;
-	struct cpu_list online;
 	engine->pcbe = pcbe;
 	engine->tick_hz = host_tick_hz();
 	engine->bank_setting.reserve = reserve;
-	engine->bank_setting.n_host_cpus = host_online_cpus(&online) == 0 ? cpu_list_count(&online) : 1;
+	engine->bank_setting.n_host_cpus = host_online_cpus(&engine->online) == 0 ? cpu_list_count(&engine->online) : 1;
 	engine->cpu_limit = host_cpu_limit();
 	engine->shared_groups = calloc(engine->cpu_limit, sizeof(*engine->shared_groups));
 	engine->cool_down = evtimer_new(loop, cool_down, engine);
-	if (!engine->shared_groups || !engine->cool_down || workers_new(loop, &engine->workers) < 0 ||
-	    tracker_new(&engine->bank_setting.tracker) < 0 || add_banks(engine) < 0) {
+	engine->hotplug_check = event_new(loop, -1, EV_PERSIST, check_hotplug, engine);
+	if (!engine->shared_groups || !engine->cool_down || !engine->hotplug_check ||
+	    workers_new(loop, &engine->workers) < 0 || tracker_new(&engine->bank_setting.tracker) < 0 ||
+	    sampler_new(engine, loop, &engine->sampler) < 0 || add_banks(engine) < 0) {
 		engine_free(engine);
 		return -ENOMEM;
 	}
@@ -56,10 +70,21 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserv
 	return 0;
 }
 
+const char *engine_cgroup_method(struct engine *engine, const char **why_not_bpf) {
+	char root[PATH_MAX];
+	*why_not_bpf = sampler_unavailable(engine->sampler, false);
+	if (find_cgroup_root(root, sizeof(root), &(struct refusal){0}) < 0)
+		return "";
+	if (engine->n_banks && cgroups_are_known_to_perf())
+		return "timer";
+	return !*why_not_bpf ? "bpf" : cgroups_are_known_to_perf() ? "kernel" : "";
+}
+
 void engine_free(struct engine *engine) {
 	if (!engine)
 		return;
 	workers_free(engine->workers);
+	sampler_free(engine->sampler);
 	for (size_t i = 0; i < engine->n_banks; i++)
 		bank_free(engine->banks[i].bank);
 	free(engine->banks);
@@ -67,6 +92,8 @@ void engine_free(struct engine *engine) {
 	warmth_drop(&engine->warmth);
 	if (engine->cool_down)
 		event_free(engine->cool_down);
+	if (engine->hotplug_check)
+		event_free(engine->hotplug_check);
 	free(engine->shared_groups);
 	free(engine);
 }

@@ -24,6 +24,11 @@ struct engine {
 	LIST_HEAD(shared_groups, shared_group) * shared_groups; /* by CPU */
 	unsigned cpu_limit;
 	size_t n_native_counters;
+	uint64_t n_reopens; /* of shared groups, after their CPU was offline */
+	size_t n_counting_groups;
+	struct event *hotplug_check; /* runs while any shared group is counting */
+	struct cpu_list online;
+	struct sampler *sampler;
 	struct warmth warmth;
 	struct event *cool_down;
 };
@@ -35,6 +40,9 @@ void engine_free(struct engine *engine);
 
 /* Makes the next binds of these encodings quick, for a while. */
 void engine_keep_warm(struct engine *engine, const struct encoding *encodings, size_t n_encodings);
+
+/* As in Description.cgroup_method. Also gives why BPF cannot be used, or NULL. */
+const char *engine_cgroup_method(struct engine *engine, const char **why_not_bpf);
 
 static inline bool pmu_is_programmed(const struct pmu *pmu) {
 	return pmu->ops->program;

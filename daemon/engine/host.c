@@ -1,12 +1,21 @@
 #include "daemon/engine/host.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
 int host_online_cpus(struct cpu_list *cpus) {
 	return cpu_list_read(AT_FDCWD, "/sys/devices/system/cpu/online", cpus);
+}
+
+bool host_online_cpus_changed(struct cpu_list *cpus) {
+	struct cpu_list online;
+	if (host_online_cpus(&online) < 0 || !memcmp(&online, cpus, sizeof(online)))
+		return false;
+	*cpus = online;
+	return true;
 }
 
 unsigned host_cpu_limit(void) {

@@ -5,6 +5,9 @@
 
 int host_online_cpus(struct cpu_list *cpus);
 
+/* Brings `cpus` up to date, and gives whether it was not. */
+bool host_online_cpus_changed(struct cpu_list *cpus);
+
 /* One more than the highest number that a CPU can ever have here. */
 unsigned host_cpu_limit(void);
 

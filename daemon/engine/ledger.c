@@ -135,7 +135,7 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 }
 
 void ledger_update_tap(struct tap *tap) {
-	for (size_t i = 0; tap->demand && !tap->watch && i < tap->n_members; i++) {
+	for (size_t i = 0; tap->demand && tap_counts_whole_cpu(tap) && i < tap->n_members; i++) {
 		struct tally fresh = tally_sub(&tap->demand->totals[i], &tap->seen[i]);
 		tally_add(&tap->totals[i], &fresh);
 		tap->seen[i] = tap->demand->totals[i];

@@ -49,6 +49,7 @@ struct tap {
 	const struct watch *watch; /* NULL to count the whole CPU */
 	struct tally *totals;      /* not scaled; up to date after ledger_update_tap() */
 	double *fractions;
+	struct row_sink rows; /* its table is NULL unless the watch's share is to be broken down */
 
 	struct demand *demand; /* NULL while it is not in a ledger */
 	struct shared_claim *claim;
@@ -105,6 +106,10 @@ int ledger_forecast(struct ledger *ledger, struct tap *const *taps, size_t n_tap
 
 /* It must have no taps. */
 void ledger_clear(struct ledger *ledger);
+
+static inline bool tap_counts_whole_cpu(const struct tap *tap) {
+	return !tap->watch || tap->watch->kind == WATCH_EVERYTHING;
+}
 
 static inline struct slot *slot_of(const struct need *need) {
 	return CONTAINER_OF(need, struct slot, need);

@@ -1,4 +1,4 @@
-/* Counts CPUs through the kernel. Equal groups on a CPU are opened once, whoever asks. */
+/* Counts CPUs through the kernel, and cgroups where BPF cannot. Equal groups on a CPU are opened once, whoever asks. */
 #include "daemon/engine/host.h"
 #include "daemon/engine/part.h"
 #include "daemon/engine/shared_group.h"
@@ -28,6 +28,7 @@ static struct native_cpus *native_cpus_of(struct part *part) {
 static int add_lanes(struct native_cpus *self, const struct group *group, const struct cpu_list *cpus,
                      struct refusal *refusal) {
 	const struct binding *binding = self->part.binding;
+	const struct cgroup *cgroup = binding->target.kind == TARGET_CGROUP ? &binding->target.cgroup : NULL;
 	struct cpu_list readers;
 	group_readers(group, cpus, &readers);
 	size_t capacity = self->n_lanes;
@@ -38,7 +39,7 @@ static int add_lanes(struct native_cpus *self, const struct group *group, const 
 		*lane = (struct lane){.group = group, .cpu = cpu, .members = calloc(group->n_members, sizeof(*lane->members))};
 		if (!lane->members)
 			return refuse_no_memory(refusal);
-		int r = shared_group_get(binding->engine, binding->payer, group, cpu, &lane->shared, refusal);
+		int r = shared_group_get(binding->engine, binding->payer, group, cpu, cgroup, &lane->shared, refusal);
 		if (r < 0)
 			return r;
 	}
@@ -123,9 +124,5 @@ struct part *native_cpus_part_new(void) {
 		.sample = sample_cpus,
 		.close = close_cpus,
 	};
-	struct native_cpus *self = calloc(1, sizeof(*self));
-	if (!self)
-		return NULL;
-	self->part.ops = &ops;
-	return &self->part;
+	return part_new(&ops, sizeof(struct native_cpus));
 }

@@ -168,15 +168,9 @@ static int sample_task(struct part *part, struct sample *sample, struct refusal 
 	if (r < 0)
 		return refuse_read(refusal, r);
 	bool doubted = attachment_may_have_missed(&self->attachment);
-	for (size_t i = 0; i < binding->n_requests; i++) {
-		struct native_request *request = &self->requests[i];
-		if (pmu_is_programmed(binding->requests[i].resolution.encodings[0].pmu))
-			continue;
-		if (doubted)
-			meter_doubt(&request->meter);
-		meter_advance(&request->meter, &request->raw);
-		sample->totals[i] = request->meter.scaler.total;
-	}
+	for (size_t i = 0; i < binding->n_requests; i++)
+		if (!request_is_programmed(&binding->requests[i]) && !binding->is_sampled)
+			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, doubted);
 	return 0;
 }
 
@@ -201,9 +195,5 @@ struct part *native_task_part_new(void) {
 		.sample = sample_task,
 		.close = close_task,
 	};
-	struct native_task *self = calloc(1, sizeof(*self));
-	if (!self)
-		return NULL;
-	self->part.ops = &ops;
-	return &self->part;
+	return part_new(&ops, sizeof(struct native_task));
 }

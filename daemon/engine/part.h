@@ -31,12 +31,24 @@ struct part {
 struct part *programmed_part_new(void);
 struct part *native_cpus_part_new(void);
 struct part *native_task_part_new(void);
+struct part *sampled_part_new(void);
+
+/* A zeroed part of `size` bytes that starts with a struct part, or NULL. */
+static inline struct part *part_new(const struct part_ops *ops, size_t size) {
+	struct part *part = calloc(1, size);
+	if (part)
+		part->ops = ops;
+	return part;
+}
 
 const struct native_group *native_task_group(const struct part *part, size_t group);
 
 /* Fills in the binding's groups. */
 int binding_make_groups(struct binding *binding, struct refusal *refusal);
 void binding_free_groups(struct binding *binding);
+
+/* Makes the rows of `fresh` from those that the parts have gathered. */
+int binding_finish_breakdown(struct binding *binding, struct refusal *refusal);
 
 /* The forecast of every native part. */
 int native_forecast(struct part *part, struct refusal *refusal);
@@ -48,6 +60,15 @@ void native_close(struct engine *engine, struct payer *payer, const struct pcbe_
 
 static inline bool group_is_programmed(const struct group *group) {
 	return pmu_is_programmed(group->lead->pmu);
+}
+
+static inline bool request_is_programmed(const struct bound_request *request) {
+	return pmu_is_programmed(request->resolution.encodings[0].pmu);
+}
+
+/* Whether the kernel counts the group for the binding's own target. */
+static inline bool group_is_attached(const struct binding *binding, const struct group *group) {
+	return !group_is_programmed(group) && !binding->is_sampled;
 }
 
 static inline const struct pcbe_ops *group_ops(const struct group *group) {

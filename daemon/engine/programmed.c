@@ -1,4 +1,4 @@
-/* Counts on programmed PMUs: CPUs by tapping their banks, and a task by tapping every CPU's with a watch. */
+/* Counts on programmed PMUs: CPUs by tapping their banks, and a task or cgroup by tapping every CPU's with a watch. */
 #include "daemon/engine/part.h"
 
 struct group_tap {
@@ -13,6 +13,7 @@ struct lane {
 	unsigned cpu;
 	struct tap **taps;
 	size_t n_taps;
+	struct row_table rows;
 	bool is_unusable; /* it could not count at the bind; its time counts as not running until it can */
 };
 
@@ -21,7 +22,10 @@ struct programmed {
 	struct lane *lanes;
 	size_t n_lanes;
 
-	/* For a task target. */
+	bool has_blind_cpu; /* a CPU that was offline when its PMU had to be found */
+	uint64_t n_samples;
+
+	/* For a task, a cgroup or a breakdown by either. */
 	struct watch *watch;
 	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with */
 	struct watched_request {
@@ -43,6 +47,10 @@ static struct tracker *tracker_of(const struct programmed *self) {
 	return self->part.binding->engine->bank_setting.tracker;
 }
 
+static bool counts_cpus(const struct programmed *self) {
+	return self->part.binding->target.kind == TARGET_CPUS;
+}
+
 static int add_tap(struct programmed *self, struct lane *lane, const struct group *group) {
 	const struct binding *binding = self->part.binding;
 	size_t capacity = lane->n_taps;
@@ -52,7 +60,7 @@ static int add_tap(struct programmed *self, struct lane *lane, const struct grou
 	if (!added)
 		return -ENOMEM;
 	added->group = group;
-	added->meters = self->watch ? NULL : calloc(group->n_members, sizeof(*added->meters));
+	added->meters = counts_cpus(self) ? calloc(group->n_members, sizeof(*added->meters)) : NULL;
 	added->tap = (struct tap){
 		.members = group->members,
 		.n_members = group->n_members,
@@ -64,7 +72,7 @@ static int add_tap(struct programmed *self, struct lane *lane, const struct grou
 		.fractions = calloc(group->n_members, sizeof(*added->tap.fractions)),
 	};
 	lane->taps[lane->n_taps++] = &added->tap;
-	return added->tap.totals && added->tap.fractions && (self->watch || added->meters) ? 0 : -ENOMEM;
+	return added->tap.totals && added->tap.fractions && (!counts_cpus(self) || added->meters) ? 0 : -ENOMEM;
 }
 
 static int add_lanes(struct programmed *self) {
@@ -75,7 +83,7 @@ static int add_lanes(struct programmed *self) {
 	self->n_lanes = engine->n_banks;
 	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
 		struct cpu_list readers;
-		group_readers(group, self->watch ? &engine->pcbe->cpus : &binding->target.cpus, &readers);
+		group_readers(group, !counts_cpus(self) ? &engine->pcbe->cpus : &binding->target.cpus, &readers);
 		for (size_t i = 0; i < engine->n_banks; i++) {
 			const struct engine_bank *bank = &engine->banks[i];
 			if (bank->pmu != group->lead->pmu || !cpu_list_has(&readers, bank->cpu) ||
@@ -94,6 +102,13 @@ static int add_lanes(struct programmed *self) {
 	self->n_lanes = n_used;
 	struct lane *fitted = reallocarray(self->lanes, n_used + 1, sizeof(*fitted));
 	self->lanes = fitted ? fitted : self->lanes;
+	for (struct lane *lane = self->lanes; breakdown_needs_judge(binding->breakdown) && lane < self->lanes + n_used;
+	     lane++) {
+		lane->rows.n_requests = binding->n_requests;
+		for (size_t i = 0; i < lane->n_taps; i++)
+			lane->taps[i]->rows =
+				(struct row_sink){binding->breakdown, &lane->rows, group_tap_of(lane->taps[i])->group->requests};
+	}
 	return 0;
 }
 
@@ -107,19 +122,35 @@ static int blame_request(const struct lane *lane, int result, struct refusal *re
 static bool can_do_without(const struct programmed *self, const struct refusal *refusal) {
 	if (refusal->code == CPCD__CODE__CONFLICTING_REQS)
 		return false;
-	return self->watch || (self->part.binding->target.all_cpus && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL);
+	return !counts_cpus(self) || (self->part.binding->target.all_cpus && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL);
+}
+
+static bool has_blind_cpu(const struct binding *binding) {
+	const struct pmu_list *pmus = &binding->engine->pcbe->pmus;
+	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
+		FOR_EACH_CPU (cpu, &binding->target.cpus) {
+			bool is_seen = !group_is_programmed(group);
+			for (size_t i = 0; !is_seen && i < pmus->n_pmus; i++)
+				is_seen = pmus->pmus[i]->kind == group->lead->pmu->kind && cpu_list_has(&pmus->pmus[i]->cpus, cpu);
+			if (!is_seen)
+				return true;
+		}
+	}
+	return false;
 }
 
 static int open_programmed(struct part *part, struct refusal *refusal) {
 	struct programmed *self = programmed_of(part);
 	const struct binding *binding = part->binding;
 	int r = 0;
-	if (target_is_task(&binding->target)) {
+	self->has_blind_cpu = counts_cpus(self) && has_blind_cpu(binding);
+	if (!counts_cpus(self) || breakdown_needs_judge(binding->breakdown)) {
 		self->requests = calloc(binding->n_requests, sizeof(*self->requests));
 		self->run_ns = calloc(binding->engine->cpu_limit, sizeof(*self->run_ns));
 		if (!self->requests || !self->run_ns)
 			return refuse_no_memory(refusal);
-		if ((r = tracker_add_watch(tracker_of(self), &binding->target, &self->watch, refusal)) < 0)
+		if ((r = tracker_add_watch(tracker_of(self), &binding->target, binding->breakdown == CPCD__BREAKDOWN__BY_CGROUP,
+		                           &self->watch, refusal)) < 0)
 			return r;
 	}
 	if (add_lanes(self) < 0)
@@ -202,20 +233,21 @@ static int set_programmed_enabled(struct part *part, bool enabled, struct refusa
 
 struct collection {
 	struct programmed *self;
-	const struct lane *lane;
+	struct lane *lane;
 	struct sample *sample;
 	bool failed;
 };
 
 static void collect_lane(void *context) {
 	struct collection *collection = context;
-	const struct lane *lane = collection->lane;
+	struct lane *lane = collection->lane;
+	row_table_merge(&collection->sample->gathered, &lane->rows);
 	bool by_cpu = collection->self->part.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
 	for (size_t i = 0; i < lane->n_taps; i++) {
 		const struct group_tap *tap = group_tap_of(lane->taps[i]);
 		for (size_t j = 0; j < tap->group->n_members; j++) {
 			size_t request = tap->group->requests[j];
-			if (collection->self->watch)
+			if (!counts_cpus(collection->self))
 				tally_add(&collection->self->requests[request].raw, &tap->tap.totals[j]);
 			else if (sample_add_cpu(collection->sample, by_cpu, lane->cpu, request, &tap->meters[j],
 			                        &tap->tap.totals[j]) < 0)
@@ -231,20 +263,21 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 	for (size_t i = 0; self->watch && i < binding->n_requests; i++)
 		self->requests[i].raw = (struct tally){.enabled_ns = self->requests[i].uncovered_ns};
 	struct collection collection = {.self = self, .sample = sample};
-	for (const struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
+	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
 		collection.lane = lane;
 		bank_sample(lane->bank, lane->taps, lane->n_taps, collect_lane, &collection);
 	}
 	/* A task's rate follows it from CPU to CPU, so its counts are summed before they are scaled. */
-	for (size_t i = 0; self->watch && i < binding->n_requests; i++) {
-		struct watched_request *request = &self->requests[i];
-		if (!pmu_is_programmed(binding->requests[i].resolution.encodings[0].pmu))
+	self->n_samples++;
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		if (!request_is_programmed(&binding->requests[i]))
 			continue;
-		if (doubted)
-			meter_doubt(&request->meter);
-		meter_advance(&request->meter, &request->raw);
-		sample->totals[i] = request->meter.scaler.total;
+		if (!counts_cpus(self))
+			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, doubted);
+		else if (self->has_blind_cpu)
+			sample->totals[i].enabled_ns += self->n_samples; /* so that no difference is exact either */
 	}
+	sample->gathered.has_lost |= doubted && breakdown_needs_judge(binding->breakdown);
 	return collection.failed ? refuse_no_memory(refusal) : 0;
 }
 
@@ -261,6 +294,7 @@ static void close_programmed(struct part *part) {
 			free(tap);
 		}
 		free(self->lanes[i].taps);
+		row_table_clear(&self->lanes[i].rows);
 	}
 	tracker_drop_watch(tracker_of(self), self->watch);
 	free(self->lanes);
@@ -278,9 +312,5 @@ struct part *programmed_part_new(void) {
 		.sample = sample_programmed,
 		.close = close_programmed,
 	};
-	struct programmed *self = calloc(1, sizeof(*self));
-	if (!self)
-		return NULL;
-	self->part.ops = &ops;
-	return &self->part;
+	return part_new(&ops, sizeof(struct programmed));
 }

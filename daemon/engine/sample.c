@@ -5,6 +5,7 @@
 
 int sample_init(struct sample *sample, size_t n_requests) {
 	*sample = (struct sample){.n_requests = n_requests, .totals = calloc(n_requests, sizeof(*sample->totals))};
+	sample->gathered.n_requests = n_requests;
 	return sample->totals ? 0 : -ENOMEM;
 }
 
@@ -18,6 +19,7 @@ void sample_drop_rows(struct sample *sample) {
 
 void sample_clear(struct sample *sample) {
 	sample_drop_rows(sample);
+	row_table_clear(&sample->gathered);
 	free(sample->rows);
 	free(sample->totals);
 	*sample = (struct sample){0};

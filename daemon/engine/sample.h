@@ -1,7 +1,7 @@
 /* A binding's readings at one time. */
 #pragma once
 
-#include "proto/tally.h"
+#include "daemon/engine/row_table.h"
 
 /* One part of a breakdown, since the previous sample. */
 struct row {
@@ -21,6 +21,7 @@ struct sample {
 	struct row *rows;
 	size_t n_rows;
 	size_t rows_capacity;
+	struct row_table gathered; /* from the parts, until it is made into rows */
 };
 
 int sample_init(struct sample *sample, size_t n_requests);
@@ -50,6 +51,14 @@ static inline struct tally meter_advance(struct meter *meter, const struct tally
 /* Marks the present interval as one in which something may have gone uncounted, so that it is not exact. */
 static inline void meter_doubt(struct meter *meter) {
 	scaler_add(&meter->scaler, &(struct tally){.enabled_ns = 1});
+}
+
+/* Advances a meter, and gives its scaled totals. */
+static inline struct tally meter_total(struct meter *meter, const struct tally *raw, bool is_doubted) {
+	meter_advance(meter, raw);
+	if (is_doubted)
+		meter_doubt(meter);
+	return meter->scaler.total;
 }
 
 /* Advances a CPU's meter, and adds the result to the totals and, with `by_cpu`, to the CPU's row. */

@@ -1,5 +1,9 @@
 #include "daemon/engine/shared_group.h"
 
+#include <fcntl.h>
+
+#include "pcbe/perf/perf.h"
+
 /* How far the kernel's clock for counters may fall behind ours: a fixed part, and one for the slew of NTP. */
 #define CLOCK_SLACK_NS (50 * NS_PER_US)
 #define CLOCK_SLACK_RATIO 500
@@ -10,6 +14,10 @@ struct shared_group {
 	const struct pcbe_ops *ops;
 	struct native_target target;
 	struct native_group *native; /* NULL while the CPU is offline */
+	uint64_t cgroup_id;
+	int cgroup_fd;
+	struct shared_group *canary; /* a cgroup's time says nothing of its CPU, so a dummy on the whole CPU does */
+	uint64_t gap_ns;             /* all the time that the CPU is known to have been offline */
 	size_t n_users;
 	size_t n_enabled;
 	uint64_t read_ns;
@@ -20,27 +28,44 @@ struct shared_group {
 	LIST_ENTRY(shared_group) link;
 };
 
-static bool serves(const struct shared_group *shared, const struct group *group) {
-	if (shared->n_members != group->n_members)
-		return false;
-	for (size_t i = 0; i < group->n_members; i++)
-		if (!encoding_equal(&shared->members[i], &group->members[i]))
-			return false;
-	return true;
-}
-
 static void shared_group_free(struct shared_group *shared) {
+	shared_group_put(shared->canary);
+	if (shared->cgroup_fd >= 0)
+		shared->payer->refund_descriptors(shared->payer, 1);
+	close_fd(&shared->cgroup_fd);
 	free(shared->members);
 	free(shared->totals);
 	free(shared->seen);
 	free(shared);
 }
 
+static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cgroup, struct refusal *refusal) {
+	int r = shared->payer->charge_descriptors(shared->payer, 1, refusal);
+	if (r < 0)
+		return r;
+	if ((shared->cgroup_fd = fcntl(cgroup->dir_fd, F_DUPFD_CLOEXEC, 0)) < 0) {
+		shared->payer->refund_descriptors(shared->payer, 1);
+		return perf_refuse(refusal, -EMFILE);
+	}
+	shared->cgroup_id = cgroup->id;
+	shared->target.cgroup_fd = &shared->cgroup_fd;
+	struct pmu *const *software = shared->engine->pcbe->pmus.pmus;
+	while ((*software)->kind != PMU_SOFTWARE)
+		software++;
+	struct encoding dummy = {*software, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_DUMMY}, .mode = CPCD__MODE__MODE_USER};
+	struct group group = {.lead = &dummy, .members = &dummy, .requests = &(size_t){0}, .n_members = 1};
+	r = shared_group_get(shared->engine, shared->payer, &group, (unsigned)shared->target.cpu, NULL, &shared->canary,
+	                     refusal);
+	shared->gap_ns = r == 0 ? shared->canary->gap_ns : 0;
+	return r;
+}
+
 int shared_group_get(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
-                     struct shared_group **out, struct refusal *refusal) {
+                     const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal) {
 	struct shared_group *shared;
 	LIST_FOREACH (shared, &engine->shared_groups[cpu], link) {
-		if (serves(shared, group)) {
+		if (shared->cgroup_id == (cgroup ? cgroup->id : 0) && shared->n_members == group->n_members &&
+		    encodings_equal(shared->members, group->members, group->n_members)) {
 			shared->n_users++;
 			*out = shared;
 			return 0;
@@ -53,16 +78,17 @@ int shared_group_get(struct engine *engine, struct payer *payer, const struct gr
 		.payer = payer,
 		.ops = group_ops(group),
 		.target = {.tid = -1, .cpu = (int)cpu},
+		.cgroup_fd = -1,
 		.n_users = 1,
 		.n_members = group->n_members,
 		.members = calloc(group->n_members, sizeof(*shared->members)),
 		.totals = calloc(group->n_members, sizeof(*shared->totals)),
 		.seen = calloc(group->n_members, sizeof(*shared->seen)),
 	};
-	int r = shared->members && shared->totals && shared->seen
-	            ? native_open(engine, payer, group, &shared->target, &shared->native, refusal)
-	            : refuse_no_memory(refusal);
-	if (r < 0) {
+	int r = shared->members && shared->totals && shared->seen ? 0 : refuse_no_memory(refusal);
+	if (r == 0 && cgroup)
+		r = narrow_to_cgroup(shared, cgroup, refusal);
+	if (r < 0 || (r = native_open(engine, payer, group, &shared->target, &shared->native, refusal)) < 0) {
 		shared_group_free(shared);
 		return r;
 	}
@@ -83,6 +109,10 @@ void shared_group_put(struct shared_group *shared) {
 	shared_group_free(shared);
 }
 
+const struct native_group *shared_group_native(const struct shared_group *shared) {
+	return shared->native;
+}
+
 /* Adds what the kernel has counted since the last read, and gives how long it was enabled for. */
 static uint64_t take_values(struct shared_group *shared) {
 	struct perf_group_values values;
@@ -99,11 +129,13 @@ static uint64_t take_values(struct shared_group *shared) {
 }
 
 static void reopen(struct shared_group *shared) {
+	bool was_open = shared->native;
 	shared->ops->close_group(shared->native);
 	shared->native = NULL;
 	if (shared->ops->open_group(shared->members, shared->n_members, &shared->target, &shared->native,
 	                            &(struct refusal){0}) == 0)
 		shared->ops->enable_group(shared->native, true);
+	shared->engine->n_reopens += was_open || shared->native;
 	for (size_t i = 0; i < shared->n_members; i++)
 		shared->seen[i] = (struct tally){0};
 }
@@ -111,6 +143,15 @@ static void reopen(struct shared_group *shared) {
 void shared_group_set_enabled(struct shared_group *shared, bool enabled) {
 	if (enabled ? shared->n_enabled++ : --shared->n_enabled)
 		return;
+	struct engine *engine = shared->engine;
+	if (enabled && !engine->n_counting_groups++)
+		evtimer_add(engine->hotplug_check, &(struct timeval){.tv_sec = 1});
+	else if (!enabled && !--engine->n_counting_groups)
+		evtimer_del(engine->hotplug_check);
+	if (shared->canary) {
+		shared_group_set_enabled(shared->canary, enabled);
+		shared_group_read(shared->canary);
+	}
 	if (shared->native)
 		shared->ops->enable_group(shared->native, enabled);
 	if (!enabled)
@@ -118,19 +159,36 @@ void shared_group_set_enabled(struct shared_group *shared, bool enabled) {
 	shared->read_ns = monotonic_ns();
 }
 
+static void add_gap(struct shared_group *shared, uint64_t gap_ns) {
+	shared->gap_ns += gap_ns;
+	for (size_t i = 0; i < shared->n_members; i++)
+		shared->totals[i].enabled_ns += gap_ns;
+}
+
 /* When a CPU goes offline the kernel stops its counters for good, and the only sign is that their time stands still. */
 const struct tally *shared_group_read(struct shared_group *shared) {
 	if (!shared->n_enabled)
 		return shared->totals;
 	uint64_t elapsed_ns = monotonic_ns() - shared->read_ns, enabled_ns = take_values(shared);
-	if (!shared->native || enabled_ns + CLOCK_SLACK_NS + elapsed_ns / CLOCK_SLACK_RATIO < elapsed_ns) {
+	if (shared->canary) {
+		shared_group_read(shared->canary);
+		if (shared->canary->gap_ns != shared->gap_ns) {
+			reopen(shared);
+			add_gap(shared, shared->canary->gap_ns - shared->gap_ns);
+		}
+	} else if (!shared->native || enabled_ns + CLOCK_SLACK_NS + elapsed_ns / CLOCK_SLACK_RATIO < elapsed_ns) {
 		reopen(shared);
-		uint64_t gap_ns = monotonic_ns() - shared->read_ns - enabled_ns;
-		for (size_t i = 0; i < shared->n_members; i++)
-			shared->totals[i].enabled_ns += gap_ns;
-	} else if (!enabled_ns) {
-		return shared->totals;
+		add_gap(shared, monotonic_ns() - shared->read_ns - enabled_ns);
+		shared->read_ns = monotonic_ns();
+	} else if (enabled_ns) {
+		shared->read_ns = monotonic_ns();
 	}
-	shared->read_ns = monotonic_ns();
 	return shared->totals;
+}
+
+void shared_groups_read_all(struct engine *engine) {
+	struct shared_group *shared;
+	for (unsigned cpu = 0; cpu < engine->cpu_limit; cpu++)
+		LIST_FOREACH (shared, &engine->shared_groups[cpu], link)
+			shared_group_read(shared);
 }

@@ -19,6 +19,11 @@ void target_describe(const struct target *target, char *text, size_t size) {
 		         target->inherit ? " and children" : "");
 		return;
 	}
+	if (target->kind == TARGET_CGROUP) {
+		snprintf(text, size, "cgroup %s", target->cgroup.path);
+		make_printable(text);
+		return;
+	}
 	char *cpus = cpu_list_format(&target->cpus);
 	snprintf(text, size, "%s %s", cpu_list_count(&target->cpus) == 1 ? "CPU" : "CPUs", cpus ? cpus : "");
 	free(cpus);

@@ -1,6 +1,7 @@
 /* What a binding counts. */
 #pragma once
 
+#include "daemon/engine/cgroup.h"
 #include "daemon/engine/task.h"
 #include "proto/cpu_list.h"
 
@@ -8,6 +9,7 @@ enum target_kind {
 	TARGET_THREAD,
 	TARGET_PROCESS,
 	TARGET_CPUS,
+	TARGET_CGROUP,
 };
 
 struct target {
@@ -18,8 +20,10 @@ struct target {
 	bool on_exec;
 	pid_t waiting_tid; /* a thread that is known to be waiting for the bind; 0 if none */
 
-	struct cpu_list cpus;
-	bool all_cpus; /* none was named, so one that is offline is no error */
+	struct cpu_list cpus; /* for a cgroup, all */
+	bool all_cpus;        /* none was named, so one that is offline is no error */
+
+	struct cgroup cgroup;
 };
 
 static inline bool target_is_task(const struct target *target) {

@@ -30,6 +30,17 @@ static size_t parse_ids(const char *text, unsigned *ids, size_t n_ids) {
 	return n;
 }
 
+/* The kernel writes a newline as \n, and doubles a backslash. */
+static void unescape_name(const char *text, char *name, size_t size) {
+	size_t length = 0;
+	for (; *text && *text != '\n' && length + 1 < size; text++) {
+		bool is_escape = text[0] == '\\' && (text[1] == 'n' || text[1] == '\\');
+		text += is_escape;
+		name[length++] = (char)(is_escape && *text == 'n' ? '\n' : *text);
+	}
+	name[length] = '\0';
+}
+
 /* Gives whether the line was the last of those that we need. */
 static bool parse_status_line(char *line, struct task_status *status) {
 	char *value = strchr(line, '\t');
@@ -37,7 +48,7 @@ static bool parse_status_line(char *line, struct task_status *status) {
 		return false;
 	*value++ = '\0';
 	if (!strcmp(line, "Name:"))
-		snprintf(status->name, sizeof(status->name), "%.*s", (int)strcspn(value, "\n"), value);
+		unescape_name(value, status->name, sizeof(status->name));
 	else if (!strcmp(line, "State:"))
 		status->state = value[0];
 	else if (!strcmp(line, "Tgid:"))
@@ -46,6 +57,8 @@ static bool parse_status_line(char *line, struct task_status *status) {
 		parse_ids(value, status->uids, ARRAY_SIZE(status->uids));
 	else if (!strcmp(line, "Gid:"))
 		parse_ids(value, status->gids, ARRAY_SIZE(status->gids));
+	else if (!strcmp(line, "NStgid:"))
+		parse_ids(value, (unsigned *)status->pids, ARRAY_SIZE(status->pids));
 	else if (!strcmp(line, "NSpid:"))
 		status->n_levels = parse_ids(value, (unsigned *)status->tids, ARRAY_SIZE(status->tids));
 	else if (!strcmp(line, "Threads:"))

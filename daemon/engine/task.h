@@ -17,6 +17,7 @@ struct task_status {
 	size_t n_threads;
 	size_t n_levels;
 	pid_t tids[PID_LEVELS_MAX]; /* in our PID namespace, and in each below it down to the task's own */
+	pid_t pids[PID_LEVELS_MAX];
 };
 
 /* A task, held by its /proc directory so that its id cannot come to mean another. */

@@ -44,6 +44,25 @@ static void set_task(struct timeline *timeline, struct slice *slice, pid_t tid) 
 		slice->membership->n_references++;
 }
 
+/* Adds to the run time of each watch of a cgroup, or of one above it. Gives whether there is any. */
+static bool credit_cgroup(const struct timeline *timeline, uint64_t cgroup, unsigned cpu, uint64_t run_ns) {
+	bool is_watched = false;
+	for (const struct cgroup_node *node = timeline->tree ? cgroup_tree_find(timeline->tree, cgroup) : NULL; node;
+	     node = node->parent) {
+		struct cgroup_user *user;
+		LIST_FOREACH (user, &node->users, link) {
+			CONTAINER_OF(user, struct watch, user)->run_ns[cpu] += run_ns;
+			is_watched = true;
+		}
+	}
+	return is_watched;
+}
+
+static bool is_watched(const struct timeline *timeline, const struct slice *slice, unsigned cpu, uint64_t run_ns) {
+	return credit_cgroup(timeline, slice->cgroup, cpu, run_ns) || slice->membership || slice->tid == TID_UNKNOWN ||
+	       (slice->tid && timeline->n_everything) || credit_cgroup(timeline, slice->former_cgroup, cpu, 0);
+}
+
 static void start_slice(struct timeline *timeline, unsigned cpu, pid_t tid, uint64_t time_ns) {
 	struct cpu_timeline *line = &timeline->cpus[cpu];
 	const struct slice *ending = current_slice(line);
@@ -57,9 +76,10 @@ static void start_slice(struct timeline *timeline, unsigned cpu, pid_t tid, uint
 	for (size_t i = 0; ending->membership && i < ending->membership->n_entries; i++)
 		if (!ending->membership->entries[i].awaits_exec)
 			ending->membership->entries[i].watch->run_ns[cpu] += time_ns - ending->start_ns;
-	if (ending->membership || ending->tid == TID_UNKNOWN)
+	if (is_watched(timeline, ending, cpu, time_ns - ending->start_ns))
 		line->last_watched_ns = time_ns;
-	line->slices[line->n_slices++] = (struct slice){.start_ns = time_ns};
+	struct slice next = {.start_ns = time_ns, .pid = ending->pid, .cgroup = tid == ending->tid ? ending->cgroup : 0};
+	line->slices[line->n_slices++] = next;
 	set_task(timeline, current_slice(line), tid);
 }
 
@@ -117,12 +137,50 @@ static void replace_membership(struct timeline *timeline, pid_t tid, struct memb
 
 static void take_switch(struct timeline *timeline, const struct switch_record *record) {
 	struct cpu_timeline *line = &timeline->cpus[record->cpu];
-	if (line->is_new)
+	if (line->is_new) {
 		set_task(timeline, current_slice(line), record->tid);
+		current_slice(line)->pid = record->pid;
+	}
 	line->is_new = false;
 	pid_t current = current_slice(line)->tid;
-	if (record->next_tid != current)
-		start_slice(timeline, record->cpu, record->next_tid, record->time_ns);
+	if (record->next_tid == current)
+		return;
+	start_slice(timeline, record->cpu, record->next_tid, record->time_ns);
+	current_slice(line)->pid = record->next_pid;
+}
+
+/* A task's cgroup is known only at instants, so when two in a row differ, nothing says when it was moved. */
+static void take_cgroup(struct timeline *timeline, const struct switch_record *record) {
+	struct cpu_timeline *line = &timeline->cpus[record->cpu];
+	pid_t tid = current_slice(line)->tid;
+	if (!tid || tid == TID_UNKNOWN || (record->tid != tid && record->tid != -1))
+		return;
+	struct last_cgroup *last = &timeline->last_cgroups[(unsigned)tid % TIMELINE_BUCKETS];
+	uint64_t former = current_slice(line)->cgroup   ? current_slice(line)->cgroup
+	                  : last->tid == tid && tid > 0 ? last->cgroup
+	                                                : 0;
+	bool has_moved = former && former != record->cgroup;
+	*last = (struct last_cgroup){tid, record->cgroup};
+	for (size_t i = line->n_slices;
+	     i-- && line->slices[i].tid == tid && (i + 1 == line->n_slices || !line->slices[i].cgroup);) {
+		line->slices[i].cgroup = record->cgroup;
+		line->slices[i].former_cgroup = has_moved ? former : 0;
+	}
+	if (has_moved)
+		start_slice(timeline, record->cpu, tid, record->time_ns);
+}
+
+static bool is_known_cgroup(const struct cgroup_tree *tree, uint64_t cgroup) {
+	const struct cgroup_node *node = cgroup_tree_find(tree, cgroup);
+	return node && node->path;
+}
+
+bool slice_is_unsure(const struct slice *slice, const struct watch *watch) {
+	if (watch->kind != WATCH_CGROUP || !slice->tid)
+		return false;
+	return !is_known_cgroup(watch->tree, slice->cgroup) ||
+	       (slice->former_cgroup &&
+	        watch_has_cgroup(watch, slice->former_cgroup) != watch_has_cgroup(watch, slice->cgroup));
 }
 
 static void take_fork(struct timeline *timeline, const struct switch_record *record) {
@@ -183,6 +241,9 @@ void timeline_take(struct timeline *timeline, const struct switch_record *record
 	case SWITCH_FORK:
 		take_fork(timeline, record);
 		break;
+	case SWITCH_CGROUP:
+		take_cgroup(timeline, record);
+		break;
 	case SWITCH_EXEC:
 		take_exec(timeline, record);
 		break;
@@ -222,8 +283,7 @@ void timeline_trim(struct timeline *timeline, unsigned cpu) {
 
 bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_t since_ns) {
 	const struct cpu_timeline *line = &timeline->cpus[cpu];
-	return line->n_slices && (line->last_watched_ns >= since_ns || current_slice(line)->membership ||
-	                          current_slice(line)->tid == TID_UNKNOWN);
+	return line->n_slices && (line->last_watched_ns >= since_ns || is_watched(timeline, current_slice(line), cpu, 0));
 }
 
 struct watch *timeline_add_watch(struct timeline *timeline) {
@@ -233,6 +293,16 @@ struct watch *timeline_add_watch(struct timeline *timeline) {
 	watch->n_references = 1;
 	LIST_INSERT_HEAD(&timeline->watches, watch, link);
 	return watch;
+}
+
+void timeline_widen_watch(struct timeline *timeline, struct watch *watch, struct cgroup_node *node) {
+	watch->kind = node ? WATCH_CGROUP : WATCH_EVERYTHING;
+	if (!node) {
+		timeline->n_everything++;
+		return;
+	}
+	watch->cgroup = node->id;
+	LIST_INSERT_HEAD(&node->users, &watch->user, link);
 }
 
 void timeline_add_task(struct timeline *timeline, struct watch *watch, pid_t tid, bool awaits_exec, uint64_t now_ns) {
@@ -252,6 +322,9 @@ static bool has_watch(const struct membership *membership, const struct watch *w
 void timeline_drop_watch(struct timeline *timeline, struct watch *watch, uint64_t now_ns) {
 	LIST_REMOVE(watch, link);
 	watch->is_dropped = true;
+	timeline->n_everything -= watch->kind == WATCH_EVERYTHING;
+	if (watch->kind == WATCH_CGROUP)
+		LIST_REMOVE(&watch->user, link);
 	for (size_t i = 0; i < TIMELINE_BUCKETS && watch->n_references > 1; i++) {
 		for (struct membership *member = timeline->buckets[i], *next; member; member = next) {
 			next = member->next_in_bucket;

@@ -3,11 +3,20 @@
 
 #include <sys/queue.h>
 
+#include "daemon/engine/cgroup.h"
 #include "pcbe/perf/switches.h"
 
 /* The tasks that one binding counts. */
 struct watch {
-	pid_t pid; /* the process, if it counts all its threads; else 0 */
+	enum {
+		WATCH_TASKS,
+		WATCH_CGROUP,
+		WATCH_EVERYTHING, /* for a breakdown of CPUs */
+	} kind;
+	uint64_t cgroup;
+	struct cgroup_user user;
+	const struct cgroup_tree *tree; /* NULL unless it needs to know tasks' cgroups */
+	pid_t pid;                      /* the process, if it counts all its threads; else 0 */
 	bool follow_threads;
 	bool follow_processes;
 	bool awaits_exec;     /* none of its tasks counts yet */
@@ -36,7 +45,10 @@ struct membership {
 /* It lasts until the next one starts. */
 struct slice {
 	uint64_t start_ns;
+	pid_t pid;
 	pid_t tid;
+	uint64_t cgroup;               /* 0 until it is known */
+	uint64_t former_cgroup;        /* 0, or the one that it was moved from at some time in the slice */
 	struct membership *membership; /* NULL if it has no watch */
 };
 
@@ -56,6 +68,12 @@ struct timeline {
 	unsigned n_cpus;
 	bool zero_is_idle; /* in a PID namespace, tid 0 is also every task outside it */
 	LIST_HEAD(, watch) watches;
+	size_t n_everything;
+	struct cgroup_tree *tree; /* set by the owner, while a watch needs it; each record's cgroup must be in it */
+	struct last_cgroup {
+		pid_t tid;
+		uint64_t cgroup;
+	} last_cgroups[TIMELINE_BUCKETS];
 	struct membership *buckets[TIMELINE_BUCKETS];
 };
 
@@ -72,13 +90,25 @@ bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_
 
 /* A watch with no tasks, or NULL. */
 struct watch *timeline_add_watch(struct timeline *timeline);
+
+/* Makes a new watch one of a cgroup, or of everything if `node` is NULL. */
+void timeline_widen_watch(struct timeline *timeline, struct watch *watch, struct cgroup_node *node);
 void timeline_drop_watch(struct timeline *timeline, struct watch *watch, uint64_t now_ns);
 void timeline_add_task(struct timeline *timeline, struct watch *watch, pid_t tid, bool awaits_exec, uint64_t now_ns);
 
 /* How long a watch's tasks have run on a CPU, up to the time of the latest records. */
 uint64_t timeline_run_ns(const struct timeline *timeline, const struct watch *watch, unsigned cpu, uint64_t now_ns);
 
+static inline bool watch_has_cgroup(const struct watch *watch, uint64_t cgroup) {
+	return cgroup_node_is_within(cgroup_tree_find(watch->tree, cgroup), watch->cgroup);
+}
+
+/* Whether slice_belongs_to() may be wrong for some or all of the slice. */
+bool slice_is_unsure(const struct slice *slice, const struct watch *watch);
+
 static inline bool slice_belongs_to(const struct slice *slice, const struct watch *watch) {
+	if (watch->kind != WATCH_TASKS)
+		return watch->kind == WATCH_EVERYTHING || watch_has_cgroup(watch, slice->cgroup);
 	for (size_t i = 0; slice->membership && i < slice->membership->n_entries; i++)
 		if (slice->membership->entries[i].watch == watch)
 			return !slice->membership->entries[i].awaits_exec;

@@ -45,7 +45,21 @@ static void take_record(void *context, const struct switch_record *record) {
 	struct tracker *tracker = context;
 	if (record->kind == SWITCH_LOST)
 		tracker->n_lost += record->n_lost;
+	if (record->kind == SWITCH_CGROUP && tracker->timeline->tree)
+		cgroup_tree_seek(tracker->timeline->tree, record->cgroup);
 	timeline_take(tracker->timeline, record);
+}
+
+void tracker_find_cgroup(struct tracker *tracker, unsigned cpu, uint64_t now_ns) {
+	const struct cpu_timeline *line = &tracker->timeline->cpus[cpu];
+	pid_t tid = tracker->timeline->tree && line->n_slices ? line->slices[line->n_slices - 1].tid : 0;
+	uint64_t cgroup = tid > 0 ? cgroup_tree_task_cgroup(tracker->timeline->tree, tid) : 0;
+	/* A task that has gone from /proc has left its cgroup in the record of its last switch, or is about to. */
+	if (cgroup)
+		take_record(tracker, &(struct switch_record){
+								 .kind = SWITCH_CGROUP, .cpu = cpu, .time_ns = now_ns, .tid = tid, .cgroup = cgroup});
+	else if (tid > 0 || tid == -1)
+		switches_drain(tracker->switches, monotonic_ns(), take_record, tracker);
 }
 
 struct timeline *tracker_lock(struct tracker *tracker, uint64_t *now_ns) {
@@ -84,6 +98,8 @@ static int follow_online_cpus(struct tracker *tracker) {
 			r = status;
 	}
 	tracker->followed = followed;
+	if (r == 0 && tracker->timeline->tree)
+		r = switches_tell_cgroups(tracker->switches, true);
 	return r;
 }
 
@@ -145,6 +161,29 @@ static int start_tracking(struct tracker *tracker, struct refusal *refusal) {
 	              refusal->text);
 }
 
+static int start_following_cgroups(struct tracker *tracker, struct refusal *refusal) {
+	if (tracker->timeline->tree)
+		return 0;
+	if (!cgroups_are_known_to_perf())
+		return refuse(
+			refusal, NOT_SUPPORTED,
+			"counting a cgroup on msr takes the perf_event controller, which a version 1 mount has; unmount that");
+	int r = cgroup_tree_new(&tracker->timeline->tree, refusal);
+	return r < 0 || (r = switches_tell_cgroups(tracker->switches, true)) == 0 ? r : perf_refuse(refusal, r);
+}
+
+static void stop_following_cgroups_if_unwatched(struct tracker *tracker) {
+	struct timeline *timeline = tracker->timeline;
+	const struct watch *watch;
+	LIST_FOREACH (watch, &timeline->watches, link)
+		if (watch->tree)
+			return;
+	switches_tell_cgroups(tracker->switches, false);
+	cgroup_tree_free(timeline->tree);
+	timeline->tree = NULL;
+	memset(timeline->last_cgroups, 0, sizeof(timeline->last_cgroups));
+}
+
 static void stop_if_unwatched(struct tracker *tracker) {
 	if (!LIST_EMPTY(&tracker->timeline->watches))
 		return;
@@ -167,23 +206,36 @@ static int add_threads(struct timeline *timeline, struct watch *watch, const str
 	return r;
 }
 
-int tracker_add_watch(struct tracker *tracker, const struct target *target, struct watch **out,
+static int aim_watch(struct tracker *tracker, struct watch *watch, const struct target *target, bool by_cgroup,
+                     uint64_t now_ns, struct refusal *refusal) {
+	struct timeline *timeline = tracker->timeline;
+	int r = 0;
+	if ((by_cgroup || target->kind == TARGET_CGROUP) && (r = start_following_cgroups(tracker, refusal)) == 0)
+		watch->tree = timeline->tree;
+	if (r < 0)
+		return r;
+	if (target_is_task(target)) {
+		watch->pid = target->kind == TARGET_PROCESS ? target->task.pid : 0;
+		watch->follow_threads = target_follows_threads(target);
+		watch->follow_processes = target->inherit;
+		return (r = add_threads(timeline, watch, target, now_ns)) < 0 ? perf_refuse(refusal, r) : 0;
+	}
+	struct cgroup_node *node = NULL;
+	if (target->kind == TARGET_CGROUP && !(node = cgroup_tree_seek(timeline->tree, target->cgroup.id)))
+		return refuse_no_memory(refusal);
+	timeline_widen_watch(timeline, watch, node);
+	return 0;
+}
+
+int tracker_add_watch(struct tracker *tracker, const struct target *target, bool by_cgroup, struct watch **out,
                       struct refusal *refusal) {
 	pthread_mutex_lock(&tracker->life);
 	int r = tracker->timeline ? 0 : start_tracking(tracker, refusal);
 	if (r == 0) {
 		uint64_t now_ns;
-		struct timeline *timeline = tracker_lock(tracker, &now_ns);
-		struct watch *watch = *out = timeline_add_watch(timeline);
-		if (watch) {
-			watch->pid = target->kind == TARGET_PROCESS ? target->task.pid : 0;
-			watch->follow_threads = target_follows_threads(target);
-			watch->follow_processes = target->inherit;
-		}
-		r = watch ? add_threads(timeline, watch, target, now_ns) : -ENOMEM;
+		*out = timeline_add_watch(tracker_lock(tracker, &now_ns));
+		r = *out ? aim_watch(tracker, *out, target, by_cgroup, now_ns, refusal) : refuse_no_memory(refusal);
 		tracker_unlock(tracker);
-		if (r < 0)
-			r = perf_refuse(refusal, r);
 		stop_if_unwatched(tracker);
 	}
 	pthread_mutex_unlock(&tracker->life);
@@ -197,6 +249,7 @@ void tracker_drop_watch(struct tracker *tracker, struct watch *watch) {
 	pthread_mutex_lock(&tracker->life);
 	struct timeline *timeline = tracker_lock(tracker, &now_ns);
 	timeline_drop_watch(timeline, watch, now_ns);
+	stop_following_cgroups_if_unwatched(tracker);
 	tracker_unlock(tracker);
 	stop_if_unwatched(tracker);
 	pthread_mutex_unlock(&tracker->life);

@@ -57,6 +57,13 @@ static int open_callers_namespace(const struct caller *caller, const struct task
 	return fd;
 }
 
+bool caller_sees_task(const struct caller *caller, const struct task *task) {
+	int namespace = caller->pid_level ? open_callers_namespace(caller, task) : -1;
+	bool sees = !caller->pid_level || namespace >= 0;
+	close_fd(&namespace);
+	return sees;
+}
+
 static pid_t search_threads(const struct caller *caller, const struct task *process, pid_t id) {
 	struct tid_list threads = {0};
 	pid_t found = 0;

@@ -22,6 +22,9 @@ struct caller {
 /* The task that the caller knows by `id`, in our PID namespace. -ESRCH if there is none. */
 int caller_find_task(const struct caller *caller, pid_t id, pid_t *tid);
 
+/* Whether a task has an id in the caller's PID namespace. */
+bool caller_sees_task(const struct caller *caller, const struct task *task);
+
 /* Why the thread with this /proc directory is not the caller's own, or NULL if it is. */
 const char *caller_disowns(const struct caller *caller, int dir_fd, const struct task_status *status);
 

@@ -1,6 +1,9 @@
 #include "daemon/policy/decide.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
+
+#include "daemon/policy/rows.h"
 
 void policy_remedy(const struct applicant *applicant, unsigned grant, char *text, size_t size) {
 	if (applicant->is_private)
@@ -21,17 +24,16 @@ static int require(const struct applicant *applicant, unsigned grant, const char
 	              applicant->caller->uid, remedy);
 }
 
-int policy_decide_request(const struct applicant *applicant, const struct resolution *resolution, enum target_kind kind,
+int policy_decide_request(const struct applicant *applicant, const struct resolution *resolution, bool for_cpus,
                           unsigned *needed, struct refusal *refusal) {
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < resolution->n_encodings; i++) {
 		const struct encoding *encoding = &resolution->encodings[i];
 		if (encoding->flags & ENCODING_WIDE || encoding->pmu->kind > PMU_THREAD) {
 			r = require(applicant, GRANT_CPUS, "an event that sees more than one hardware thread", needed, refusal);
-			if (r < 0 && encoding->pmu->kind == PMU_CORE) {
+			if (r < 0 && encoding->pmu->kind == PMU_CORE)
 				refusal->code = CPCD__CODE__ATTR_REQUIRES_PRIVILEGE;
-			}
-		} else if (kind != TARGET_CPUS && pmu_is_programmed(encoding->pmu)) {
+		} else if (!for_cpus && pmu_is_programmed(encoding->pmu)) {
 			r = require(applicant, GRANT_APPORTIONED, "a share of a CPU's counters on the msr back end", needed,
 			            refusal);
 		}
@@ -97,14 +99,38 @@ static int decide_task(const struct applicant *applicant, struct binding *bindin
 	return require(applicant, GRANT_ANY_TASK, what, needed, refusal);
 }
 
+static int decide_cgroup(const struct applicant *applicant, const struct cgroup *cgroup, unsigned *needed,
+                         struct refusal *refusal) {
+	struct stat directory;
+	if (fstat(cgroup->dir_fd, &directory) == 0 && directory.st_uid == applicant->caller->uid)
+		return require(applicant, GRANT_OWN_CGROUPS, "counting a cgroup of your own", needed, refusal);
+	return require(applicant, GRANT_ANY_TASK, "the cgroup's directory belongs to another user, so counting it", needed,
+	               refusal);
+}
+
+/* Without the `cpus` grant, a breakdown of CPUs shows a caller its own rows, and totals of those alone. */
+static int decide_cpus(const struct applicant *applicant, struct binding *binding, unsigned *needed,
+                       struct refusal *refusal) {
+	if (!breakdown_needs_judge(binding->breakdown) || applicant->grants & GRANT_CPUS)
+		return require(applicant, GRANT_CPUS, "counting whole CPUs", needed, refusal);
+	binding->row_judge.hides_totals = true;
+	if (breakdown_is_by_task(binding->breakdown))
+		return require(applicant, GRANT_OWN_TASKS, "counting your own tasks", needed, refusal);
+	return require(applicant, GRANT_OWN_CGROUPS, "counting your own cgroups", needed, refusal);
+}
+
 int policy_decide(const struct applicant *applicant, struct binding *binding, unsigned *needed,
                   struct refusal *refusal) {
+	const struct target *target = &binding->target;
 	*needed = 0;
-	int r = target_is_task(&binding->target) ? decide_task(applicant, binding, needed, refusal)
-	                                         : require(applicant, GRANT_CPUS, "counting whole CPUs", needed, refusal);
+	/* A task's descendants may run privileged programs, which the judge of rows hides. */
+	binding->row_judge = (struct row_judge){policy_judge_row, applicant, target_is_task(target)};
+	int r = target_is_task(target)          ? decide_task(applicant, binding, needed, refusal)
+	        : target->kind == TARGET_CGROUP ? decide_cgroup(applicant, &target->cgroup, needed, refusal)
+	                                        : decide_cpus(applicant, binding, needed, refusal);
+	bool for_cpus = target->kind == TARGET_CPUS && !breakdown_needs_judge(binding->breakdown);
 	for (size_t i = 0; r == 0 && i < binding->n_requests; i++)
-		if ((r = policy_decide_request(applicant, &binding->requests[i].resolution, binding->target.kind, needed,
-		                               refusal)) < 0)
+		if ((r = policy_decide_request(applicant, &binding->requests[i].resolution, for_cpus, needed, refusal)) < 0)
 			refusal->request = (int)i;
 	return r;
 }

@@ -13,13 +13,14 @@ struct applicant {
 
 /*
  * Judges the final encodings, and the target as it is now: call it before opening counters, and again before enabling
- * them. Gives the grants that the binding rests on. Clears `direct` where that is not allowed.
+ * them. Gives the grants that the binding rests on. Clears `direct` where that is not allowed, and sets the judge of
+ * rows.
  */
 int policy_decide(const struct applicant *applicant, struct binding *binding, unsigned *needed,
                   struct refusal *refusal);
 
-/* The part of the decision that concerns one request, for a target of this kind. Adds to `needed`. */
-int policy_decide_request(const struct applicant *applicant, const struct resolution *resolution, enum target_kind kind,
+/* The part of the decision that concerns one request, counted for whole CPUs or not. Adds to `needed`. */
+int policy_decide_request(const struct applicant *applicant, const struct resolution *resolution, bool for_cpus,
                           unsigned *needed, struct refusal *refusal);
 
 /* The mode of a request that names none. */

@@ -3,4 +3,5 @@ daemon_sources += files(
   'decide.c',
   'grants.c',
   'quota.c',
+  'rows.c',
 )

@@ -97,7 +97,10 @@ static int find_target(const struct connection *connection, const Cpcd__Bind *bi
 	case CPCD__BIND__TARGET_CPUS:
 		return find_cpus(connection->server->engine->pcbe, bind->cpus, target, refusal);
 	case CPCD__BIND__TARGET_CGROUP:
-		return refuse(refusal, NOT_SUPPORTED, "this cpcd cannot count cgroups; count a process, or CPUs");
+		target->kind = TARGET_CGROUP;
+		target->cpus = connection->server->engine->pcbe->cpus;
+		target->all_cpus = true;
+		return cgroup_open(bind->cgroup, &target->cgroup, refusal);
 	default:
 		return refuse(refusal, BAD_CALL, "the bind has no target; name a thread, a process, a cgroup or CPUs");
 	}
@@ -113,8 +116,8 @@ static int take_options(const Cpcd__Bind *bind, struct binding *binding, struct 
 		return refuse(refusal, REQ_INVALID_FLAGS, "a binding starts either at an exec or at an enable; choose one");
 	if (bind->breakdown == CPCD__BREAKDOWN__BY_CPU && target->kind != TARGET_CPUS)
 		return refuse(refusal, REQ_INVALID_FLAGS, "a breakdown by CPU needs CPUs as its target (-a or -C)");
-	if (bind->breakdown > CPCD__BREAKDOWN__BY_CPU)
-		return refuse(refusal, NOT_SUPPORTED, "this cpcd breaks counts down by CPU only");
+	if (bind->breakdown == CPCD__BREAKDOWN__BY_CGROUP && target_is_task(target))
+		return refuse(refusal, REQ_INVALID_FLAGS, "a breakdown by cgroup needs CPUs or a cgroup as its target");
 	binding->breakdown = bind->breakdown;
 	binding->direct = bind->direct && target->kind == TARGET_THREAD && !bind->on_exec && !bind->breakdown && !overflow;
 	if (!overflow)
@@ -206,7 +209,7 @@ static void finish_open(struct binding *binding, int result, const struct refusa
 int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refusal *refusal) {
 	if (!bind->set || !bind->set->n_requests || bind->set->n_requests > SET_REQUESTS_MAX)
 		return refuse(refusal, BAD_CALL, "a set holds from 1 to %d requests", SET_REQUESTS_MAX);
-	int r = holding_new(connection, bind->set->n_requests, refusal);
+	int r = holding_new(connection, bind->set->n_requests, breakdown_needs_judge(bind->breakdown), refusal);
 	if (r < 0)
 		return r;
 	struct holding *holding = connection->subject;

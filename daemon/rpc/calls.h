@@ -21,7 +21,7 @@ int call_on_binding(struct connection *connection, const Cpcd__Call *call, struc
 void holding_run(struct connection *connection, enum binding_step step, step_done_fn *done);
 
 /* Charges a new holding to the connection's account, and makes it the subject. */
-int holding_new(struct connection *connection, size_t n_requests, struct refusal *refusal);
+int holding_new(struct connection *connection, size_t n_requests, bool has_rows, struct refusal *refusal);
 
 /* Its binding must be closed, or never have been opened. */
 void holding_free(struct connection *connection, struct holding *holding);

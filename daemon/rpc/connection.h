@@ -12,6 +12,7 @@
 struct holding {
 	struct binding *binding;
 	unsigned needed_grants;
+	size_t n_charged_requests;
 	size_t n_rows_sent;
 	LIST_ENTRY(holding) link;
 };

@@ -40,7 +40,7 @@ static void add_note(struct pool *pool, Cpcd__Description *description, const ch
 	description->notes[description->n_notes++] = note;
 }
 
-#define CALLER_NOTES_MAX (N_GRANTS + 2)
+#define CALLER_NOTES_MAX (N_GRANTS + 3)
 
 static void add_caller_notes(struct pool *pool, const struct connection *connection, Cpcd__Description *description) {
 	static const struct {
@@ -88,6 +88,8 @@ int call_describe(struct connection *connection, struct refusal *refusal) {
 	description.processor = (char *)pcbe->processor;
 	description.cpus = pool_keep(&pool, cpu_list_format(&pcbe->cpus));
 	description.uid = connection->caller.uid;
+	const char *why_not_bpf;
+	description.cgroup_method = (char *)engine_cgroup_method(connection->server->engine, &why_not_bpf);
 
 	description.pmus = pool_array(&pool, pcbe->pmus.n_pmus, sizeof(*description.pmus));
 	for (size_t i = 0; description.pmus && i < pcbe->pmus.n_pmus; i++)
@@ -101,6 +103,10 @@ int call_describe(struct connection *connection, struct refusal *refusal) {
 	if ((description.notes = pool_array(&pool, pcbe->n_notes + CALLER_NOTES_MAX, sizeof(*description.notes)))) {
 		for (size_t i = 0; i < pcbe->n_notes; i++)
 			add_note(&pool, &description, pcbe->notes[i].topic, pcbe->notes[i].cause, pcbe->notes[i].fix);
+		if (why_not_bpf)
+			add_note(
+				&pool, &description, "no-bpf", why_not_bpf,
+				"for 'cpcctl top', --per-thread and cheap cgroups, use a cpcd that runs as root on a kernel with BTF");
 		add_caller_notes(&pool, connection, &description);
 	}
 

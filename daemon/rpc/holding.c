@@ -10,13 +10,17 @@
 #define ROW_SIZE_MAX 40
 #define ROWS_PAGE_SIZE ((size_t)192 * 1024)
 
-int holding_new(struct connection *connection, size_t n_requests, struct refusal *refusal) {
+/* A breakdown's rows can take megabytes, so it is charged as this many more requests. */
+#define REQUESTS_PER_BREAKDOWN 1024
+
+int holding_new(struct connection *connection, size_t n_requests, bool has_rows, struct refusal *refusal) {
 	struct server *server = connection->server;
 	struct account *account = connection->account;
+	size_t weight = n_requests + (has_rows ? REQUESTS_PER_BREAKDOWN : 0);
 	const struct {
 		enum quota_kind kind;
 		size_t amount;
-	} charges[] = {{QUOTA_BINDINGS, 1}, {QUOTA_REQUESTS, n_requests}, {QUOTA_DESCRIPTORS, 1}};
+	} charges[] = {{QUOTA_BINDINGS, 1}, {QUOTA_REQUESTS, weight}, {QUOTA_DESCRIPTORS, 1}};
 	size_t n_charged = 0;
 	int r = 0;
 	while (n_charged < ARRAY_SIZE(charges) &&
@@ -29,6 +33,7 @@ int holding_new(struct connection *connection, size_t n_requests, struct refusal
 			account_refund(account, charges[n_charged].kind, charges[n_charged].amount);
 		return r < 0 ? r : refuse_no_memory(refusal);
 	}
+	holding->n_charged_requests = weight;
 	holding->binding->id = ++server->last_binding_id;
 	holding->binding->payer = &account->payer;
 	LIST_INSERT_HEAD(&connection->holdings, holding, link);
@@ -39,7 +44,7 @@ int holding_new(struct connection *connection, size_t n_requests, struct refusal
 
 void holding_free(struct connection *connection, struct holding *holding) {
 	account_refund(connection->account, QUOTA_BINDINGS, 1);
-	account_refund(connection->account, QUOTA_REQUESTS, holding->binding->n_requests);
+	account_refund(connection->account, QUOTA_REQUESTS, holding->n_charged_requests);
 	account_refund(connection->account, QUOTA_DESCRIPTORS, 1);
 	connection->server->n_bindings--;
 	LIST_REMOVE(holding, link);

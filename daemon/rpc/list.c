@@ -50,8 +50,8 @@ static void judge_event(struct pool *pool, const struct connection *connection, 
 		unsigned needed = 0;
 		event->pics = resolution.encodings[0].pics;
 		event->cpus_only = resolution.encodings[0].flags & ENCODING_WIDE;
-		enum target_kind kind = applicant->grants & GRANT_CPUS ? TARGET_CPUS : TARGET_THREAD;
-		if ((r = policy_decide_request(applicant, &resolution, kind, &needed, &refusal)) == 0)
+
+		if ((r = policy_decide_request(applicant, &resolution, applicant->grants & GRANT_CPUS, &needed, &refusal)) == 0)
 			r = try_generic_event(&resolution.encodings[0], &refusal);
 	}
 	if (r < 0)

@@ -8,9 +8,22 @@
 /* A group cannot be read while the kernel copies it for a new task or takes the copy apart. */
 #define READ_ATTEMPTS 100
 
-int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd) {
-	int fd = (int)syscall(SYS_perf_event_open, attr, tid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
+static int open_with_flags(struct perf_event_attr *attr, int subject, int cpu, int group_fd, unsigned long flags) {
+	int fd = (int)syscall(SYS_perf_event_open, attr, subject, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC);
+	/* The kernel takes a task that exits between two members of a group for a CPU that is offline. */
+	if (fd < 0 && errno == ENODEV && cpu < 0 && group_fd >= 0)
+		return -ESRCH;
 	return fd < 0 ? -errno : fd;
+}
+
+int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd) {
+	return open_with_flags(attr, tid, cpu, group_fd, 0);
+}
+
+static int open_on_target(struct perf_event_attr *attr, const struct native_target *target, int group_fd) {
+	if (target->cgroup_fd)
+		return open_with_flags(attr, *target->cgroup_fd, target->cpu, group_fd, PERF_FLAG_PID_CGROUP);
+	return perf_open(attr, target->tid, target->cpu, group_fd);
 }
 
 struct perf_event_attr perf_dummy_attr(void) {
@@ -109,7 +122,7 @@ static int signal_on_overflow(int fd, const struct native_target *target) {
 static int refuse_member(struct perf_event_attr *attr, const struct native_target *target, bool leader, int error,
                          struct refusal *refusal) {
 	attr->disabled = true;
-	int alone = !leader && error == -EINVAL ? perf_open(attr, target->tid, target->cpu, -1) : error;
+	int alone = !leader && error == -EINVAL ? open_on_target(attr, target, -1) : error;
 	if (alone < 0)
 		return perf_refuse(refusal, alone);
 	close(alone);
@@ -126,7 +139,7 @@ static int open_group(const struct encoding *members, size_t n_members, const st
 	for (size_t i = 0; i < n_members && r == 0; i++) {
 		struct perf_event_attr attr;
 		perf_fill_attr(&members[i], target, i == 0, &attr);
-		int fd = perf_open(&attr, target->tid, target->cpu, i ? group->fds[0] : -1);
+		int fd = open_on_target(&attr, target, i ? group->fds[0] : -1);
 		if (fd < 0) {
 			r = refuse_member(&attr, target, i == 0, fd, refusal);
 			refusal->request = (int)i;

@@ -1,18 +1,33 @@
 #include "pcbe/perf/ring.h"
 
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "pcbe/perf/perf.h"
 
 #define LARGEST_RECORD 128
 
-int ring_open(struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu, size_t data_size) {
-	size_t page_size = (size_t)getpagesize();
-	attr->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+static void ask_for_record_id(struct perf_event_attr *attr) {
+	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	attr->sample_id_all = true;
 	attr->use_clockid = true;
 	attr->clockid = CLOCK_MONOTONIC;
+}
+
+int ring_join(const struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu) {
+	ask_for_record_id(attr);
+	int fd = perf_open(attr, tid, cpu, -1);
+	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0)
+		return fd;
+	int r = -errno;
+	close(fd);
+	return r;
+}
+
+int ring_open(struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu, size_t data_size) {
+	size_t page_size = (size_t)getpagesize();
+	ask_for_record_id(attr);
 	*ring =
 		(struct ring){.fd = perf_open(attr, tid, cpu, -1), .data_size = data_size ? max_u64(data_size, page_size) : 0};
 	if (ring->fd < 0)
@@ -49,9 +64,13 @@ static void copy_out(const struct ring *ring, size_t offset, void *out, size_t s
 bool ring_peek(const struct ring *ring, struct ring_record *record) {
 	if (!ring->page || !bytes_waiting(ring))
 		return false;
-	/* Every record is at least this long, since it holds a header and an id. */
-	copy_out(ring, 0, record, offsetof(struct ring_record, id));
-	copy_out(ring, record->header.size - sizeof(record->id), &record->id, sizeof(record->id));
+	copy_out(ring, 0, &record->header, sizeof(record->header));
+	*record = (struct ring_record){.header = record->header};
+	copy_out(ring, 0, record, min_u64(record->header.size, offsetof(struct ring_record, id)));
+	if (record->header.type == PERF_RECORD_SAMPLE)
+		record->id = record->sample.id;
+	else
+		copy_out(ring, record->header.size - sizeof(record->id), &record->id, sizeof(record->id));
 	return true;
 }
 

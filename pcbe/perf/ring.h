@@ -11,7 +11,7 @@ struct ring {
 	size_t data_size;
 };
 
-/* What ends every record but a sample, and all that a sample holds. */
+/* What starts a sample, and ends every other record. */
 struct ring_record_id {
 	uint32_t pid;
 	uint32_t tid;
@@ -30,6 +30,10 @@ struct ring_record {
 		struct {
 			uint64_t id, count;
 		} lost;
+		struct {
+			struct ring_record_id id;
+			uint64_t cgroup; /* only in a sample of an event that asks for it */
+		} sample;
 	};
 	struct ring_record_id id;
 };
@@ -37,6 +41,9 @@ struct ring_record {
 /* Opens `attr`, to which it adds the record id. `data_size` is 0, or a power of two that is raised to a page. */
 int ring_open(struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu, size_t data_size);
 void ring_close(struct ring *ring);
+
+/* Opens another event on the same CPU that writes to this ring, and gives its descriptor. */
+int ring_join(const struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu);
 
 /* Copies the oldest record, if there is one, and leaves it in the ring until ring_drop(). */
 bool ring_peek(const struct ring *ring, struct ring_record *record);

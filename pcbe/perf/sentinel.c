@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 
 #include "pcbe/perf/perf.h"
 
@@ -18,13 +17,11 @@ int sentinel_add(struct sentinel *sentinel, const struct native_target *thread) 
 	}
 	if (array_reserve(&sentinel->fds, &sentinel->capacity, sentinel->n_fds + 1, sizeof(int)) < 0)
 		return -ENOMEM;
-	attr.use_clockid = true; /* events that share a ring must share a clock */
-	attr.clockid = CLOCK_MONOTONIC;
-	int fd = perf_open(&attr, thread->tid, sentinel->cpu, -1);
+	int fd = ring_join(&sentinel->ring, &attr, thread->tid, sentinel->cpu);
 	if (fd < 0)
 		return fd;
 	sentinel->fds[sentinel->n_fds++] = fd;
-	return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sentinel->ring.fd) < 0 ? -errno : 0;
+	return 0;
 }
 
 static bool has_hung_up(int fd) {

@@ -13,6 +13,7 @@
 
 struct source {
 	struct ring ring;
+	int cgroups_fd;
 	unsigned cpu;
 	bool has_reported;
 	bool was_full;
@@ -33,11 +34,16 @@ int switches_new(struct switches **out) {
 	return *out ? 0 : -ENOMEM;
 }
 
+static void close_source(struct source *source) {
+	close_fd(&source->cgroups_fd);
+	ring_close(&source->ring);
+}
+
 void switches_free(struct switches *switches) {
 	if (!switches)
 		return;
 	for (size_t i = 0; i < switches->n_sources; i++)
-		ring_close(&switches->sources[i].ring);
+		close_source(&switches->sources[i]);
 	free(switches->sources);
 	free(switches->ready);
 	free(switches);
@@ -48,7 +54,7 @@ int switches_follow(struct switches *switches, unsigned cpu) {
 	while (index < switches->n_sources && switches->sources[index].cpu != cpu)
 		index++;
 	if (index < switches->n_sources)
-		ring_close(&switches->sources[index].ring);
+		close_source(&switches->sources[index]);
 	else if (array_reserve(&switches->sources, &switches->capacity, index + 1, sizeof(*switches->sources)) < 0 ||
 	         array_reserve(&switches->ready, &switches->ready_capacity, index + 1, sizeof(*switches->ready)) < 0)
 		return -ENOMEM;
@@ -66,8 +72,28 @@ int switches_follow(struct switches *switches, unsigned cpu) {
 		.watermark = true,
 		.wakeup_watermark = RING_SIZE,
 	};
-	switches->sources[index] = (struct source){.cpu = cpu};
+	switches->sources[index] = (struct source){.cpu = cpu, .cgroups_fd = -1};
 	return ring_open(&switches->sources[index].ring, &attr, -1, (int)cpu, RING_SIZE);
+}
+
+int switches_tell_cgroups(struct switches *switches, bool wanted) {
+	int r = 0;
+	for (struct source *source = switches->sources; source < switches->sources + switches->n_sources; source++) {
+		struct perf_event_attr attr = {
+			.size = sizeof(attr),
+			.type = PERF_TYPE_SOFTWARE,
+			.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+			.sample_period = 1,
+			.sample_type = PERF_SAMPLE_CGROUP,
+		};
+		if (!wanted)
+			close_fd(&source->cgroups_fd);
+		else if (source->cgroups_fd < 0 && source->ring.page &&
+		         (source->cgroups_fd = ring_join(&source->ring, &attr, -1, (int)source->cpu)) < 0 &&
+		         source->cgroups_fd != -ENODEV)
+			r = source->cgroups_fd;
+	}
+	return r;
 }
 
 static bool translate(const struct source *source, struct switch_record *out) {
@@ -78,17 +104,23 @@ static bool translate(const struct source *source, struct switch_record *out) {
 		.time_ns = record->id.time_ns,
 		.pid = (pid_t)record->id.pid,
 		.tid = (pid_t)record->id.tid,
+		.next_pid = (pid_t)record->id.pid,
 		.next_tid = (pid_t)record->id.tid,
 	};
 	switch (record->header.type) {
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-		if (record->header.misc & PERF_RECORD_MISC_SWITCH_OUT)
+		if (record->header.misc & PERF_RECORD_MISC_SWITCH_OUT) {
+			out->next_pid = (pid_t)record->other.pid;
 			out->next_tid = (pid_t)record->other.tid;
-		else
+		} else {
+			out->pid = (pid_t)record->other.pid;
 			out->tid = (pid_t)record->other.tid;
+		}
 		return true;
 	case PERF_RECORD_SAMPLE:
-		return !source->has_reported;
+		out->cgroup = record->sample.cgroup;
+		out->kind = out->cgroup ? SWITCH_CGROUP : SWITCH_RUNNING;
+		return out->cgroup || !source->has_reported;
 	case PERF_RECORD_FORK:
 		out->kind = SWITCH_FORK;
 		out->pid = (pid_t)record->task.pid;

@@ -1,0 +1,97 @@
+/* Turns the rows that a binding's parts have gathered into those that its caller gets. */
+#include <string.h>
+
+#include "daemon/engine/part.h"
+
+static uint64_t less(uint64_t a, uint64_t b) {
+	return a > b ? a - b : 0;
+}
+
+/* Where the rows are estimates, what they leave is at least the total less their highs, and at most less their lows. */
+static struct tally remainder_of(const struct tally *total, const struct tally *rows) {
+	struct tally rest = {
+		.count = less(tally_count(total), rows->count),
+		.low = tally_is_bounded(rows) || rows->low == rows->high ? less(total->low, rows->high) : 0,
+		.high = less(total->high, rows->low),
+		.enabled_ns = less(total->enabled_ns, rows->enabled_ns),
+	};
+	rest.running_ns = less(rest.enabled_ns, less(total->enabled_ns, total->running_ns));
+	if (!tally_is_bounded(total)) {
+		rest.running_ns = max_u64(min_u64(less(total->running_ns, rows->running_ns), less(rest.enabled_ns, 1)),
+		                          total->running_ns > 0);
+		rest.enabled_ns = max_u64(rest.enabled_ns, rest.running_ns + 1);
+	}
+	return rest;
+}
+
+static void scale_row(const struct binding *binding, struct gathered_row *row, bool is_doubted) {
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		struct meter meter = {0};
+		row->tallies[i] = meter_total(&meter, &row->tallies[i], is_doubted);
+	}
+}
+
+static int publish_row(struct sample *sample, struct gathered_row *gathered, uint64_t id, pid_t pid) {
+	struct row *row = sample_add_row(sample, id);
+	if (!row)
+		return -ENOMEM;
+	row->pid = pid;
+	row->ended = gathered->ended;
+	row->name = gathered->name;
+	gathered->name = NULL;
+	memcpy(row->tallies, gathered->tallies, sample->n_requests * sizeof(*row->tallies));
+	return 0;
+}
+
+static int by_id(const void *left, const void *right) {
+	const struct row *a = left, *b = right;
+	return a->id < b->id ? -1 : a->id > b->id;
+}
+
+static int add_rest(struct binding *binding, const struct tally *shown) {
+	struct sample *sample = &binding->fresh;
+	struct row *rest = sample_add_row(sample, 0);
+	if (!rest)
+		return -ENOMEM;
+	rest->rest = true;
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		struct tally interval = tally_sub(&sample->totals[i], &binding->sample.totals[i]);
+		rest->tallies[i] = remainder_of(&interval, &shown[i]);
+	}
+	return 0;
+}
+
+int binding_finish_breakdown(struct binding *binding, struct refusal *refusal) {
+	struct sample *sample = &binding->fresh;
+	const struct row_judge *judge = &binding->row_judge;
+	size_t n = binding->n_requests;
+	struct tally *shown = calloc(n, sizeof(*shown));
+	if (!shown)
+		return refuse_no_memory(refusal);
+	bool has_unnamed = false;
+	if (judge->hides_totals)
+		memcpy(sample->totals, binding->sample.totals, n * sizeof(*sample->totals));
+	for (struct gathered_row *row = sample->gathered.first; row; row = row->next) {
+		uint64_t id = row->id;
+		pid_t pid = row->pid;
+		enum row_verdict verdict = judge->judge(judge->context, binding, row, &id, &pid);
+		scale_row(binding, row, row->is_doubted || sample->gathered.has_lost);
+		if (verdict == ROW_SHOWN && publish_row(sample, row, id, pid) < 0)
+			verdict = ROW_UNNAMED;
+		has_unnamed |= verdict == ROW_UNNAMED;
+		for (size_t i = 0; i < n && verdict != ROW_HIDDEN; i++) {
+			if (verdict == ROW_SHOWN)
+				tally_add(&shown[i], &row->tallies[i]);
+			if (judge->hides_totals)
+				tally_add(&sample->totals[i], &row->tallies[i]);
+		}
+	}
+	for (size_t i = 0; i < n && judge->hides_totals && sample->gathered.has_lost; i++)
+		sample->totals[i].enabled_ns++;
+	row_table_clear(&sample->gathered);
+	if (sample->n_rows)
+		qsort(sample->rows, sample->n_rows, sizeof(*sample->rows), by_id);
+	int r = !judge->hides_totals || has_unnamed ? add_rest(binding, shown) : 0;
+	free(shown);
+	return r < 0 ? refuse_no_memory(refusal) : 0;
+}

@@ -1,0 +1,88 @@
+#include "daemon/engine/lineage.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "daemon/engine/id_map.h"
+
+#define AWAITS_EXEC UINT64_MAX
+
+struct member {
+	uint64_t tid;
+	uint64_t first_exec_id; /* it counts from this program on */
+	bool was_listed;        /* in /proc, perhaps ahead of the news of its fork */
+	bool is_gone;
+};
+
+static struct member *set_member(struct lineage *lineage, uint64_t tid, uint64_t first_exec_id) {
+	struct member *member = id_map_find(&lineage->members, tid);
+	if (!member && !(member = id_map_add(&lineage->members, tid, sizeof(*member))))
+		lineage->may_have_missed = true;
+	else
+		*member = (struct member){.tid = tid, .first_exec_id = first_exec_id};
+	return member;
+}
+
+static void remove_member(struct lineage *lineage, struct member *member) {
+	id_map_remove(&lineage->members, member->tid);
+	free(member);
+}
+
+int lineage_add_present_threads(struct lineage *lineage) {
+	struct tid_list threads = {0};
+	int r = 0;
+	/* A listing can stop short at a thread that exits under it. */
+	for (int pass = 0; pass < 2 && r == 0; pass++) {
+		r = target_list_threads(lineage->target, &threads);
+		for (size_t i = 0; r == 0 && i < threads.n_tids; i++) {
+			struct member *member =
+				set_member(lineage, (uint64_t)threads.tids[i], lineage->target->on_exec ? AWAITS_EXEC : 0);
+			if (member)
+				member->was_listed = true;
+		}
+	}
+	free(threads.tids);
+	return r;
+}
+
+void lineage_take_news(struct lineage *lineage, const struct slice_news *news) {
+	const struct member *parent = id_map_find(&lineage->members, news->parent);
+	struct member *present = id_map_find(&lineage->members, news->id);
+	bool follows = news->detail ? target_follows_threads(lineage->target) : lineage->target->inherit;
+	if (parent && news->kind == NEWS_EXEC)
+		set_member(lineage, news->id, parent->first_exec_id == AWAITS_EXEC ? news->detail : parent->first_exec_id);
+	else if (parent && follows)
+		set_member(lineage, news->id, parent->first_exec_id);
+	else if (present && !(present->was_listed && news->kind == NEWS_FORK && news->detail))
+		remove_member(lineage, present);
+}
+
+bool lineage_has(struct lineage *lineage, const struct slice_key *key, const struct slice_totals *totals) {
+	const struct member *member = id_map_find(&lineage->members, key->tid);
+	struct tid_list *exited = &lineage->exited;
+	if (member && totals->flags & SLICE_EXITED &&
+	    array_reserve(&exited->tids, &exited->capacity, exited->n_tids + 1, sizeof(pid_t)) == 0)
+		exited->tids[exited->n_tids++] = (pid_t)key->tid;
+	return member && key->exec_id >= member->first_exec_id;
+}
+
+/* A thread can still be on its CPU just after it has left /proc, so it is kept for one more collection. */
+void lineage_prune(struct lineage *lineage) {
+	struct tid_list *exited = &lineage->exited;
+	for (size_t i = exited->n_tids; i--;) {
+		struct member *member = id_map_find(&lineage->members, (uint64_t)exited->tids[i]);
+		if (member && !member->is_gone) {
+			member->is_gone = kill(exited->tids[i], 0) < 0 && errno == ESRCH;
+			continue;
+		}
+		if (member)
+			remove_member(lineage, member);
+		exited->tids[i] = exited->tids[--exited->n_tids];
+	}
+}
+
+void lineage_clear(struct lineage *lineage) {
+	id_map_clear(&lineage->members, free);
+	free(lineage->exited.tids);
+	lineage->exited = (struct tid_list){0};
+}

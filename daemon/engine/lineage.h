@@ -1,0 +1,22 @@
+/* The threads that belong to a task target, followed through the forks and execs that the BPF program tells of. */
+#pragma once
+
+#include "daemon/engine/target.h"
+#include "pcbe/perf/slices_abi.h"
+
+/* Starts zeroed but for its target. */
+struct lineage {
+	const struct target *target;
+	void *members;
+	struct tid_list exited;
+	bool may_have_missed;
+};
+
+/* Call it once forks are being told of, and before the next news is taken. */
+int lineage_add_present_threads(struct lineage *lineage);
+void lineage_take_news(struct lineage *lineage, const struct slice_news *news);
+bool lineage_has(struct lineage *lineage, const struct slice_key *key, const struct slice_totals *totals);
+
+/* Forgets threads that have gone, once all their slices have been taken. */
+void lineage_prune(struct lineage *lineage);
+void lineage_clear(struct lineage *lineage);

@@ -1,0 +1,50 @@
+/* The rows of a breakdown by thread, process or cgroup, as they gather between two samples. */
+#pragma once
+
+#include "proto/tally.h"
+
+/* Whose a task was while it was counted, for when /proc no longer says. */
+struct task_owner {
+	enum {
+		OWNER_UNKNOWN,
+		OWNER_INHERITED, /* it descends from the target, through no privileged exec */
+		OWNER_PLAIN,     /* it had only `uid` and `gid`, no capabilities, and was dumpable */
+		OWNER_PRIVILEGED,
+	} kind;
+	uid_t uid;
+	gid_t gid;
+};
+
+struct gathered_row {
+	uint64_t id;
+	pid_t pid;
+	char *name; /* may be NULL */
+	uint64_t named_ns;
+	struct task_owner owner;
+	bool ended;
+	bool is_doubted;
+	size_t n_portions; /* scratch, like the next, while an interval is apportioned */
+	double estimate;
+	struct gathered_row *next;
+	struct tally tallies[]; /* not scaled */
+};
+
+/* Starts zeroed but for the number of requests. It holds only so many rows, for a client that never samples. */
+struct row_table {
+	size_t n_requests;
+	void *rows;
+	struct gathered_row *first;
+	size_t n_rows;
+	bool has_lost; /* something is in no row that should be */
+};
+
+/* Adds the row if need be. NULL if there is no room. */
+struct gathered_row *row_table_get(struct row_table *table, uint64_t id);
+
+/* Moves all of `from` into `table`. */
+void row_table_merge(struct row_table *table, struct row_table *from);
+void row_table_clear(struct row_table *table);
+
+/* The name with the latest time stands. */
+void gathered_row_name(struct gathered_row *row, const char *name, uint64_t time_ns);
+void gathered_row_add_owner(struct gathered_row *row, struct task_owner owner);

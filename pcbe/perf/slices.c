@@ -1,0 +1,158 @@
+#include "pcbe/perf/slices.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+
+/* A table holds the distinct tasks or cgroups that run on each CPU between two collections. */
+#define TABLE_ENTRIES 8192
+#define TABLE_ENTRIES_PER_CPU 128
+#define BATCH_SIZE 512
+#define FLUSH_ATTEMPTS 1000
+#define LINKS_MAX 8
+
+static const _Alignas(8) unsigned char compiled_program[] = {
+#include "pcbe/perf/slices_object.h"
+};
+
+struct slices {
+	struct bpf_object *object;
+	struct bpf_link *links[LINKS_MAX];
+	size_t n_links;
+	struct ring_buffer *news;
+	int counters_fd;
+	int flush_fd;
+	int totals_fds[2];
+	unsigned epoch;
+	const struct slices_reader *reader;
+	struct slice_key keys[BATCH_SIZE];
+	struct slice_totals totals[BATCH_SIZE];
+};
+
+const char *slices_unavailable(void) {
+	static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
+	if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+		return "the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)";
+	libbpf_set_print(NULL);
+	int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "MIT", nothing, ARRAY_SIZE(nothing), NULL);
+	if (fd < 0)
+		return "the kernel does not let cpcd load tracing programs (it takes CAP_BPF and CAP_PERFMON)";
+	close(fd);
+	return NULL;
+}
+
+static int pass_news(void *context, void *news, size_t size) {
+	(void)size;
+	const struct slices_reader *reader = ((struct slices *)context)->reader;
+	reader->take_news(reader->context, news);
+	return 0;
+}
+
+static int load(struct slices *slices, unsigned cpu_limit) {
+	struct bpf_object *object = slices->object = bpf_object__open_mem(compiled_program, sizeof(compiled_program), NULL);
+	if (!object)
+		return -ENOEXEC;
+	struct bpf_map *counters = bpf_object__find_map_by_name(object, "counters");
+	struct bpf_map *tables[] = {bpf_object__find_map_by_name(object, "totals_0"),
+	                            bpf_object__find_map_by_name(object, "totals_1")};
+	bpf_map__set_max_entries(counters, cpu_limit * SLICE_COUNTERS);
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		bpf_map__set_max_entries(tables[i], TABLE_ENTRIES + cpu_limit * TABLE_ENTRIES_PER_CPU);
+	int r = bpf_object__load(object);
+	if (r < 0)
+		return r;
+	slices->counters_fd = bpf_map__fd(counters);
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		slices->totals_fds[i] = bpf_map__fd(tables[i]);
+	slices->flush_fd = bpf_program__fd(bpf_object__find_program_by_name(object, "flush"));
+	slices->news = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "news"), pass_news, slices, NULL);
+	return slices->news ? 0 : -ENOMEM;
+}
+
+int slices_new(unsigned cpu_limit, struct slices **out) {
+	struct slices *slices = calloc(1, sizeof(*slices));
+	if (!slices)
+		return -ENOMEM;
+	int r = load(slices, cpu_limit);
+	if (r < 0) {
+		slices_free(slices);
+		return r;
+	}
+	*out = slices;
+	return 0;
+}
+
+void slices_free(struct slices *slices) {
+	if (!slices)
+		return;
+	slices_detach(slices);
+	ring_buffer__free(slices->news);
+	bpf_object__close(slices->object);
+	free(slices);
+}
+
+static bool keep_link(struct slices *slices, struct bpf_link *link) {
+	if (link)
+		slices->links[slices->n_links++] = link;
+	return link;
+}
+
+int slices_attach(struct slices *slices) {
+	static const char *const hooks[] = {"on_switch", "on_move", "on_fork", "on_exec", "on_mkdir", "on_rmdir"};
+	static const char *const cross_calls[] = {"csd_function_entry", "call_function_single_entry", "ipi_entry"};
+	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
+		if (!keep_link(slices, bpf_program__attach(bpf_object__find_program_by_name(slices->object, hooks[i])))) {
+			slices_detach(slices);
+			return -ENOTSUP;
+		}
+	}
+	/* Without one of these, a task that is moved while it runs makes both cgroups' readings estimates. */
+	const struct bpf_program *on_cross_call = bpf_object__find_program_by_name(slices->object, "on_cross_call");
+	for (size_t i = 0; i < ARRAY_SIZE(cross_calls); i++)
+		if (keep_link(slices, bpf_program__attach_raw_tracepoint(on_cross_call, cross_calls[i])))
+			break;
+	return 0;
+}
+
+void slices_detach(struct slices *slices) {
+	while (slices->n_links)
+		bpf_link__destroy(slices->links[--slices->n_links]);
+}
+
+int slices_set_counter(struct slices *slices, unsigned cpu, unsigned counter, int fd) {
+	uint32_t index = cpu * SLICE_COUNTERS + counter;
+	return fd < 0 ? bpf_map_delete_elem(slices->counters_fd, &index)
+	              : bpf_map_update_elem(slices->counters_fd, &index, &fd, BPF_ANY);
+}
+
+static bool flush(const struct slices *slices, unsigned cpu, const struct slice_settings *settings) {
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = settings, .ctx_size_in = sizeof(*settings),
+	            .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+	for (int attempt = 0; attempt < FLUSH_ATTEMPTS && bpf_prog_test_run_opts(slices->flush_fd, &run) == 0; attempt++) {
+		if (run.retval != FLUSH_BUSY)
+			return run.retval == FLUSH_DONE;
+		usleep(1);
+	}
+	return false;
+}
+
+bool slices_collect(struct slices *slices, const struct cpu_list *cpus, struct slice_settings settings,
+                    const struct slices_reader *reader) {
+	int table_fd = slices->totals_fds[slices->epoch];
+	bool is_whole = true;
+	settings.epoch = slices->epoch ^= 1;
+	FOR_EACH_CPU (cpu, cpus)
+		is_whole &= flush(slices, cpu, &settings);
+	slices->reader = reader;
+	is_whole &= ring_buffer__consume(slices->news) >= 0;
+
+	uint32_t place = 0;
+	int r = 0;
+	for (uint32_t *from = NULL; r == 0; from = &place) {
+		uint32_t n_entries = BATCH_SIZE;
+		r = bpf_map_lookup_and_delete_batch(table_fd, from, &place, slices->keys, slices->totals, &n_entries, NULL);
+		for (size_t i = 0; (r == 0 || r == -ENOENT) && i < n_entries; i++)
+			reader->take_totals(reader->context, &slices->keys[i], &slices->totals[i]);
+	}
+	return is_whole && r == -ENOENT;
+}

@@ -1,0 +1,72 @@
+/* What the BPF program and the daemon exchange. */
+#pragma once
+
+#include <linux/types.h>
+
+#define SLICE_COUNTERS 64
+#define SLICE_BLOCK_SIZE 8 /* counters to an entry */
+#define SLICE_NAME_SIZE 256
+
+/* An entry belongs to one CPU, so it needs no lock. */
+struct slice_key {
+	__u64 cgroup;  /* 0: idle, or unattributed */
+	__u64 exec_id; /* this and `tid` are 0 unless tasks are told apart */
+	__u32 tid;
+	__u16 cpu;
+	__u16 block;
+};
+
+enum slice_flag {
+	SLICE_PRIVILEGED = 1 << 0, /* the task had mixed ids or capabilities, or was not dumpable */
+	SLICE_EXITED = 1 << 1,
+	SLICE_DOUBTED = 1 << 2, /* something that belongs here may have been booked elsewhere, or the reverse */
+};
+
+struct slice_counter {
+	__u64 count;
+	__u64 enabled_ns;
+	__u64 running_ns;
+};
+
+struct slice_totals {
+	__u64 latest_ns;
+	__u32 pid;
+	__u32 uid;
+	__u32 gid;
+	__u32 flags;
+	char name[16];
+	struct slice_counter counters[SLICE_BLOCK_SIZE];
+};
+
+/* A flush books a CPU's running slice, and then gives the CPU these. */
+struct slice_settings {
+	__u64 active;          /* bit n: read counter n */
+	__u64 counts_switches; /* bit n: the kernel adds to counter n just after the tracepoint of a switch */
+	__u64 by_task;
+	__u64 epoch; /* which of the two tables to book to */
+};
+
+enum flush_result {
+	FLUSH_DONE,
+	FLUSH_DONE_AFTER_LOSS,
+	FLUSH_BUSY,
+};
+
+enum slice_news_kind {
+	NEWS_FORK,
+	NEWS_EXEC,
+	NEWS_MKDIR,
+	NEWS_RMDIR,
+};
+
+struct slice_news {
+	__u64 kind;
+	__u64 id;     /* a thread or a cgroup */
+	__u64 parent; /* of an exec: the thread's id before it */
+	__u64 detail; /* of a fork: whether it started a thread; of an exec: the new exec id */
+};
+
+struct slice_cgroup_news {
+	struct slice_news head;
+	char name[SLICE_NAME_SIZE];
+};

@@ -1,0 +1,1 @@
+pytests += files('test_breakdown.py', 'test_cgroups.py')

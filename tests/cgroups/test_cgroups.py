@@ -1,0 +1,177 @@
+"""Cgroup targets, by BPF, by the kernel's own events, and by the timer on a register model."""
+
+import os
+import time
+
+import pytest
+from cgroup_checks import cgroup_id, child_of, daemon_with, let_rest, move
+from kernel_counter import CONTEXT_SWITCHES, PAGE_FAULTS, KernelCounter
+from rig import CPUS, NOBODY, OTHER, Refused, allow, pb
+
+pytestmark = pytest.mark.root
+
+EXACT_METHODS = pytest.mark.parametrize("method", ["bpf", "kernel"])
+ALL_METHODS = pytest.mark.parametrize("method", ["bpf", "kernel", "timer"])
+
+
+class Watched:
+    """A cgroup that both the daemon and the kernel count."""
+
+    def __init__(self, rig, client, directory):
+        self.client = client
+        self.bound = client.bind("page-faults,context-switches", cgroup=cgroup_id(directory))
+        self.counters = [KernelCounter(rig, directory, event) for event in (PAGE_FAULTS, CONTEXT_SWITCHES)]
+
+    def agreed_counts(self):
+        readings = self.client.sample(self.bound).readings
+        assert [reading.state for reading in readings] == [pb.EXACT, pb.EXACT]
+        assert [reading.count for reading in readings] == [counter.read() for counter in self.counters]
+        return [reading.count for reading in readings]
+
+
+def workload_in(rig, directory):
+    workload = rig.workload()
+    move(workload, directory)
+    let_rest(workload)
+    return workload
+
+
+@EXACT_METHODS
+def test_counts_equal_the_kernels_under_a_storm_of_switches(rig, method):
+    client = daemon_with(rig, method)[0].connect()
+    directories = [rig.cgroup(), rig.cgroup()]
+    workloads = [workload_in(rig, directory) for directory in directories]
+    watched = [Watched(rig, client, directory) for directory in directories]
+    for workload, pages in zip(workloads, (1, 3)):
+        workload.go(f"cpu {CPUS[-1]} repeat 3000 [ pages {pages} sleep 1 1 ]")
+    for _ in range(50):
+        client.sample(watched[0].bound)
+    for workload in workloads:
+        workload.settle()
+    let_rest(*workloads)
+    for cgroup, pages in zip(watched, (3000, 9000)):
+        faults, switches = cgroup.agreed_counts()
+        assert faults >= pages and switches >= 1000
+
+
+@EXACT_METHODS
+def test_counts_equal_the_kernels_with_short_lived_tasks_in_descendants(rig, method):
+    client = daemon_with(rig, method)[0].connect()
+    top = rig.cgroup()
+    watched = Watched(rig, client, top)
+    workload = workload_in(rig, child_of(child_of(top, "made"), "later"))
+    workload.do("threads 1000 [ pages 3 ] forks 1000 [ pages 3 ]")
+    let_rest(workload)
+    assert watched.agreed_counts()[0] >= 6000
+
+
+@EXACT_METHODS
+def test_a_running_task_that_is_moved_is_charged_as_the_kernel_charges_it(rig, method):
+    client = daemon_with(rig, method)[0].connect()
+    directories = [rig.cgroup(), rig.cgroup()]
+    workload = workload_in(rig, directories[0])
+    watched = [Watched(rig, client, directory) for directory in directories]
+    workload.go(f"cpu {CPUS[-1]} repeat 1000 [ pages 100 ]")
+    for turn in range(1, 21):
+        time.sleep(0.003)
+        move(workload, directories[turn % 2])
+    workload.settle()
+    let_rest(workload)
+    faults = [cgroup.agreed_counts()[0] for cgroup in watched]
+    assert min(faults) > 0 and sum(faults) >= 100000
+
+
+def test_the_timer_keeps_the_truth_within_bounds_as_a_task_moves(rig):
+    daemon, faults = daemon_with(rig, "timer")
+    client, directories = daemon.connect(), [rig.cgroup(), rig.cgroup()]
+    workload = workload_in(rig, child_of(directories[0], "below"))
+    bindings = [client.bind(f"{faults},page-faults:u", cgroup=cgroup_id(directory)) for directory in directories]
+    workload.go(f"cpu {CPUS[-1]} repeat 100 [ pages 500 ] forks 20 [ pages 500 ]")
+    for turn in range(1, 7):
+        time.sleep(0.02)
+        move(workload, directories[turn % 2])
+    workload.settle()
+    let_rest(workload)
+    readings = [client.sample(bound).readings for bound in bindings]
+    for reading, truth in readings:
+        assert truth.count > 0 and reading.low <= truth.count and (reading.unbounded or truth.count <= reading.high)
+    assert sum(reading.count for reading, _ in readings) == pytest.approx(60000, rel=0.3)
+
+
+@ALL_METHODS
+def test_an_idle_cgroup_reads_an_exact_zero(rig, method):
+    daemon, faults = daemon_with(rig, method)
+    client, busy = daemon.connect(), rig.workload()
+    bound = client.bind(faults, cgroup=cgroup_id(rig.cgroup()))
+    busy.do("pages 1000")
+    (reading,) = client.sample(bound).readings
+    assert (reading.state, reading.count) == (pb.EXACT, 0)
+
+
+@ALL_METHODS
+def test_a_removed_cgroup_ends_with_its_final_counts(rig, method):
+    daemon, faults = daemon_with(rig, method)
+    client, directory = daemon.connect(), child_of(rig.cgroup(), "brief")
+    workload = workload_in(rig, directory)
+    bound = client.bind(faults, cgroup=cgroup_id(directory))
+    workload.go("pages 5000 exit 0")
+    workload.wait()
+    assert client.sample(bound).ended == pb.NOT_ENDED
+    directory.rmdir()
+    final = client.sample(bound)
+    assert final.ended == pb.REMOVED and final.readings[0].high >= 5000
+    assert client.sample(bound).readings == final.readings
+    assert client.health().perf_counters == client.health().pics_in_use == 0
+
+
+@EXACT_METHODS
+def test_nothing_is_counted_while_disabled(rig, method):
+    client, directory = daemon_with(rig, method)[0].connect(), rig.cgroup()
+    workload = workload_in(rig, directory)
+    bound = client.bind("page-faults:u", cgroup=cgroup_id(directory), disabled=True)
+    workload.do("pages 4000")
+    client.enable(bound)
+    workload.do("pages 1000")
+    client.disable(bound)
+    workload.do("pages 4000")
+    assert 1000 <= client.counts(bound)[0] < 1050
+
+
+def test_two_hundred_cgroups_take_no_more_counters_than_one(rig):
+    client, top = daemon_with(rig, "bpf")[0].connect(), rig.cgroup()
+    client.bind("page-faults,context-switches", cgroup=cgroup_id(top))
+    for_one = client.health().perf_counters
+    for n in range(200):
+        client.bind("page-faults,context-switches", cgroup=cgroup_id(child_of(top, str(n))))
+    assert client.health().perf_counters == for_one == 2 * len(CPUS)
+
+
+def test_more_events_than_the_program_reads_fall_back_on_the_kernels(rig):
+    client, directory = daemon_with(rig, "bpf")[0].connect(), rig.cgroup()
+    workload = workload_in(rig, directory)
+    sizes = range(1, 12)
+    bindings = [client.bind("{" + ",".join(["page-faults:u"] * n) + "}", cgroup=cgroup_id(directory)) for n in sizes]
+    workload.do("pages 1000")
+    let_rest(workload)
+    (count,) = {count for bound in bindings for count in client.counts(bound)}
+    assert 1000 <= count < 1050
+
+
+def test_a_cgroup_takes_its_owner_and_the_grant(rig):
+    own, foreign = rig.cgroup(NOBODY), rig.cgroup(OTHER)
+    daemon = rig.daemon()
+    with pytest.raises(Refused, match="'own-cgroups'"):
+        daemon.connect(NOBODY).bind("page-faults", cgroup=cgroup_id(own))
+    daemon.reload(allow("own-cgroups"))
+    client = daemon.connect(NOBODY)
+    assert client.bind("page-faults", cgroup=cgroup_id(own)).binding
+    with pytest.raises(Refused, match="'any-task'"):
+        client.bind("page-faults", cgroup=cgroup_id(foreign))
+
+
+@EXACT_METHODS
+def test_an_id_that_is_no_cgroups_is_refused(rig, method):
+    client, directory = daemon_with(rig, method)[0].connect(), rig.cgroup()
+    for wrong in (0, 2**63, os.stat(directory / "cgroup.procs").st_ino):
+        with pytest.raises(Refused, match="no cgroup"):
+            client.bind("page-faults", cgroup=wrong)
