@@ -80,6 +80,12 @@ struct task_struct {
 };
 #pragma clang attribute pop
 
+enum boundary {
+	AT_SWITCH,
+	AFTER_UNSEEN_SWITCH, /* the task has only just come on the CPU */
+	WITHIN_TASK,
+};
+
 struct cpu_state {
 	struct slice_settings settings;
 	__u64 task; /* the address of the running slice's */
@@ -245,12 +251,14 @@ static __always_inline bool missed_move(const struct cpu_state *state, struct ta
 	return move && move->cgroup == cgroup && move->time_ns > state->start_ns;
 }
 
-static __always_inline void end_slice(struct cpu_state *state, struct task_struct *task, __u64 now_ns, bool is_switch) {
+static __always_inline void end_slice(struct cpu_state *state, struct task_struct *task, __u64 now_ns,
+                                      enum boundary boundary) {
 	struct slice_key actual = {0};
 	identify(state, task, &actual);
 	__u32 flags = state->start_flags;
 	if (state->task != (__u64)task || missed_move(state, task, actual.cgroup)) {
-		doubt(state, &actual);
+		if (boundary != AFTER_UNSEEN_SWITCH)
+			doubt(state, &actual);
 		doubt(state, &state->key);
 		state->key = (struct slice_key){.cpu = actual.cpu};
 	} else if (actual.tid) {
@@ -259,7 +267,7 @@ static __always_inline void end_slice(struct cpu_state *state, struct task_struc
 	for (__u32 block = 0;
 	     block < SLICE_COUNTERS / SLICE_BLOCK_SIZE && state->settings.active >> block * SLICE_BLOCK_SIZE; block++)
 		if (state->settings.active >> block * SLICE_BLOCK_SIZE & ((1 << SLICE_BLOCK_SIZE) - 1))
-			book_block(block, flags, now_ns, is_switch);
+			book_block(block, flags, now_ns, boundary == AT_SWITCH);
 }
 
 static __always_inline void start_slice(struct cpu_state *state, struct task_struct *task, __u64 now_ns) {
@@ -279,12 +287,12 @@ static __always_inline struct cpu_state *enter(void) {
 	return state;
 }
 
-static __always_inline void next_slice(struct task_struct *from, struct task_struct *to, bool is_switch) {
+static __always_inline void next_slice(struct task_struct *from, struct task_struct *to, enum boundary boundary) {
 	struct cpu_state *state = enter();
 	if (!state)
 		return;
 	__u64 now_ns = bpf_ktime_get_ns();
-	end_slice(state, from, now_ns, is_switch);
+	end_slice(state, from, now_ns, boundary);
 	start_slice(state, to, now_ns);
 	asm volatile("" ::: "memory");
 	*(volatile __u32 *)&state->is_busy = false;
@@ -294,12 +302,23 @@ static __always_inline void follow_move(void) {
 	const struct cpu_state *state = this_cpu();
 	struct task_struct *task = bpf_get_current_task_btf();
 	if (state && state->key.cgroup && state->key.cgroup != bpf_get_current_cgroup_id())
-		next_slice(task, task, false);
+		next_slice(task, task, WITHIN_TASK);
 }
 
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments) {
-	next_slice((struct task_struct *)arguments[1], (struct task_struct *)arguments[2], true);
+	next_slice((struct task_struct *)arguments[1], (struct task_struct *)arguments[2], AT_SWITCH);
+	return 0;
+}
+
+/* Some kernels do not trace every switch. The slice before such a one stays unattributed, but the next need not. */
+SEC("raw_tp")
+int on_resume(void *arguments) {
+	(void)arguments;
+	const struct cpu_state *state = this_cpu();
+	struct task_struct *task = bpf_get_current_task_btf();
+	if (state && state->task != (__u64)task)
+		next_slice(task, task, AFTER_UNSEEN_SWITCH);
 	return 0;
 }
 
@@ -346,7 +365,7 @@ int on_exec(__u64 *arguments) {
 		return 0;
 	struct slice_news record = {NEWS_EXEC, (__u32)task->pid, (__u32)arguments[1], task->self_exec_id};
 	tell(state, &record, sizeof(record));
-	next_slice(task, task, false);
+	next_slice(task, task, WITHIN_TASK);
 	return 0;
 }
 
@@ -381,7 +400,7 @@ int flush(__u64 *arguments) {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 now_ns = bpf_ktime_get_ns(), added = arguments[0] & ~state->settings.active;
 	if (state->settings.active)
-		end_slice(state, task, now_ns, false);
+		end_slice(state, task, now_ns, WITHIN_TASK);
 	state->settings = (struct slice_settings){arguments[0], arguments[1], arguments[2], arguments[3]};
 	for (__u32 counter = 0; counter < SLICE_COUNTERS && added >> counter; counter++)
 		if (added >> counter & 1)

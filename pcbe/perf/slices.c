@@ -106,6 +106,9 @@ int slices_attach(struct slices *slices) {
 			return -ENOTSUP;
 		}
 	}
+	/* Linux 6.15 has this one. Without it, the task after a switch that was not traced gets an estimate. */
+	const struct bpf_program *on_resume = bpf_object__find_program_by_name(slices->object, "on_resume");
+	keep_link(slices, bpf_program__attach_raw_tracepoint(on_resume, "sched_exit_tp"));
 	/* Without one of these, a task that is moved while it runs makes both cgroups' readings estimates. */
 	const struct bpf_program *on_cross_call = bpf_object__find_program_by_name(slices->object, "on_cross_call");
 	for (size_t i = 0; i < ARRAY_SIZE(cross_calls); i++)
