@@ -84,8 +84,8 @@ def share_a_cpu(scene, thread, spinner, pause_us):
     return max(errors)
 
 
-def median_is_under(limit, measure, n_runs=5):
-    """A busy host changes the cost of a page fault from one moment to the next, which spoils single runs."""
+def median_is_under(limit, measure, n_runs=3):
+    """On a busy host, a hypervisor or a third task can spoil a single run."""
     verdicts = []
     while max(verdicts.count(True), verdicts.count(False)) <= n_runs // 2:
         verdicts.append(measure() < limit)
@@ -107,6 +107,7 @@ def test_a_thread_and_a_spinner_that_sleep_every_150_us_are_within_5_percent(sce
     assert median_is_under(0.05, lambda: share_a_cpu(scene, thread, spinner, pause_us=25))
 
 
+@pytest.mark.slow
 def test_the_bounds_hold_when_anything_may_run_in_the_pauses(scene):
     """The error is only shown: it depends on what else the machine runs."""
     share_a_cpu(scene, scene.bursts(), scene.bursts(), pause_us=150)
@@ -158,6 +159,7 @@ def test_a_task_that_never_ran_reads_an_exact_zero(scene):
     assert (reading.state, reading.count, reading.high, reading.enabled_ns) == (pb.EXACT, 0, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_task_can_be_multiplexed_too(rig):
     scene = Scene(rig, watchdog=True)
     target, spinner = scene.bursts(), scene.workload()

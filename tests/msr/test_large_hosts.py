@@ -54,6 +54,7 @@ def test_a_slow_device_still_counts(rig):
     Counting(client, names(STEADY[:7])).check_estimates([model.rate(config) for config in STEADY[:7]], slack=0.2)
 
 
+@pytest.mark.slow
 def test_256_cpus_under_a_limit_of_1024_descriptors(rig):
     model, daemon = start(rig, cpus=range(256), flags={"prefix": ["prlimit", "--nofile=1024:1024"]})
     counting = Counting(daemon.connect(), "cycles,instructions", cpus=[], breakdown=pb.BY_CPU)
