@@ -1,5 +1,6 @@
 """What the benchmarks share: a rig that pins and prioritises, the arithmetic of rounds, and the report."""
 
+import collections
 import contextlib
 import json
 import operator
@@ -52,6 +53,18 @@ class Bench(Rig):
         """Lists of nanoseconds, by name."""
         result = (daemon or self).run(*prefix, self.program("tests/bench/probe"), *arguments, check=True)
         return {name: times for line in result.stdout.splitlines() for name, times in json.loads(line).items()}
+
+    def probe_afresh(self, command, *arguments, daemon_cpu=HOME_CPU):
+        """Rounds from several new probes and daemons, since where a process lies in memory moves a ratio by 5%."""
+        times = collections.defaultdict(list)
+        for _ in range(self.rounds(15)):
+            self.pin(daemon_cpu)
+            daemon = self.daemon()
+            self.pin(HOME_CPU)
+            for name, rounds in self.probe(command, 40, *arguments, daemon=daemon).items():
+                times[name] += rounds
+            daemon.stop()
+        return times
 
     def race(self, command, n_rounds, *crowds):
         """A list of times for each crowd, which is a daemon, a number of clients, a target and events."""

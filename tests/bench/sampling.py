@@ -5,7 +5,7 @@ from harness import EVENTS, HOME_CPU, KIB, as_number, as_size, counter_descripto
 
 def direct(bench, report):
     """a thread samples four of its own counters"""
-    times = bench.probe("direct", bench.rounds(1000), daemon=bench.daemon())
+    times = bench.probe_afresh("direct")
     report.figure("cpcd_sample", times["cpcd"])
     report.versus("a bare read", times["floor"], at_most=1.1)
     if "papi" in times:
@@ -15,10 +15,7 @@ def direct(bench, report):
 
 
 def _reply(bench, report, what, daemon_cpu, counted_cpu):
-    bench.pin(daemon_cpu)
-    daemon = bench.daemon()
-    bench.pin(HOME_CPU)
-    times = bench.probe("replies", bench.rounds(500), daemon_cpu, counted_cpu, daemon=daemon)
+    times = bench.probe_afresh("replies", daemon_cpu, counted_cpu, daemon_cpu=daemon_cpu)
     report.figure(what, times["cpcd"])
     report.versus("a bare epoll round trip and read", times["floor"], at_most=1.3)
 
@@ -33,7 +30,7 @@ def reply(bench, report):
 
 def bind(bench, report):
     """bind, sample and release four events of a thread"""
-    times = bench.probe("lifetimes", bench.rounds(500), HOME_CPU, daemon=bench.daemon())
+    times = bench.probe_afresh("lifetimes", HOME_CPU)
     for name, what in [("cpcd", "sampled by request and reply"), ("direct", "sampled directly")]:
         report.figure(what, times[name])
         report.versus("three bare round trips, open and close", times["floor"], at_most=2)

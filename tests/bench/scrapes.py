@@ -1,5 +1,6 @@
 """What a Prometheus scrape costs the exporter and the daemon together."""
 
+import gzip
 import http.client
 import signal
 import socket
@@ -14,9 +15,10 @@ SCRAPE_INTERVAL = 1.05
 
 
 class Target:
-    """An exporter on loopback, scraped as Prometheus does over one connection, but with no compression."""
+    """An exporter on loopback, scraped as Prometheus does: over one connection, and offering to take gzip."""
 
-    def __init__(self, bench, argv, listen_flag, daemon=None):
+    def __init__(self, bench, argv, listen_flag, daemon=None, encoding="gzip"):
+        self.argv, self._encoding = argv, encoding
         with socket.create_server(("127.0.0.1", 0)) as placeholder:
             address = placeholder.getsockname()
         exporter = (daemon or bench).spawn(*argv, f"{listen_flag}=127.0.0.1:{address[1]}", stderr=subprocess.DEVNULL)
@@ -36,11 +38,14 @@ class Target:
         """Gives its CPU time, and keeps the page."""
         time.sleep(max(0, self._due - time.monotonic()))
         before = cpu_ns(*self.pids)
-        self._connection.request("GET", "/metrics")
-        self.page = self._connection.getresponse().read().decode()
+        self._connection.request("GET", "/metrics", headers={"Accept-Encoding": self._encoding})
+        response = self._connection.getresponse()
+        body = response.read()
         self._due = time.monotonic() + SCRAPE_INTERVAL
         time.sleep(0.002)
-        return cpu_ns(*self.pids) - before
+        cost = cpu_ns(*self.pids) - before
+        self.page = (gzip.decompress(body) if response.getheader("Content-Encoding") == "gzip" else body).decode()
+        return cost
 
     def expect_series(self, prefix, n):
         found = sum(line.startswith(prefix) for line in self.page.splitlines())
@@ -93,10 +98,12 @@ def cpu_scrape(bench, report):
     peer = Target(bench, [require("prometheus-node-exporter"), *only_perf], "--web.listen-address")
     events = "page-faults,minor-faults,major-faults,context-switches,cpu-migrations"
     ours = Target(bench, ["cpcd-exporter", "--config=/dev/null", "-e", events], "--listen", bench.daemon())
-    our_costs, peer_costs = _scrape_in_turn(bench, ours, peer)
+    plain_peer = Target(bench, peer.argv, "--web.listen-address", encoding="identity")
+    our_costs, peer_costs, plain_costs = _scrape_in_turn(bench, ours, peer, plain_peer)
     ours.expect_series('cpcd_cpu_events_total{cpu="0"', 5)
     peer.expect_series('node_perf_page_faults_total{cpu="0"', 1)
     report.figure("CPU time, daemon included", our_costs)
     report.versus("node_exporter's perf collector", peer_costs, at_most=0.5)
+    report.versus("the same when it may not compress", plain_costs, at_most=0.5)
     report.figure("resident, daemon included", resident(*ours.pids), as_size)
     report.versus("node_exporter's perf collector", resident(*peer.pids), at_most=0.5)

@@ -162,7 +162,7 @@ Test(placement, a_newcomer_moves_nobody_if_there_is_room_for_it) {
 		if (!brute_force(&problem, before, n_settled))
 			continue;
 		/* The rotation may offer the needs in any order. */
-		size_t newcomer = seed % problem.n_needs;
+		size_t newcomer = seed % (n_settled + 1);
 		struct need displaced = problem.needs[newcomer];
 		problem.needs[newcomer] = problem.needs[n_settled];
 		problem.needs[n_settled] = displaced;
