@@ -221,6 +221,17 @@ In JSON, _config_ is the event-select value without the mode, interrupt and
 enable bits, _extra_ is the value of an extra register, and _pics_ lists the
 general counters that can count the event.
 
+# CPUTRACK AND CPUSTAT
+
+*cpcctl cputrack* [*-T* _seconds_] [*-N* _count_] [*-Defhntv*] [*-o* _file_] *-c* _spec_... _command_ | *-p* _pid_
+
+*cpcctl cpustat* *-c* _spec_... [*-p* _seconds_] [*-T* *u*|*d*] [*-Dhnst*] [_interval_ [_count_]]
+
+The illumos tools, with their flags, specs and columns. *cputrack* counts for
+each thread of a process. *cpustat* counts for each CPU, and needs the *cpus*
+grant. *--help* explains the flags and the specs, and _docs/libcpc.md_ says where
+they differ from the originals.
+
 # MACHINE OUTPUT
 
 It is the same in every locale. Notes and errors go to standard error, as lines
