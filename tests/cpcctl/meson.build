@@ -14,4 +14,5 @@ pytests += files(
   'test_metrics.py',
   'test_output.py',
   'test_stat.py',
+  'test_top.py',
 )

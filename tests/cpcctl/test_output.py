@@ -99,6 +99,33 @@ def assert_stays_text(run, key, as_text, as_json):
     assert any(field.startswith(as_field) for row in rows for field in row)
 
 
+@pytest.mark.root
+def test_the_name_of_a_thread_stays_text(rig, daemon):
+    command = [rig.program("workload"), "name", os.fsdecode(ODD_NAME), "pages", "10"]
+
+    def run(*options):
+        return daemon.cpcctl("stat", "--per-thread", "-e", "faults", *options, "--", *command, check=True).stderr
+
+    assert_stays_text(run, "command", AS_TEXT, AS_JSON)
+
+
+@pytest.mark.root
+def test_the_name_of_a_cgroup_stays_text(rig):
+    daemon, parent = rig.daemon(ALLOW_ALL), rig.cgroup()
+    cgroup = parent / os.fsdecode(ODD_NAME.replace(b"\n", b"\r"))  # The kernel refuses a newline.
+    cgroup.mkdir()
+    (cgroup / "cgroup.procs").write_text(str(rig.workload("background [ sleep 100000 2000 ] serve").pid))
+
+    def run_stat(*options):
+        return daemon.cpcctl("stat", "-G", cgroup, "-e", "cs", *options, "true", check=True).stderr
+
+    def run_top(*options):
+        return daemon.cpcctl("top", "--by", "cgroup", "-e", "cs", "-I", "30", "-n", "3", *options, check=True).stdout
+
+    for run, path in [(run_stat, parent), (run_top, f"/{parent.name}")]:
+        assert_stays_text(run, "cgroup", f"{path}/{AS_TEXT}", f"{path}/" + AS_JSON.replace("\n", "\r"))
+
+
 @pytest.mark.parametrize("arguments", ["list", "info", "status", "--help"])
 def test_a_full_disk_is_a_failure_of_every_command(daemon, arguments):
     with open("/dev/full", "w") as full:

@@ -136,6 +136,43 @@ def test_multiplexed_counts_are_marked_in_the_table(rig):
     assert len(re.findall(r"^ +(~[\d,]+ .*% coverage\)|<waiting> .*)$", table, re.M)) == 12
 
 
+@pytest.mark.root
+def test_threads_that_start_later_get_their_own_rows(rig, daemon):
+    steps = "name main threads 1 [ name first pages 5000 ] threads 1 [ name second pages 10000 ]"
+    rows = daemon.stat("--per-thread", "-e", "faults", "--", *rig.command(steps))
+    counts = {row["command"]: row["count"] for row in rows if "tid" in row}
+    assert counts["main"] < START_UP
+    assert 5000 <= counts["first"] < 5000 + START_UP and 10000 <= counts["second"] < 10000 + START_UP
+
+
+@pytest.mark.root
+def test_each_cgroup_gets_its_own_rows(rig):
+    daemon, parent = rig.daemon(ALLOW_ALL), rig.cgroup(NOBODY)
+    pages, targets = {"a": 5000, "b": 10000, "with,comma": 0}, {}
+    for name in pages:
+        (parent / name).mkdir()
+        targets[name] = rig.workload()
+        (parent / name / "cgroup.procs").write_text(str(targets[name].pid))
+    command = rig.command("wait")
+    process = attach(daemon, "-G", f"{parent}/a,/{parent.name}/b", "-G", parent / "with,comma", "--", *command)
+    process.read_line()
+    targets["a"].do("pages 5000")
+    targets["b"].do("pages 10000")
+    process.stdin.write("\n")
+    rows = rows_of(process)
+    assert [os.path.basename(row["cgroup"]) for row in rows] == list(pages)
+    assert all(n <= row["count"] < n + START_UP for row, n in zip(rows, pages.values()))
+
+
+@pytest.mark.root
+def test_counting_a_cgroup_ends_when_it_is_removed(rig):
+    cgroup = rig.cgroup() / "brief"
+    cgroup.mkdir()
+    process = attach(rig.daemon(ALLOW_ALL), "-G", cgroup, "-I", "10")
+    cgroup.rmdir()
+    assert rows_of(process)[-1]["ended"] == "removed"
+
+
 @pytest.mark.parametrize(
     "options, words",
     [
