@@ -48,7 +48,22 @@ static int by_id(const void *left, const void *right) {
 	return a->id < b->id ? -1 : a->id > b->id;
 }
 
-static int add_rest(struct binding *binding, const struct tally *shown) {
+/* Each row is scaled and rounded by itself, so together they may claim more than there was. */
+static void trim_estimates(struct sample *sample, size_t request, struct tally *shown, uint64_t total) {
+	uint64_t leeway = shown->count - shown->low, excess = min_u64(less(shown->count, total), leeway);
+	for (size_t i = 0; i < sample->n_rows && excess; i++) {
+		struct tally *tally = &sample->rows[i].tallies[request];
+		uint64_t own_leeway = tally->count - tally->low;
+		uint64_t cut = (uint64_t)((double)excess * ((double)own_leeway / (double)leeway) + 0.5);
+		cut = min_u64(cut, min_u64(excess, own_leeway));
+		tally->count -= cut;
+		shown->count -= cut;
+		excess -= cut;
+		leeway -= own_leeway;
+	}
+}
+
+static int add_rest(struct binding *binding, struct tally *shown) {
 	struct sample *sample = &binding->fresh;
 	struct row *rest = sample_add_row(sample, 0);
 	if (!rest)
@@ -56,6 +71,7 @@ static int add_rest(struct binding *binding, const struct tally *shown) {
 	rest->rest = true;
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		struct tally interval = tally_sub(&sample->totals[i], &binding->sample.totals[i]);
+		trim_estimates(sample, i, &shown[i], tally_count(&interval));
 		rest->tallies[i] = remainder_of(&interval, &shown[i]);
 	}
 	return 0;

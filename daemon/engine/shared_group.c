@@ -4,9 +4,8 @@
 
 #include "pcbe/perf/perf.h"
 
-/* How far the kernel's clock for counters may fall behind ours: a fixed part, and one for the slew of NTP. */
+/* If the kernel's time for a counter falls this far behind ours, a second read tells whether it has stopped. */
 #define CLOCK_SLACK_NS (50 * NS_PER_US)
-#define CLOCK_SLACK_RATIO 500
 
 struct shared_group {
 	struct engine *engine;
@@ -181,11 +180,11 @@ const struct tally *shared_group_read(struct shared_group *shared) {
 			reopen(shared);
 			add_gap(shared, shared->canary->gap_ns - shared->gap_ns);
 		}
-	} else if (!shared->native || enabled_ns + CLOCK_SLACK_NS + elapsed_ns / CLOCK_SLACK_RATIO < elapsed_ns) {
+	} else if (!shared->native || (enabled_ns + CLOCK_SLACK_NS < elapsed_ns && !take_values(shared))) {
 		reopen(shared);
-		add_gap(shared, monotonic_ns() - shared->read_ns - enabled_ns);
+		add_gap(shared, max_u64(monotonic_ns() - shared->read_ns, enabled_ns + 1) - enabled_ns);
 		shared->read_ns = monotonic_ns();
-	} else if (enabled_ns) {
+	} else if (enabled_ns || elapsed_ns > CLOCK_SLACK_NS) {
 		shared->read_ns = monotonic_ns();
 	}
 	return shared->totals;

@@ -31,8 +31,7 @@ def test_rows_and_the_rest_add_up_to_the_total(rig, method, breakdown):
         sample = client.sample(bound)
         assert [row.rest for row in sample.rows].count(True) == 1
         for i, total in enumerate(sample.readings):
-            rounding = len(sample.rows) * 20 if method == "timer" and i == 0 else 0
-            assert sum(row.readings[i].count for row in sample.rows) == pytest.approx(total.count - previous[i], abs=rounding)
+            assert sum(row.readings[i].count for row in sample.rows) == total.count - previous[i]
         assert sample.readings[0].count - previous[0] >= 2000
         previous = [total.count for total in sample.readings]
 
@@ -107,7 +106,8 @@ def test_a_caller_sees_only_its_own_cgroups(rig):
 def test_a_process_is_broken_down_with_its_later_threads_and_children(rig, method):
     daemon, faults = daemon_with(rig, method, allow("own-tasks apportioned"))
     client, workload, bystander = daemon.connect(NOBODY), rig.workload(), rig.workload()
-    with_children, without = (client.bind(faults, process=workload.pid, inherit=inherit, breakdown=pb.BY_THREAD) for inherit in (True, False))
+    with_children = client.bind(faults, process=workload.pid, inherit=True, breakdown=pb.BY_THREAD)
+    without = client.bind(faults, process=workload.pid, breakdown=pb.BY_THREAD)
     workload.do("threads 3 [ pages 1000 ] forks 2 [ pages 1000 ]")
     bystander.do("pages 1000")
     for bound, n_later in ((with_children, 5), (without, 3)):
