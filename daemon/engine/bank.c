@@ -137,17 +137,21 @@ static int survey(struct bank *bank, struct refusal *refusal) {
 	return r;
 }
 
+static int put_on_pics(const struct bank *bank, const struct turn *turn, struct refusal *refusal) {
+	struct frame frame = {0};
+	for (size_t i = 0; i < turn->n_needs; i++)
+		frame.pics[turn->places[i].pic] = (struct frame_entry){&turn->needs[i]->encoding, turn->places[i].extra};
+	return bank->pmu->ops->program(bank->pmu, bank->cpu, &frame, refusal);
+}
+
 static int program(struct bank *bank, struct turn *turn, struct refusal *refusal) {
 	struct ledger *ledger = &bank->ledger;
-	struct frame frame = {0};
 	int r = 0;
 	if (ledger->n_claims && (!bank->surveyed_ns || monotonic_ns() - bank->surveyed_ns > SURVEY_NS))
 		r = survey(bank, refusal);
 	if (rotation_next(&ledger->rotation, ledger->claims, ledger->n_claims, bank->available, turn) < 0)
 		r = refuse_no_memory(refusal);
-	for (size_t i = 0; i < turn->n_needs; i++)
-		frame.pics[turn->places[i].pic] = (struct frame_entry){&turn->needs[i]->encoding, turn->places[i].extra};
-	int programmed = bank->pmu->ops->program(bank->pmu, bank->cpu, &frame, r < 0 ? &(struct refusal){0} : refusal);
+	int programmed = put_on_pics(bank, turn, r < 0 ? &(struct refusal){0} : refusal);
 	if (r < 0 || (r = programmed) < 0) {
 		turn->n_needs = 0;
 		turn->has_all = !ledger->n_claims;
@@ -156,19 +160,21 @@ static int program(struct bank *bank, struct turn *turn, struct refusal *refusal
 	return r;
 }
 
-static void schedule_frame(struct bank *bank, const struct turn *turn, uint64_t started_ns) {
-	struct bank_setting *setting = bank->setting;
-	uint64_t now_ns = monotonic_ns(), cost_ns = now_ns - started_ns;
-	/* Follows a fall at once but a rise slowly, since one long wait is more often the scheduler's doing. */
+/* Follows a fall at once but a rise slowly, since one long wait is more often the scheduler's doing. */
+static void note_frame_cost(struct bank *bank, uint64_t cost_ns) {
 	bank->frame_cost_ns =
 		bank->frame_cost_ns ? min_u64(cost_ns, bank->frame_cost_ns + bank->frame_cost_ns / 8) : cost_ns;
+}
+
+static void schedule_frame(struct bank *bank, const struct turn *turn) {
+	struct bank_setting *setting = bank->setting;
 	setting->n_rotating += (unsigned)!turn->has_all - (unsigned)bank->is_rotating;
 	setting->n_pics_in_use += (unsigned)turn->n_needs - bank->n_pics_in_use;
 	bank->is_rotating = !turn->has_all;
 	bank->n_pics_in_use = (unsigned)turn->n_needs;
 	uint64_t affordable_ns = bank->frame_cost_ns * ROTATION_DUTY * setting->n_rotating / setting->n_host_cpus;
 	uint64_t length_ns = turn->n_needs ? max_u64(FRAME_NS, min_u64(affordable_ns, LONGEST_FRAME_NS)) : RETRY_NS;
-	bank->next_frame_ns = turn->has_all ? UINT64_MAX : now_ns + jitter(bank, length_ns);
+	bank->next_frame_ns = turn->has_all ? UINT64_MAX : monotonic_ns() + jitter(bank, length_ns);
 }
 
 /* Puts the next frame on the PICs. They must just have been settled. */
@@ -187,9 +193,29 @@ static int turn_over(struct bank *bank, struct refusal *refusal) {
 	bool some_stayed = false;
 	for (size_t i = 0; i < turn.n_needs; i++)
 		some_stayed |= slot_of(turn.needs[i])->has_baseline;
-	schedule_frame(bank, &turn, started_ns);
+	note_frame_cost(bank, monotonic_ns() - started_ns);
+	schedule_frame(bank, &turn);
 	settle(bank, some_stayed ? READ_NOW : READ_BASELINE);
 	return r;
+}
+
+/* Where users take turns, the present frame runs its course, or one could cut the others' short by binding in a loop.
+ */
+static int follow_claims(struct bank *bank, struct refusal *refusal) {
+	struct turn turn;
+	ledger_present_turn(&bank->ledger, &turn);
+	bool runs_on = turn.n_needs && ledger_is_contested(&bank->ledger, bank->available);
+	if (runs_on && put_on_pics(bank, &turn, refusal) < 0) {
+		ledger_place(&bank->ledger, &(struct turn){0});
+		runs_on = false;
+	}
+	if (!runs_on)
+		return turn_over(bank, refusal);
+	uint64_t due_ns = bank->next_frame_ns;
+	schedule_frame(bank, &turn);
+	bank->next_frame_ns = min_u64(due_ns, bank->next_frame_ns);
+	settle(bank, READ_NOW);
+	return 0;
 }
 
 static uint64_t next_deadline(struct bank *bank) {
@@ -286,7 +312,7 @@ static void remove_taps(struct bank *bank, struct tap *const *taps, size_t n_tap
 	for (size_t i = 0; i < n_taps; i++)
 		ledger_remove_tap(&bank->ledger, taps[i], &claims_changed);
 	if (claims_changed)
-		turn_over(bank, &(struct refusal){0});
+		follow_claims(bank, &(struct refusal){0});
 	if (taps[0]->watch)
 		retain_timeline(bank);
 }
@@ -308,7 +334,7 @@ static int add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, b
 	}
 	if (taps[0]->watch)
 		retain_timeline(bank);
-	int r = claims_changed ? turn_over(bank, refusal) : 0;
+	int r = claims_changed ? follow_claims(bank, refusal) : 0;
 	return persist ? 0 : r;
 }
 

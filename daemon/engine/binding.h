@@ -33,7 +33,7 @@ struct bound_request {
 struct group {
 	const struct encoding *lead; /* the member that says which PMU, and which CPUs */
 	struct encoding *members;
-	size_t *requests;
+	size_t *requests; /* NULL, like the next, in a group that is no binding's */
 	const char **events;
 	size_t n_members;
 	bool same_as_previous; /* the same requests, on another core type or uncore box */

@@ -175,6 +175,33 @@ void ledger_place(struct ledger *ledger, const struct turn *turn) {
 	}
 }
 
+void ledger_present_turn(const struct ledger *ledger, struct turn *turn) {
+	turn->n_needs = 0;
+	turn->has_all = false;
+	for (size_t pic = 0; pic < PIC_LIMIT; pic++) {
+		if (ledger->on_pic[pic]) {
+			turn->needs[turn->n_needs] = &ledger->on_pic[pic]->need;
+			turn->places[turn->n_needs++] = ledger->on_pic[pic]->need.place;
+		}
+	}
+}
+
+bool ledger_is_contested(const struct ledger *ledger, struct resources available) {
+	size_t n_same_user = 0;
+	while (n_same_user < ledger->n_claims && ledger->claims[n_same_user]->uid == ledger->claims[0]->uid)
+		n_same_user++;
+	if (n_same_user == ledger->n_claims)
+		return false;
+	struct turn all = {0};
+	struct slot *slot;
+	LIST_FOREACH (slot, &ledger->slots, link) {
+		if (all.n_needs == PIC_LIMIT)
+			return true;
+		all.needs[all.n_needs++] = &slot->need;
+	}
+	return !placement_find(all.needs, all.n_needs, available, all.places);
+}
+
 uint64_t ledger_pics(const struct ledger *ledger) {
 	uint64_t pics = 0;
 	for (unsigned pic = 0; pic < PIC_LIMIT; pic++)

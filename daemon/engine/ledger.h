@@ -94,6 +94,12 @@ void ledger_take(struct ledger *ledger, const struct snapshot *snapshot, const s
 /* Notes the frame that is on the PICs now. */
 void ledger_place(struct ledger *ledger, const struct turn *turn);
 
+/* The frame that is on the PICs, less what nobody wants any more. */
+void ledger_present_turn(const struct ledger *ledger, struct turn *turn);
+
+/* Whether users have to take turns. */
+bool ledger_is_contested(const struct ledger *ledger, struct resources available);
+
 /* The PICs to read. */
 uint64_t ledger_pics(const struct ledger *ledger);
 

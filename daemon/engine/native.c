@@ -9,8 +9,10 @@ int native_open(struct engine *engine, struct payer *payer, const struct group *
 	r = group_ops(group)->open_group(group->members, group->n_members, target, out, refusal);
 	if (r < 0) {
 		payer->refund_descriptors(payer, group->n_members);
-		if (refusal->request >= 0)
-			refusal->request = r == -ESRCH ? -1 : (int)group->requests[refusal->request];
+		if (r == -ESRCH)
+			refusal->request = -1;
+		else if (refusal->request >= 0 && group->requests)
+			refusal->request = (int)group->requests[refusal->request];
 		return r;
 	}
 	engine->n_native_counters += group->n_members;

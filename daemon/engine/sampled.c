@@ -134,7 +134,7 @@ static int open_sampled(struct part *part, struct refusal *refusal) {
 		const struct group *group = &binding->groups[i];
 		if (!group_is_programmed(group) &&
 		    (r = sampler_get_group(sampler_of(self), binding->payer, group, &self->groups[i], refusal)) < 0)
-			refusal->request = (int)group->requests[0];
+			refusal->request = refusal->request < 0 ? -1 : (int)group->requests[refusal->request];
 	}
 	return r;
 }

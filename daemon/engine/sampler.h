@@ -46,7 +46,7 @@ bool sampler_has_room(const struct sampler *sampler, const struct binding *bindi
 int sampler_subscribe(struct sampler *sampler, struct subscriber *subscriber, struct refusal *refusal);
 void sampler_leave(struct sampler *sampler, struct subscriber *subscriber);
 
-/* The group's counters count from the next collection on. */
+/* The group's counters count from the next collection on. A refusal's request is the index of a member. */
 int sampler_get_group(struct sampler *sampler, struct payer *payer, const struct group *group,
                       struct sampled_group **out, struct refusal *refusal);
 void sampler_put_group(struct sampler *sampler, struct sampled_group *sampled);

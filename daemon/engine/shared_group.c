@@ -53,7 +53,7 @@ static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cg
 	while ((*software)->kind != PMU_SOFTWARE)
 		software++;
 	struct encoding dummy = {*software, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_DUMMY}, .mode = CPCD__MODE__MODE_USER};
-	struct group group = {.lead = &dummy, .members = &dummy, .requests = &(size_t){0}, .n_members = 1};
+	struct group group = {.lead = &dummy, .members = &dummy, .n_members = 1};
 	r = shared_group_get(shared->engine, shared->payer, &group, (unsigned)shared->target.cpu, NULL, &shared->canary,
 	                     refusal);
 	shared->gap_ns = r == 0 ? shared->canary->gap_ns : 0;

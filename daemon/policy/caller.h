@@ -22,6 +22,11 @@ struct caller {
 /* The task that the caller knows by `id`, in our PID namespace. -ESRCH if there is none. */
 int caller_find_task(const struct caller *caller, pid_t id, pid_t *tid);
 
+/* Every cgroup that nobody was given is root's, so uid 0 in a container owns none. */
+static inline bool caller_may_own_cgroups(const struct caller *caller) {
+	return caller->uid || caller->is_root;
+}
+
 /* Whether a task has an id in the caller's PID namespace. */
 bool caller_sees_task(const struct caller *caller, const struct task *task);
 

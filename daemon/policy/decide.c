@@ -102,7 +102,8 @@ static int decide_task(const struct applicant *applicant, struct binding *bindin
 static int decide_cgroup(const struct applicant *applicant, const struct cgroup *cgroup, unsigned *needed,
                          struct refusal *refusal) {
 	struct stat directory;
-	if (fstat(cgroup->dir_fd, &directory) == 0 && directory.st_uid == applicant->caller->uid)
+	if (fstat(cgroup->dir_fd, &directory) == 0 && directory.st_uid == applicant->caller->uid &&
+	    caller_may_own_cgroups(applicant->caller))
 		return require(applicant, GRANT_OWN_CGROUPS, "counting a cgroup of your own", needed, refusal);
 	return require(applicant, GRANT_ANY_TASK, "the cgroup's directory belongs to another user, so counting it", needed,
 	               refusal);

@@ -37,6 +37,13 @@ int account_charge(struct account *account, enum quota_kind kind, uint64_t amoun
 	return 0;
 }
 
+int account_charge_held(struct account *account, enum quota_kind kind, uint64_t amount, struct refusal *refusal) {
+	int r = account_charge(account, kind, amount, refusal);
+	if (r < 0)
+		account->used[kind] += amount;
+	return r;
+}
+
 void account_refund(struct account *account, enum quota_kind kind, uint64_t amount) {
 	account->used[kind] -= amount;
 }

@@ -47,7 +47,8 @@ enum row_verdict policy_judge_row(const void *context, const struct binding *bin
 	const struct applicant *applicant = context;
 	if (breakdown_is_by_task(binding->breakdown))
 		return judge_task(applicant, binding, row, id, pid);
-	bool may_see = applicant->grants & GRANT_ANY_TASK || (applicant->grants & GRANT_OWN_CGROUPS && row->name &&
-	                                                      cgroup_path_is_owned(row->name, applicant->caller->uid));
+	bool may_see = applicant->grants & GRANT_ANY_TASK ||
+	               (applicant->grants & GRANT_OWN_CGROUPS && row->name && caller_may_own_cgroups(applicant->caller) &&
+	                cgroup_path_is_owned(row->name, applicant->caller->uid));
 	return may_see && row->name ? ROW_SHOWN : ROW_HIDDEN;
 }

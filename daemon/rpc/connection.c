@@ -264,14 +264,10 @@ void server_admit(struct server *server, int socket_fd) {
 		close(socket_fd);
 		return;
 	}
-	struct account *account = connection->account;
-	if (r == 0 && (r = account_charge(account, QUOTA_CONNECTIONS, 1, &refusal)) == 0 &&
-	    (r = account_charge(account, QUOTA_DESCRIPTORS, 1, &refusal)) < 0)
-		account_refund(account, QUOTA_CONNECTIONS, 1);
-	/* One that is turned away lives until its turn comes, and so must its account. */
-	if (r < 0) {
-		account->used[QUOTA_CONNECTIONS]++;
-		account->used[QUOTA_DESCRIPTORS]++;
+	static const enum quota_kind charges[] = {QUOTA_CONNECTIONS, QUOTA_DESCRIPTORS};
+	for (size_t i = 0; i < ARRAY_SIZE(charges); i++) {
+		int charged = account_charge_held(connection->account, charges[i], 1, r < 0 ? &(struct refusal){0} : &refusal);
+		r = r < 0 ? r : charged;
 	}
 	connection->server = server;
 	connection->fd = socket_fd;
