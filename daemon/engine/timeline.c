@@ -145,8 +145,8 @@ static void take_switch(struct timeline *timeline, const struct switch_record *r
 	pid_t current = current_slice(line)->tid;
 	if (record->next_tid == current)
 		return;
-	/* Two switches went unreported, so who had the CPU is not known. */
-	if (record->tid > 0 && current > 0 && record->tid != current)
+	/* A watched task has left the CPU with no record of when. */
+	if (record->tid > 0 && record->tid != current && current_slice(line)->membership)
 		set_task(timeline, current_slice(line), TID_UNKNOWN);
 	start_slice(timeline, record->cpu, record->next_tid, record->time_ns);
 	current_slice(line)->pid = record->next_pid;
