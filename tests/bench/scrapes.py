@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 
-from harness import EVENTS, as_number, as_size, cgroup_path, cpu_ns, require, resident
+from harness import EVENTS, Bench, as_number, as_size, cgroup_path, cpu_ns, interleave, middle, require, resident
 from rig import CPUS, wait_until
 
 # The exporter samples at most once a second, and any scrape in between costs it next to nothing.
@@ -23,7 +23,7 @@ class Target:
             address = placeholder.getsockname()
         exporter = (daemon or bench).spawn(*argv, f"{listen_flag}=127.0.0.1:{address[1]}", stderr=subprocess.DEVNULL)
         self.pids = [exporter.pid, *([daemon.pid] if daemon else [])]
-        self._connection, self._due = http.client.HTTPConnection(*address, timeout=60), 0
+        self._connection, self._due, self._cpu_ns = http.client.HTTPConnection(*address, timeout=60), 0, 0
         bench.callback(self._connection.close)
 
         def listens():
@@ -35,17 +35,16 @@ class Target:
         self.scrape()
 
     def scrape(self):
-        """Gives its CPU time, and keeps the page."""
+        """Gives the CPU time since the previous scrape, so that work put off or done ahead counts. Keeps the page."""
         time.sleep(max(0, self._due - time.monotonic()))
-        before = cpu_ns(*self.pids)
         self._connection.request("GET", "/metrics", headers={"Accept-Encoding": self._encoding})
         response = self._connection.getresponse()
         body = response.read()
         self._due = time.monotonic() + SCRAPE_INTERVAL
         time.sleep(0.002)
-        cost = cpu_ns(*self.pids) - before
+        before, self._cpu_ns = self._cpu_ns, cpu_ns(*self.pids)
         self.page = (gzip.decompress(body) if response.getheader("Content-Encoding") == "gzip" else body).decode()
-        return cost
+        return self._cpu_ns - before
 
     def expect_series(self, prefix, n):
         found = sum(line.startswith(prefix) for line in self.page.splitlines())
@@ -79,16 +78,23 @@ def _counters_opened(bench, target):
     return tracer.finish().stderr.count("perf_event_open(")
 
 
+def _scrape_cgroups(bench, n):
+    """A daemon sees every cgroup of the machine, so those of one size are gone before the next are made."""
+    with Bench(bench.quick, bench.soak_seconds) as alone:
+        target = _cgroup_target(alone, n)
+        costs = [target.scrape() for _ in range(1 + bench.rounds(5))]
+        target.expect_series("cpcd_cgroup_events_total{", n * 3)
+        return middle(costs[1:])
+
+
 def cgroup_scrape(bench, report):
-    """a scrape of four events in cgroups that have all run since the last"""
-    few, many = _cgroup_target(bench, 200), _cgroup_target(bench, 2000)
-    few_costs, many_costs = _scrape_in_turn(bench, few, many)
-    few.expect_series("cpcd_cgroup_events_total{", 200 * 3)
-    many.expect_series("cpcd_cgroup_events_total{", 2000 * 3)
-    report.figure("CPU time for 200 cgroups, daemon included", few_costs)
-    report.figure("CPU time for each of 2,000", [cost / 2000 for cost in many_costs])
-    report.versus("for each of 200", [cost / 200 for cost in few_costs], at_most=1.25)
-    report.figure("counters opened by a scrape", _counters_opened(bench, few), as_number, at_most=0)
+    """a scrape each second, of four events in cgroups that have all run since the last"""
+    few, many = interleave(2, lambda: _scrape_cgroups(bench, 200), lambda: _scrape_cgroups(bench, 2000))
+    report.figure("CPU time for 200 cgroups, daemon included", few)
+    report.figure("CPU time for each of 2,000", [cost / 2000 for cost in many])
+    report.versus("for each of 200", [cost / 200 for cost in few], at_most=1.25)
+    n_opened = _counters_opened(bench, _cgroup_target(bench, 200))
+    report.figure("counters opened by a scrape", n_opened, as_number, at_most=0)
 
 
 def cpu_scrape(bench, report):
