@@ -18,6 +18,8 @@ def ticks(bench, report):
     daemon = bench.daemon(model=model)
     hot_cpu, cold_cpu = other_cpu(), HOME_CPU
     spinner, client = bench.workload(f"cpu {hot_cpu} serve"), daemon.connect()
+    # The kernel then records the model's context switches during the bare reads, as it does during the daemon's.
+    client.bind(FOUR_EVENTS, thread=bench.workload().tid)
     reads_per_tick = 8  # Each PIC, and its select register to see that it is still ours.
 
     def watch():
