@@ -59,7 +59,7 @@ static int take_event(struct parser *parser, const char *event, int pic) {
 		if (pic == PICS_MAX)
 			return fault(EINVAL, 0, "no counter is left for '%.100s'; write it earlier, or in another -c", event);
 	}
-	if (pic >= (int)n_pics)
+	if (pic >= (int)n_pics || pic >= PICS_MAX)
 		return fault(EINVAL, 0, "there is no pic%d; the counters are pic0 to pic%u", pic, n_pics - 1);
 	if (parser->used & BIT(pic))
 		return fault(EINVAL, 0, "pic%d has two events; give the second another counter", pic);

@@ -60,8 +60,8 @@ int sample_by_request(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 
 static int __attribute__((cold)) explain_unfit(const struct cpcd_binding *binding, const struct cpcd_buf *buf) {
 	int r = binding_check(binding);
-	if (r < 0 || (r = client_check(binding->client)) < 0)
-		return r;
+	if (!binding || r < 0 || (r = client_check(binding->client)) < 0)
+		return as_negative(-r);
 	return fail(EINVAL, "the buffer holds %zu readings and the binding has %zu requests; make both from one set",
 	            buf ? buf->n_readings : 0, binding->n_requests);
 }

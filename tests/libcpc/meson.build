@@ -1,4 +1,10 @@
-executable('cpc_overflow', '../../docs/examples/cpc_overflow.c', dependencies: libcpc_dep)
+# The faults of a sanitizer's shadow memory would add a notice.
+executable(
+  'cpc_overflow',
+  '../../docs/examples/cpc_overflow.c',
+  c_args: '-fno-sanitize=address',
+  dependencies: libcpc_dep,
+)
 executable(
   'test-libcpc',
   files('fixture.c', 'test_models.c', 'test_pctx.c', 'test_version_2.c'),

@@ -92,7 +92,8 @@ def test_a_stopped_command_stays_stopped(rig, daemon):
     pid = int(tracker.read_line().split()[1])
     wait_until(lambda: ") t " in Path(f"/proc/{pid}/stat").read_text(), "the stop")
     assert all(" tick " in tracker.read_line() for _ in range(5))
-    wait_until(lambda: tracker.poll() is not None or os.kill(pid, signal.SIGCONT), "the end")
+    os.kill(pid, signal.SIGCONT)
+    assert " exit " in tracker.finish().stdout
 
 
 @pytest.mark.parametrize("arguments, status, message", [

@@ -186,18 +186,20 @@ static void fault_in_both_modes(size_t n_user, size_t n_kernel) {
 Test(granted, the_toggles_lose_no_count) {
 	bind_faults(0, CPC_COUNT_USER, 0);
 	cpc_buf_t *before = cpc_buf_create(cpc, set), *after = cpc_buf_create(cpc, set);
-	fault_in_both_modes(200, 400);
+	fault_in_both_modes(500, 600);
 	OK(cpc_count_sys_events(1));
 	fault_in_both_modes(800, 1600);
 	OK(cpc_set_sample(cpc, set, before));
 	OK(cpc_count_usr_events(0));
-	fault_in_both_modes(300, 3200);
+	fault_in_both_modes(700, 3200);
 	OK(cpc_count_sys_events(0));
-	fault_in_both_modes(300, 300);
+	fault_in_both_modes(700, 700);
 	OK(cpc_count_usr_events(1));
 	OK(cpc_count_usr_events(1));
-	fault_in_both_modes(150, 300);
-	assert_about(value_in(set, 0), 200 + 800 + 1600 + 3200 + 150);
+	fault_in_both_modes(400, 700);
+	/* Each of the four new bindings may add its slack, which is still less than any one step. */
+	uint64_t excess = value_in(set, 0) - (500 + 800 + 1600 + 3200 + 400);
+	assert_about(excess / 4, 0);
 	OK(cpc_set_sample(cpc, set, after));
 	cr_assert_gt(cpc_buf_tick(cpc, after), cpc_buf_tick(cpc, before));
 }

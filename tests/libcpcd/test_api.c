@@ -177,7 +177,7 @@ static void restart_on_notice(int signal_number) {
 }
 
 Test(api, gives_overflow_notice) {
-	signal(SIGUSR1, restart_on_notice);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = restart_on_notice}, NULL);
 	OK(cpcd_set_preset(set, 0, UINT64_MAX - 99));
 	cr_assert_eq(cpcd_set_notify(set, 0, SIGKILL), -EINVAL);
 	OK(cpcd_set_notify(set, 0, SIGUSR1));
@@ -199,7 +199,7 @@ static void restart_only(int signal_number) {
 /* Each round trip switches contexts, so most of these notices are raised in the middle of a call. */
 Test(api, holds_a_notice_off_during_a_call) {
 	struct cpcd_set *clock;
-	signal(SIGUSR1, restart_only);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = restart_only}, NULL);
 	OK(cpcd_set_new("task-clock,cs", &clock));
 	OK(cpcd_set_preset(clock, 1, UINT64_MAX - 9));
 	OK(cpcd_set_notify(clock, 1, SIGUSR1));
