@@ -7,9 +7,11 @@ slow_pytests_alone = []
 subdir('rig')
 subdir('model')
 subdir('unit')
+subdir('engine')
 subdir('events')
 subdir('pcbe')
 subdir('e2e')
+subdir('cgroups')
 subdir('msr')
 subdir('libcpcd')
 subdir('libcpc')
@@ -17,14 +19,9 @@ subdir('cpcctl')
 subdir('exporter')
 subdir('service')
 subdir('fuzz')
+subdir('bench')
 
 fs = import('fs')
-foreach directory : ['engine', 'bench']
-  if fs.exists(directory / 'meson.build')
-    subdir(directory)
-  endif
-endforeach
-
 # The distribution's pytest and protobuf belong to the distribution's Python, whatever comes first in PATH.
 test_python = find_program('/usr/bin/python3', 'python3')
 

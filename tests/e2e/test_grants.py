@@ -84,7 +84,7 @@ def test_a_breakdown_of_cpus_names_no_other_users_task(rig, breakdown):
     try:
         bound = client.bind("page-faults:u", cpus=[], breakdown=pb.Breakdown.Value(breakdown))
     except Refused as refusal:
-        if refusal.code == pb.NOT_SUPPORTED:
+        if refusal.code == pb.NOT_SUPPORTED:  # Such as without BPF.
             pytest.skip(refusal.text)
         assert refusal.code == pb.DENIED and "any-task" in refusal.text
     else:
