@@ -28,24 +28,25 @@ def kill_at_held_write(model, process):
 
 @pytest.mark.parametrize("processor", CRASH_CASES)
 def test_the_next_start_cleans_up_after_a_kill_at_each_write(rig, processor):
+    """On CPU 1, since the test count at the start would tidy CPU 0 anyway."""
     events, shared = CRASH_CASES[processor]
-    model = rig.model(processor, cpus=[0], watchdog=processor != "p6")
-    found = [model.register(0, address) for address in shared]
+    model = rig.model(processor, cpus=[0, 1], watchdog=processor != "p6")
+    found = [model.register(1, address) for address in shared]
     daemon = rig.daemon(model=model)
     client, before = daemon.connect(), model.write_count()
-    client.release(client.bind(events, cpus=[0]))
+    client.release(client.bind(events, cpus=[1]))
     n_writes, n_left_running = model.write_count() - before, 0
     for step in range(n_writes):
         client = daemon.connect()
         model.hold_writes_after(step)
-        client.send(bind=pb.Bind(set=pb.Set(requests=events), cpus=pb.Cpus(cpus=[0])))
+        client.send(bind=pb.Bind(set=pb.Set(requests=events), cpus=pb.Cpus(cpus=[1])))
         client.socket.shutdown(socket.SHUT_WR)  # The hang-up releases the binding.
         kill_at_held_write(model, daemon.process)
         daemon.kill()
         n_left_running += bool(model.running())
         daemon.start()
         assert model.running() == [], f"after {step} of {n_writes} writes"
-        assert [model.register(0, address) for address in shared] == found, f"after {step} of {n_writes} writes"
+        assert [model.register(1, address) for address in shared] == found, f"after {step} of {n_writes} writes"
     assert n_left_running > 0
 
 
