@@ -24,7 +24,11 @@ static const char usage[] =
 	"  -T u|d      print the time before each row, in seconds since the epoch or as a date\n"
 	"  -n          leave out the title\n"
 	"  -D          name the failing function in messages\n"
-	"  -h          print this help, with the events and attributes of this machine\n";
+	"  -h          print this help, with the events and attributes of this machine\n"
+	"\n"
+	"Examples:\n"
+	"  cpcctl cpustat -c context-switches,page-faults,sys 1 10\n"
+	"  cpcctl cpustat -c instructions,cycles -c branches,branch-misses 1\n";
 
 /* Spinning threads of the lowest priority, one on each CPU. */
 struct soakers {

@@ -18,7 +18,11 @@ static const char usage[] =
 	"  -n          leave out the title\n"
 	"  -o FILE     write the rows to a file\n"
 	"  -D          name the failing function in messages\n"
-	"  -h          print this help, with the events and attributes of this machine\n";
+	"  -h          print this help, with the events and attributes of this machine\n"
+	"\n"
+	"Examples:\n"
+	"  cpcctl cputrack -fe -c page-faults,task-clock make\n"
+	"  cpcctl cputrack -T 0.5 -c pic0=instructions,pic1=cycles -p 1234\n";
 
 int cputrack_parse(struct pic_tool *tool, struct cputrack_options *options, int argc, char **argv) {
 	tool->usage = usage;
