@@ -9,6 +9,7 @@
 
 #include "daemon/engine/ledger.h"
 #include "daemon/engine/tracker.h"
+#include "daemon/engine/troubles.h"
 
 /* What all banks have in common. */
 struct bank_setting {
@@ -17,6 +18,7 @@ struct bank_setting {
 	unsigned n_host_cpus;
 	atomic_uint n_rotating;
 	atomic_uint n_pics_in_use;
+	struct troubles troubles;
 };
 
 struct bank;

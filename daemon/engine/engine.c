@@ -55,6 +55,7 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserv
 	engine->pcbe = pcbe;
 	engine->tick_hz = host_tick_hz();
 	engine->bank_setting.reserve = reserve;
+	pthread_mutex_init(&engine->bank_setting.troubles.lock, NULL);
 	engine->bank_setting.n_host_cpus = host_online_cpus(&engine->online) == 0 ? cpu_list_count(&engine->online) : 1;
 	engine->cpu_limit = host_cpu_limit();
 	engine->shared_groups = calloc(engine->cpu_limit, sizeof(*engine->shared_groups));

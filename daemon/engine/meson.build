@@ -25,7 +25,9 @@ daemon_sources += files(
   'shared_group.c',
   'target.c',
   'task.c',
+  'ticker.c',
   'timeline.c',
   'tracker.c',
+  'troubles.c',
   'workers.c',
 )

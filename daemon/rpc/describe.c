@@ -1,4 +1,5 @@
 /* The describe call: what this machine has, and what of it the caller may use. */
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -40,8 +41,6 @@ static void add_note(struct pool *pool, Cpcd__Description *description, const ch
 	description->notes[description->n_notes++] = note;
 }
 
-#define CALLER_NOTES_MAX (N_GRANTS + 3)
-
 static void add_caller_notes(struct pool *pool, const struct connection *connection, Cpcd__Description *description) {
 	static const struct {
 		unsigned grant;
@@ -64,20 +63,40 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 		policy_remedy(&connection->applicant, uses[i].grant, fix, sizeof(fix));
 		add_note(pool, description, "no-grant", cause, fix);
 	}
+}
+
+#define PRESENT_NOTES_MAX (N_TROUBLES + 3)
+
+static bool is_perf_denied(void) {
+	struct perf_event_attr attr = perf_dummy_attr();
+	attr.disabled = true;
+	/* A CPU's event first, since the first task's costs milliseconds. */
+	int fd = perf_open(&attr, -1, sched_getcpu(), -1);
+	if (fd < 0)
+		fd = perf_open(&attr, 0, -1, -1);
+	bool is_denied = fd == -EACCES || fd == -EPERM || fd == -ENOSYS;
+	close_fd(&fd);
+	return is_denied;
+}
+
+/* What the back end could not know at its start. */
+static void add_present_notes(struct pool *pool, struct engine *engine, const char *why_not_bpf,
+                              Cpcd__Description *description) {
+	struct pcbe_note note;
+	for (enum trouble_kind kind = 0; kind < N_TROUBLES; kind++)
+		if (troubles_describe(&engine->bank_setting.troubles, kind, &note))
+			add_note(pool, description, note.topic, note.cause, note.fix);
 	if (tracker_lost_records(engine->bank_setting.tracker))
 		add_note(pool, description, "lost-records",
 		         "context-switch records have been lost, and tasks' readings for those times are marked as not running",
 		         "give cpcd more CPU time (Nice=), or use the perf back end");
-	struct perf_event_attr attr = perf_dummy_attr();
-	attr.disabled = true;
-	int fd = perf_open(&attr, -1, 0, -1);
-	if (fd == -EACCES || fd == -EPERM)
-		fd = perf_open(&attr, 0, -1, -1);
-	if (fd == -EACCES || fd == -EPERM || fd == -ENOSYS)
+	if (is_perf_denied())
 		add_note(pool, description, "perf-denied",
 		         "the kernel denies perf_event_open to this cpcd, so it can count no task",
 		         "run cpcd as root, outside any seccomp filter that denies the call");
-	close_fd(&fd);
+	if (why_not_bpf)
+		add_note(pool, description, "no-bpf", why_not_bpf,
+		         "for 'cpcctl top', --per-thread and cheap cgroups, use a cpcd that runs as root on a kernel with BTF");
 }
 
 int call_describe(struct connection *connection, struct refusal *refusal) {
@@ -100,13 +119,11 @@ int call_describe(struct connection *connection, struct refusal *refusal) {
 	FOR_EACH_BIT (grant, connection->applicant.grants)
 		grants[description.n_grants++] = (char *)grant_name(1U << grant);
 
-	if ((description.notes = pool_array(&pool, pcbe->n_notes + CALLER_NOTES_MAX, sizeof(*description.notes)))) {
+	if ((description.notes =
+	         pool_array(&pool, pcbe->n_notes + PRESENT_NOTES_MAX + N_GRANTS, sizeof(*description.notes)))) {
 		for (size_t i = 0; i < pcbe->n_notes; i++)
 			add_note(&pool, &description, pcbe->notes[i].topic, pcbe->notes[i].cause, pcbe->notes[i].fix);
-		if (why_not_bpf)
-			add_note(
-				&pool, &description, "no-bpf", why_not_bpf,
-				"for 'cpcctl top', --per-thread and cheap cgroups, use a cpcd that runs as root on a kernel with BTF");
+		add_present_notes(&pool, connection->server->engine, why_not_bpf, &description);
 		add_caller_notes(&pool, connection, &description);
 	}
 

@@ -1,0 +1,46 @@
+/* A bank's insides, and what it does with its device: read, account, rotate. Callers hold its lock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/engine/bank.h"
+
+struct bank {
+	struct bank_setting *setting;
+	const struct pmu *pmu;
+	unsigned cpu;
+	sem_t wake;
+
+	pthread_mutex_t lock; /* held across device access */
+	struct ledger ledger;
+	uint64_t free_pics; /* before the reserve */
+	struct resources available;
+	uint64_t surveyed_ns; /* 0: survey before the next frame */
+	uint64_t read_ns;
+	uint64_t next_frame_ns; /* UINT64_MAX while everything is on a PIC */
+	uint64_t frame_cost_ns;
+	unsigned n_pics_in_use;
+	bool is_rotating;
+	bool is_hot; /* a watched task has run here lately */
+	bool is_faulty;
+	uint64_t lost_pics; /* since the last survey */
+	unsigned seed;
+	pthread_t thread;
+	bool has_thread;
+	bool stopping;
+};
+
+/* Reads the PICs, and books what they have counted. */
+void ticker_settle(struct bank *bank);
+
+/* Finds out which PICs we may use. */
+int ticker_survey(struct bank *bank, struct refusal *refusal);
+
+/* Brings the PICs into line with the ledger after its claims have changed. They must just have been settled. */
+int ticker_follow_claims(struct bank *bank, struct refusal *refusal);
+
+/* Looks at the timeline without reading the device, and updates `is_hot`. Only for a holder of a watch. */
+void ticker_check_timeline(struct bank *bank);
+
+/* The bank's thread, which takes the lock itself. */
+void *ticker_run(void *context);
