@@ -4,6 +4,9 @@
 /* More than any PIC counts in a nanosecond, for long. */
 #define FASTEST_RATE 16
 
+/* More than any PIC counts in a nanosecond at all: such a jump means that someone has written to the counter. */
+#define IMPOSSIBLE_RATE 4096
+
 static uint64_t wrap_ns(const struct pmu *pmu, unsigned pic) {
 	return low_bits(pmu_pic_width(pmu, pic)) / FASTEST_RATE;
 }
@@ -24,7 +27,8 @@ static void advance_slot(const struct pmu *pmu, struct slot *slot, unsigned pic,
 	struct stamp stamp = snapshot->stamps[pic];
 	uint64_t delta = (snapshot->values[pic] - slot->value) & low_bits(pmu_pic_width(pmu, pic));
 	slot->interval = (struct interval){slot->stamp, stamp, delta};
-	slot->has_counted = slot->has_baseline && stamp.after_ns - slot->stamp.before_ns < wrap_ns(pmu, pic);
+	uint64_t longest_ns = stamp.after_ns - slot->stamp.before_ns;
+	slot->has_counted = slot->has_baseline && longest_ns < wrap_ns(pmu, pic) && delta / IMPOSSIBLE_RATE <= longest_ns;
 	slot->value = snapshot->values[pic];
 	slot->stamp = stamp;
 	slot->has_baseline = true;

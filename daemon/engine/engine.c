@@ -1,6 +1,7 @@
 #include "daemon/engine/engine.h"
 
 #include <limits.h>
+#include <sys/timerfd.h>
 
 #include "daemon/engine/host.h"
 #include "daemon/engine/sampler.h"
@@ -10,16 +11,28 @@
 #define WARM_SECONDS 10
 
 static void cool_down(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
 	(void)what;
 	struct engine *engine = context;
-	warmth_drop(&engine->warmth);
+	uint64_t n_expiries;
+	if (read(fd, &n_expiries, sizeof(n_expiries)) > 0)
+		warmth_drop(&engine->warmth);
 }
 
 void engine_keep_warm(struct engine *engine, const struct encoding *encodings, size_t n_encodings) {
 	for (size_t i = 0; i < n_encodings; i++)
 		warmth_keep(&engine->warmth, &encodings[i]);
-	evtimer_add(engine->cool_down, &(struct timeval){.tv_sec = WARM_SECONDS});
+	timerfd_settime(event_get_fd(engine->cool_down), 0, &(struct itimerspec){.it_value.tv_sec = WARM_SECONDS}, NULL);
+}
+
+/* A timer of libevent's would have the kernel arm one at each wait, and so slow every sample that follows a bind. */
+static struct event *add_cool_down(struct event_base *loop, struct engine *engine) {
+	int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	struct event *event = fd < 0 ? NULL : event_new(loop, fd, EV_READ | EV_PERSIST, cool_down, engine);
+	if (event)
+		event_add(event, NULL);
+	else
+		close_fd(&fd);
+	return event;
 }
 
 static void check_hotplug(evutil_socket_t fd, short what, void *context) {
@@ -59,7 +72,7 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserv
 	engine->bank_setting.n_host_cpus = host_online_cpus(&engine->online) == 0 ? cpu_list_count(&engine->online) : 1;
 	engine->cpu_limit = host_cpu_limit();
 	engine->shared_groups = calloc(engine->cpu_limit, sizeof(*engine->shared_groups));
-	engine->cool_down = evtimer_new(loop, cool_down, engine);
+	engine->cool_down = add_cool_down(loop, engine);
 	engine->hotplug_check = event_new(loop, -1, EV_PERSIST, check_hotplug, engine);
 	if (!engine->shared_groups || !engine->cool_down || !engine->hotplug_check ||
 	    workers_new(loop, &engine->workers) < 0 || tracker_new(&engine->bank_setting.tracker) < 0 ||
@@ -91,8 +104,11 @@ void engine_free(struct engine *engine) {
 	free(engine->banks);
 	tracker_free(engine->bank_setting.tracker);
 	warmth_drop(&engine->warmth);
-	if (engine->cool_down)
+	if (engine->cool_down) {
+		int fd = event_get_fd(engine->cool_down);
 		event_free(engine->cool_down);
+		close(fd);
+	}
 	if (engine->hotplug_check)
 		event_free(engine->hotplug_check);
 	free(engine->shared_groups);

@@ -54,7 +54,12 @@ static int judge_thread(const struct caller *caller, int dir_fd, const char **wh
 }
 
 /* Each thread has credentials of its own. */
-static int judge_threads(const struct caller *caller, const struct target *target, const char **why_not) {
+static int judge_threads(const struct caller *caller, const struct binding *binding, const char **why_not) {
+	const struct target *target = &binding->target;
+	/* Until the binding is opened, the status that was read to find the thread is fresh. */
+	if (target->kind == TARGET_THREAD && !binding->n_parts &&
+	    !caller_disowns(caller, target->task.dir_fd, &target->task.status))
+		return 0;
 	if (target->kind == TARGET_THREAD)
 		return judge_thread(caller, target->task.dir_fd, why_not);
 	struct tid_list threads = {0};
@@ -81,7 +86,7 @@ static int decide_task(const struct applicant *applicant, struct binding *bindin
 	pid_t id = target->task.status.n_levels > caller->pid_level && caller->pid_level
 	               ? target->task.status.tids[caller->pid_level]
 	               : target->task.tid;
-	int r = judge_threads(caller, target, &why_not);
+	int r = judge_threads(caller, binding, &why_not);
 	if (r == -ESRCH)
 		return refuse(refusal, NO_SUCH_TARGET, "%s %d has exited; bind to one that is running", noun, id);
 	if (r < 0)
