@@ -42,19 +42,13 @@ struct group {
 struct binding;
 typedef void step_done_fn(struct binding *binding, int result, const struct refusal *refusal, void *context);
 
-enum row_verdict {
-	ROW_SHOWN,
-	ROW_UNNAMED, /* the caller may count it, but it has no id that would mean anything to the caller */
-	ROW_HIDDEN,
-};
-
 /* Decides on the rows of a breakdown by thread, process or cgroup. All that is not shown goes into the rest. */
 struct row_judge {
-	/* May name the row, and change the ids that it is shown with. */
-	enum row_verdict (*judge)(const void *context, const struct binding *binding, struct gathered_row *row,
-	                          uint64_t *id, pid_t *pid);
+	/* Whether to show the row. May name it, and change the ids that it is shown with. */
+	bool (*judge)(const void *context, const struct binding *binding, struct gathered_row *row, uint64_t *id,
+	              pid_t *pid);
 	const void *context;
-	bool hides_totals; /* the totals, and the rest, are then only of rows that are not hidden */
+	bool hides_totals; /* there is then no rest, and the totals are of the rows that are shown */
 };
 
 static inline bool breakdown_is_by_task(Cpcd__Breakdown breakdown) {

@@ -84,30 +84,27 @@ int binding_finish_breakdown(struct binding *binding, struct refusal *refusal) {
 	struct tally *shown = calloc(n, sizeof(*shown));
 	if (!shown)
 		return refuse_no_memory(refusal);
-	bool has_unnamed = false;
-	if (judge->hides_totals)
-		memcpy(sample->totals, binding->sample.totals, n * sizeof(*sample->totals));
 	for (struct gathered_row *row = sample->gathered.first; row; row = row->next) {
 		uint64_t id = row->id;
 		pid_t pid = row->pid;
-		enum row_verdict verdict = judge->judge(judge->context, binding, row, &id, &pid);
+		if (!judge->judge(judge->context, binding, row, &id, &pid))
+			continue;
 		scale_row(binding, row, row->is_doubted || sample->gathered.has_lost);
-		if (verdict == ROW_SHOWN && publish_row(sample, row, id, pid) < 0)
-			verdict = ROW_UNNAMED;
-		has_unnamed |= verdict == ROW_UNNAMED;
-		for (size_t i = 0; i < n && verdict != ROW_HIDDEN; i++) {
-			if (verdict == ROW_SHOWN)
+		if (publish_row(sample, row, id, pid) < 0)
+			sample->gathered.has_lost = true;
+		else
+			for (size_t i = 0; i < n; i++)
 				tally_add(&shown[i], &row->tallies[i]);
-			if (judge->hides_totals)
-				tally_add(&sample->totals[i], &row->tallies[i]);
-		}
 	}
-	for (size_t i = 0; i < n && judge->hides_totals && sample->gathered.has_lost; i++)
-		sample->totals[i].enabled_ns++;
+	for (size_t i = 0; i < n && judge->hides_totals; i++) {
+		sample->totals[i] = binding->sample.totals[i];
+		tally_add(&sample->totals[i], &shown[i]);
+		sample->totals[i].enabled_ns += sample->gathered.has_lost;
+	}
 	row_table_clear(&sample->gathered);
 	if (sample->n_rows)
 		qsort(sample->rows, sample->n_rows, sizeof(*sample->rows), by_id);
-	int r = !judge->hides_totals || has_unnamed ? add_rest(binding, shown) : 0;
+	int r = judge->hides_totals ? 0 : add_rest(binding, shown);
 	free(shown);
 	return r < 0 ? refuse_no_memory(refusal) : 0;
 }

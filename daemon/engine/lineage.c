@@ -10,6 +10,7 @@
 struct member {
 	uint64_t tid;
 	uint64_t first_exec_id; /* it counts from this program on */
+	uint64_t end_exec_id;   /* and no longer from this one on; 0 if there is none */
 	bool was_listed;        /* in /proc, perhaps ahead of the news of its fork */
 	bool is_gone;
 };
@@ -49,9 +50,15 @@ void lineage_take_news(struct lineage *lineage, const struct slice_news *news) {
 	const struct member *parent = id_map_find(&lineage->members, news->parent);
 	struct member *present = id_map_find(&lineage->members, news->id);
 	bool follows = news->detail ? target_follows_threads(lineage->target) : lineage->target->inherit;
-	if (parent && news->kind == NEWS_EXEC)
+	if (parent && parent->end_exec_id)
+		parent = NULL;
+	if (present && present->end_exec_id && news->kind != NEWS_FORK)
+		return;
+	if (news->kind == NEWS_PRIVILEGED_EXEC && present)
+		present->end_exec_id = news->detail;
+	else if (parent && news->kind == NEWS_EXEC)
 		set_member(lineage, news->id, parent->first_exec_id == AWAITS_EXEC ? news->detail : parent->first_exec_id);
-	else if (parent && follows)
+	else if (parent && news->kind == NEWS_FORK && follows)
 		set_member(lineage, news->id, parent->first_exec_id);
 	else if (present && !(present->was_listed && news->kind == NEWS_FORK && news->detail))
 		remove_member(lineage, present);
@@ -63,7 +70,8 @@ bool lineage_has(struct lineage *lineage, const struct slice_key *key, const str
 	if (member && totals->flags & SLICE_EXITED &&
 	    array_reserve(&exited->tids, &exited->capacity, exited->n_tids + 1, sizeof(pid_t)) == 0)
 		exited->tids[exited->n_tids++] = (pid_t)key->tid;
-	return member && key->exec_id >= member->first_exec_id;
+	return member && key->exec_id >= member->first_exec_id &&
+	       (!member->end_exec_id || key->exec_id < member->end_exec_id);
 }
 
 /* A thread can still be on its CPU just after it has left /proc, so it is kept for one more collection. */

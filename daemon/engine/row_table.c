@@ -33,7 +33,7 @@ void gathered_row_name(struct gathered_row *row, const char *name, uint64_t time
 }
 
 void gathered_row_add_owner(struct gathered_row *row, struct task_owner owner) {
-	bool differs = owner.kind == OWNER_PLAIN && row->owner.kind == OWNER_PLAIN &&
+	bool differs = task_owner_has_ids(&owner) && task_owner_has_ids(&row->owner) &&
 	               (owner.uid != row->owner.uid || owner.gid != row->owner.gid);
 	if (differs)
 		row->owner.kind = OWNER_PRIVILEGED;

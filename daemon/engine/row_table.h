@@ -7,10 +7,11 @@
 struct task_owner {
 	enum {
 		OWNER_UNKNOWN,
-		OWNER_INHERITED, /* it descends from the target, through no privileged exec */
-		OWNER_PLAIN,     /* it had only `uid` and `gid`, no capabilities, and was dumpable */
+		OWNER_PLAIN,   /* it had only `uid` and `gid`, and was dumpable */
+		OWNER_CAPABLE, /* the same, but with capabilities, if only in a user namespace */
 		OWNER_PRIVILEGED,
-	} kind;
+		OWNER_INHERITED, /* it descends from the target, through no privileged exec */
+	} kind;              /* a later one prevails */
 	uid_t uid;
 	gid_t gid;
 };
@@ -28,6 +29,10 @@ struct gathered_row {
 	struct gathered_row *next;
 	struct tally tallies[]; /* not scaled */
 };
+
+static inline bool task_owner_has_ids(const struct task_owner *owner) {
+	return owner->kind == OWNER_PLAIN || owner->kind == OWNER_CAPABLE;
+}
 
 /* Starts zeroed but for the number of requests. It holds only so many rows, for a client that never samples. */
 struct row_table {

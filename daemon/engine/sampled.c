@@ -29,21 +29,22 @@ static struct sampler *sampler_of(const struct sampled *self) {
 static struct gathered_row *task_row(struct sampled *self, const struct slice_key *key,
                                      const struct slice_totals *totals) {
 	bool by_thread = self->part.binding->breakdown == CPCD__BREAKDOWN__BY_THREAD;
-	/* An entry that only raises a doubt does not say which process its thread is of. */
-	if (!key->tid || (!by_thread && !totals->pid)) {
-		self->rows.has_lost |= key->tid != 0;
+	struct gathered_row *row = key->tid ? row_table_get(&self->rows, by_thread ? key->tid : totals->pid) : NULL;
+	if (!row)
 		return NULL;
-	}
-	struct gathered_row *row = row_table_get(&self->rows, by_thread ? key->tid : totals->pid);
-	if (!row || !totals->pid)
+	row->pid = (pid_t)totals->pid;
+	if (target_is_task(&self->part.binding->target))
+		row->owner.kind = OWNER_INHERITED;
+	/* An entry that only raises a doubt says no more. */
+	if (!totals->latest_ns)
 		return row;
 	/* A process goes by the name of its first thread. */
 	bool stands_for_row = by_thread || key->tid == totals->pid;
-	row->pid = (pid_t)totals->pid;
 	row->ended |= stands_for_row && totals->flags & SLICE_EXITED;
 	gathered_row_name(row, totals->name, stands_for_row ? totals->latest_ns : 0);
-	gathered_row_add_owner(row, (struct task_owner){totals->flags & SLICE_PRIVILEGED ? OWNER_PRIVILEGED : OWNER_PLAIN,
-	                                                totals->uid, totals->gid});
+	struct task_owner owner = {totals->flags & SLICE_CAPABLE ? OWNER_CAPABLE : OWNER_PLAIN, totals->uid, totals->gid};
+	gathered_row_add_owner(row,
+	                       totals->flags & SLICE_PRIVILEGED ? (struct task_owner){.kind = OWNER_PRIVILEGED} : owner);
 	return row;
 }
 

@@ -129,8 +129,8 @@ int policy_decide(const struct applicant *applicant, struct binding *binding, un
                   struct refusal *refusal) {
 	const struct target *target = &binding->target;
 	*needed = 0;
-	/* A task's descendants may run privileged programs, which the judge of rows hides. */
-	binding->row_judge = (struct row_judge){policy_judge_row, applicant, target_is_task(target)};
+
+	binding->row_judge = (struct row_judge){.judge = policy_judge_row, .context = applicant};
 	int r = target_is_task(target)          ? decide_task(applicant, binding, needed, refusal)
 	        : target->kind == TARGET_CGROUP ? decide_cgroup(applicant, &target->cgroup, needed, refusal)
 	                                        : decide_cpus(applicant, binding, needed, refusal);

@@ -4,5 +4,5 @@
 #include "daemon/policy/decide.h"
 
 /* A row_judge's function. `context` is the applicant, whose grants it takes as they are at each sample. */
-enum row_verdict policy_judge_row(const void *context, const struct binding *binding, struct gathered_row *row,
-                                  uint64_t *id, pid_t *pid);
+bool policy_judge_row(const void *context, const struct binding *binding, struct gathered_row *row, uint64_t *id,
+                      pid_t *pid);

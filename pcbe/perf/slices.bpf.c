@@ -92,6 +92,7 @@ struct cpu_state {
 	struct slice_key key;
 	__u64 start_ns;
 	__u32 start_flags;
+	__u32 pid;
 	__u32 is_busy;
 	__u32 has_lost;
 	struct bpf_perf_event_value start[SLICE_COUNTERS];
@@ -161,7 +162,7 @@ static __always_inline __u32 privilege_of(struct task_struct *task) {
 	__u32 uid = cred->uid.val, gid = cred->gid.val;
 	__u32 mixed = (uid ^ cred->euid.val) | (uid ^ cred->suid.val) | (uid ^ cred->fsuid.val) | (gid ^ cred->egid.val) |
 	              (gid ^ cred->sgid.val) | (gid ^ cred->fsgid.val);
-	return mixed || caps || !is_dumpable(task) ? SLICE_PRIVILEGED : 0;
+	return (mixed || !is_dumpable(task) ? SLICE_PRIVILEGED : 0) | (caps ? SLICE_CAPABLE : 0);
 }
 
 static __always_inline struct slice_totals *find_totals(struct cpu_state *state, const struct slice_key *key) {
@@ -236,11 +237,13 @@ __attribute__((noinline)) int book_block(__u32 block, __u32 flags, __u64 now_ns,
 	return 0;
 }
 
-static __always_inline void doubt(struct cpu_state *state, struct slice_key *key) {
+static __always_inline void doubt(struct cpu_state *state, struct slice_key *key, __u32 pid) {
 	key->block = 0;
 	struct slice_totals *totals = find_totals(state, key);
-	if (totals)
-		totals->flags |= SLICE_DOUBTED;
+	if (!totals)
+		return;
+	totals->flags |= SLICE_DOUBTED;
+	totals->pid = pid;
 }
 
 /* The kernel interrupts a running task that is moved, and we end its slice there. If the move was over before that,
@@ -258,8 +261,8 @@ static __always_inline void end_slice(struct cpu_state *state, struct task_struc
 	__u32 flags = state->start_flags;
 	if (state->task != (__u64)task || missed_move(state, task, actual.cgroup)) {
 		if (boundary != AFTER_UNSEEN_SWITCH)
-			doubt(state, &actual);
-		doubt(state, &state->key);
+			doubt(state, &actual, (__u32)task->tgid);
+		doubt(state, &state->key, state->pid);
 		state->key = (struct slice_key){.cpu = actual.cpu};
 	} else if (actual.tid) {
 		flags |= privilege_of(task) | (task->flags & PF_EXITING ? SLICE_EXITED : 0);
@@ -274,6 +277,7 @@ static __always_inline void start_slice(struct cpu_state *state, struct task_str
 	identify(state, task, &state->key);
 	state->task = (__u64)task;
 	state->start_ns = now_ns;
+	state->pid = (__u32)task->tgid;
 	state->start_flags = state->key.tid ? privilege_of(task) : 0;
 }
 
@@ -363,7 +367,9 @@ int on_exec(__u64 *arguments) {
 	struct cpu_state *state = this_cpu();
 	if (!state || !state->settings.by_task)
 		return 0;
-	struct slice_news record = {NEWS_EXEC, (__u32)task->pid, (__u32)arguments[1], task->self_exec_id};
+	/* The same test that makes the kernel stop a task's own counters. */
+	__u64 kind = is_dumpable(task) ? NEWS_EXEC : NEWS_PRIVILEGED_EXEC;
+	struct slice_news record = {kind, (__u32)task->pid, (__u32)arguments[1], task->self_exec_id};
 	tell(state, &record, sizeof(record));
 	next_slice(task, task, WITHIN_TASK);
 	return 0;

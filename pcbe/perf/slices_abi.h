@@ -17,9 +17,10 @@ struct slice_key {
 };
 
 enum slice_flag {
-	SLICE_PRIVILEGED = 1 << 0, /* the task had mixed ids or capabilities, or was not dumpable */
-	SLICE_EXITED = 1 << 1,
-	SLICE_DOUBTED = 1 << 2, /* something that belongs here may have been booked elsewhere, or the reverse */
+	SLICE_PRIVILEGED = 1 << 0, /* the task had mixed ids, or was not dumpable */
+	SLICE_CAPABLE = 1 << 1,
+	SLICE_EXITED = 1 << 2,
+	SLICE_DOUBTED = 1 << 3, /* something that belongs here may have been booked elsewhere, or the reverse */
 };
 
 struct slice_counter {
@@ -55,6 +56,7 @@ enum flush_result {
 enum slice_news_kind {
 	NEWS_FORK,
 	NEWS_EXEC,
+	NEWS_PRIVILEGED_EXEC,
 	NEWS_MKDIR,
 	NEWS_RMDIR,
 };

@@ -1,8 +1,12 @@
 """One binding with a row for each thread, process or cgroup."""
 
+import json
+import os
+import shutil
+
 import pytest
 from cgroup_checks import cgroup_id, child_of, daemon_with, let_rest, move
-from rig import NOBODY, OTHER, Refused, allow, pb
+from rig import NOBODY, OTHER, ROOT, Refused, allow, pb
 
 pytestmark = pytest.mark.root
 
@@ -129,3 +133,36 @@ def test_without_bpf_a_breakdown_is_refused_with_the_reason(rig):
     daemon, faults = daemon_with(rig, "kernel")
     with pytest.raises(Refused, match="takes BPF, but"):
         daemon.connect().bind(faults, cpus=[], breakdown=pb.BY_PROCESS)
+
+
+def test_a_privileged_child_of_the_target_is_not_counted(rig):
+    daemon, faults = daemon_with(rig, "bpf", allow("own-tasks"))
+    set_id = rig.directory(ROOT) / "workload"
+    shutil.copy(rig.program("workload"), set_id)
+    os.chown(set_id, OTHER.uid, OTHER.gid)
+    set_id.parent.chmod(0o755)
+    set_id.chmod(0o4755)
+    if os.statvfs(set_id).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary directory does not allow set-id programs")
+    client, workload = daemon.connect(NOBODY), rig.workload()
+    bound = client.bind(faults, process=workload.pid, inherit=True, breakdown=pb.BY_PROCESS)
+    workload.do(f"pages 1000 forks 1 [ exec {set_id} forks 1 [ pages 10000 ] pages 10000 ]")
+    assert 1000 <= client.counts(bound)[0] < 5000
+
+
+def test_threads_that_have_left_a_container_are_still_in_its_total(rig):
+    daemon, faults = daemon_with(rig, "bpf", allow("own-tasks"))
+    container = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    if rig.run(*container, "true").returncode:
+        pytest.skip("users cannot make namespaces here")
+    stat = [rig.program("cpcctl"), "stat", "--per-thread", "--json", "-e", faults]
+    report = daemon.run(*container, *stat, "--", *rig.command("threads 2 [ pages 1000 ]"), check=True).stderr
+    assert sum(json.loads(line)["count"] for line in report.splitlines() if line.startswith("{")) >= 2000
+
+
+def test_rows_are_exact(rig):
+    client, workload = daemon_with(rig, "bpf")[0].connect(), rig.workload()
+    bound = client.bind("page-faults:u", cpus=[], breakdown=pb.BY_PROCESS)
+    workload.do("repeat 100 [ pages 10 sleep 1 1000 ]")
+    (reading,) = rows_by_id(client.sample(bound))[workload.pid].readings
+    assert reading.state == pb.EXACT and 1000 <= reading.count < 1050
