@@ -68,6 +68,14 @@ def scene(rig):
     return Scene(rig)
 
 
+def keep_others_out(*workloads):
+    try:
+        for workload in workloads:
+            os.sched_setscheduler(workload.pid, os.SCHED_FIFO, os.sched_param(1))
+    except PermissionError:
+        pytest.skip("needs real-time priority, to have a CPU to itself")
+
+
 def was_followed(reading):
     """Some kernels leave a few switches unreported. Such an interval counts as not running, and unbounds `high`."""
     return coverage(reading) > 0.9
@@ -107,12 +115,7 @@ def test_a_cpu_bound_thread_beside_a_spinner_is_within_1_percent(scene):
 
 def test_a_thread_and_a_spinner_that_sleep_every_150_us_are_within_5_percent(scene):
     thread, spinner = scene.bursts(), scene.bursts()
-    # In the real-time class, and with pauses shorter than the other's burst, the two have the CPU to themselves.
-    try:
-        for workload in (thread, spinner):
-            os.sched_setscheduler(workload.pid, os.SCHED_FIFO, os.sched_param(1))
-    except PermissionError:
-        pytest.skip("needs real-time priority, to have a CPU to itself")
+    keep_others_out(thread, spinner)  # Each pause is shorter than the other's burst, so one of them always runs.
     assert median_is_under(0.05, lambda: share_a_cpu(scene, thread, spinner, pause_us=25))
 
 
@@ -128,8 +131,8 @@ def test_the_bounds_hold_when_anything_may_run_in_the_pauses(scene):
     ("forks 4 [ pages 1000 forks 4 [ pages 1000 ] ]", {"inherit": True}),
 ], ids=["cpus", "threads", "forks"])
 def test_a_process_is_followed_across(scene, steps, fields):
-    target, spinner = scene.workload(), scene.workload()
-    spinner.go(f"spin {FOREVER}")
+    target = scene.workload()
+    keep_others_out(target)
     bound, total = scene.bind(process=target.pid, **fields), -scene.all_faults()
     target.do(f"repeat 2 [ {steps} ]")
     total += scene.all_faults()
@@ -188,6 +191,7 @@ def test_a_task_can_be_multiplexed_too(rig):
 def test_a_thread_of_a_hybrid_is_counted_on_both_core_types(rig):
     scene = Scene(rig, "alderlake", efficient_cpus=[WORK_CPU])
     target = scene.workload()
+    keep_others_out(target)
     bound = scene.bind(",instructions:u", thread=target.tid)
     target.do(f"pages 10000 spin 50 cpu {CPUS[0]} pages 10000 spin 50")
     reading, truth = scene.reading_and_truth(bound)
