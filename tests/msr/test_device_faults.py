@@ -92,6 +92,10 @@ def test_a_second_daemon_refuses_the_same_devices(rig):
     counting.check_exact([model.rate(0x76)])
 
 
+def wait_for_note(client, topic):
+    return wait_until(lambda: [note for note in client.describe().notes if note.topic == topic], topic, timeout=15)[0]
+
+
 def check_gap_and_recovery(counting, rate):
     """The reading shows that time was missed, and then keeps up again."""
     counting.check_bounds([rate])
@@ -119,6 +123,7 @@ def test_a_stolen_pic_shows_in_the_reading(rig, processor, event, config):
     model.seize(0, stolen.index)
     check_gap_and_recovery(counting, model.rate(config))
     assert [pic.pic for pic in client.status().pics if pic.use == "foreign"] == [stolen.index]
+    wait_for_note(client, "pic-taken")
     counting.release()
     assert [pic.index for pic in model.pics() if pic.counting] == [stolen.index]
 
@@ -171,6 +176,7 @@ def test_a_cleared_global_enable_shows_in_the_reading(rig, processor, config):
     model.set_global_control(0, 0)
     time.sleep(0.02)
     check_gap_and_recovery(counting, model.rate(config))
+    wait_for_note(counting.client, "pic-stopped")
 
 
 START_FAULTS = {
@@ -231,6 +237,7 @@ def test_rotation_survives_a_device_that_fails_for_a_while(rig, operation):
     model.fail(operation, errno.EIO)
     time.sleep(0.1)
     counting.check_bounds(rates)
+    assert "EIO" in wait_for_note(counting.client, "device-fault").cause
     model.fail(operation, 0)
     counting.check_estimates(rates)
     counting.release()

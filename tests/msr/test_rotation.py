@@ -1,5 +1,6 @@
 """Sets that do not fit: accuracy, groups, fairness, and counts that never fall. `pytest -s` shows the errors."""
 
+import itertools
 import random
 import time
 
@@ -57,6 +58,22 @@ def test_pic_time_is_shared_among_users_not_bindings(rig):
     (reading, *_) = Counting(modest, "{%s}" % names(range(0x50, 0x56))).sample(seconds=0.5)
     print(f"\none group against another user's eight: coverage {coverage(reading):.0%}")
     assert 0.38 < coverage(reading) < 0.6
+
+
+@pytest.mark.root
+def test_binding_and_releasing_in_a_loop_wins_no_pic_time(rig):
+    _, daemon = start_undisturbed(rig)
+    restless, modest = daemon.connect(OTHER), Counting(daemon.connect(NOBODY), "{%s}" % names(STEADY[:6]))
+    held, deadline = None, time.monotonic() + 0.4
+    for first in itertools.cycle(range(0x50, 0x70, 6)):
+        held, former = restless.bind("{%s}" % names(range(first, first + 6)), cpus=[0]), held
+        if former:
+            restless.release(former)
+        if time.monotonic() > deadline:
+            break
+    reading = modest.client.sample(modest.bound).readings[0]
+    print(f"\nagainst a user who binds in a loop: coverage {coverage(reading):.0%}")
+    assert coverage(reading) > 0.35
 
 
 def test_counts_are_exact_again_once_the_crowd_has_left(rig):
