@@ -60,7 +60,7 @@ def test_an_exec_from_a_thread_ends_the_others(rig, daemon):
 def test_columns_and_the_link(rig, daemon):
     link = rig.directory() / "cputrack"
     link.symlink_to(rig.program("cpcctl"))
-    daemon.run(link, "-ft", "-o", "rows", "-c", "pic1=faults,cs,nouser2", "true", check=True)
+    daemon.run(link, "-ft", "-o", "rows", "-c", "pic1=faults,minor-faults,nouser2", "true", check=True)
     title, *_, row = (rig.home / "rows").read_text().splitlines()
     assert title == "   time    pid lwp      event       tsc      pic1      pic2 "
     assert "   1       exit " in row and row.endswith("         0 ")
@@ -71,9 +71,9 @@ def test_sets_take_turns_on_a_running_process(rig, daemon):
     if yama.exists() and int(yama.read_text()):
         pytest.skip("Yama forbids tracing another process")
     target = rig.workload("background [ sleep 1000 100000 ] serve")
-    rows = track(daemon, "-T", "0.02", "-N", "3", "-c", "cs", "-c", "faults,task-clock", "-p", target.pid)
+    rows = track(daemon, "-T", "0.02", "-N", "3", "-c", "faults", "-c", "faults,task-clock", "-p", target.pid)
     assert [(row.who[0], row.remark) for row in rows] == [
-        (lwp, spec) for spec in ("cs", "faults,task-clock", "cs") for lwp in "12"
+        (lwp, spec) for spec in ("faults", "faults,task-clock", "faults") for lwp in "12"
     ]
     target.do("pages 1")
 
