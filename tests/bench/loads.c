@@ -20,8 +20,9 @@ void time_switches(char **arguments) {
 	must(pipe(there) | pipe(back), "pipe");
 	must(write(back[1], "", 1), "write");
 	pid_t echo = start_child(arguments[1]);
-	while (!echo)
-		pass_byte(there[0], back[1]);
+	if (!echo)
+		for (;;)
+			pass_byte(there[0], back[1]);
 	pid_t timer = start_child(arguments[2]);
 	if (!timer) {
 		double *times_ns = new_times(n_rounds);

@@ -7,7 +7,7 @@ import random
 import socket
 import time
 
-from harness import EVENTS, as_number, as_size, middle, resident
+from harness import EVENTS, KIB, as_number, as_size, middle, resident
 from registers import FOUR_EVENTS, TWELVE_EVENTS
 from rig import ALLOW_ALL, CPUS, NOBODY, Client, Refused, pb, wait_until
 
@@ -94,6 +94,8 @@ def soak(bench, report):
                 daemon.stat("--", *bench.command("forks 3 [ pages 10 ]"), user=NOBODY)
             rests.append([_at_rest(daemon) for daemon in daemons])
     report.figure(f"connections in {bench.soak_seconds} s", n_visits, as_number)
+    for index, daemon in enumerate(daemons):
+        print(f"  KiB on {daemon.backend}:", *(rest[index][0] // KIB for rest in rests))
     quarter = N_STRETCHES // 4
     for index, daemon in enumerate(daemons):
         memory, descriptors = ([rest[index][field] for rest in rests] for field in range(2))
