@@ -41,6 +41,7 @@ static int open_task(struct part *part, struct refusal *refusal) {
 static int read_thread(struct native_task *self, struct native_group *const *natives) {
 	const struct binding *binding = self->part.binding;
 	struct tally sums[PERF_GROUP_MAX];
+	size_t n_sums = 0;
 	for (size_t i = 0; i < binding->n_groups; i++) {
 		const struct group *group = &binding->groups[i];
 		struct perf_group_values values;
@@ -52,12 +53,13 @@ static int read_thread(struct native_task *self, struct native_group *const *nat
 		bool is_last_type = i + 1 == binding->n_groups || !group[1].same_as_previous;
 		for (size_t j = 0; j < group->n_members; j++) {
 			struct tally counter = tally_of_counter(values.counts[j], values.enabled_ns, values.running_ns);
-			if (group->same_as_previous)
+			if (j < n_sums && group->same_as_previous)
 				tally_add_core_type(&counter, &sums[j]);
 			sums[j] = counter;
 			if (is_last_type)
 				tally_add(&self->requests[group->requests[j]].now, &counter);
 		}
+		n_sums = group->n_members;
 	}
 	return 0;
 }

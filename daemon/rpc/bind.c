@@ -64,9 +64,7 @@ static int find_task(const struct caller *caller, const Cpcd__Bind *bind, struct
 	target->on_exec = bind->on_exec;
 	if (is_thread || tid != caller->pid)
 		return 0;
-	if (target->task.status.n_threads == 1)
-		target->waiting_tid = tid;
-	else if (caller_find_task(caller, (pid_t)bind->calling_thread, &tid) == 0)
+	if (target->task.status.n_threads == 1 || caller_find_task(caller, (pid_t)bind->calling_thread, &tid) == 0)
 		target->waiting_tid = tid;
 	return 0;
 }

@@ -49,7 +49,7 @@ static void judge_event(struct pool *pool, const struct connection *connection, 
 	if (r == 0) {
 		unsigned needed = 0;
 		event->pics = resolution.encodings[0].pics;
-		event->cpus_only = resolution.encodings[0].flags & ENCODING_WIDE;
+		event->cpus_only = (resolution.encodings[0].flags & ENCODING_WIDE) != 0;
 
 		if ((r = policy_decide_request(applicant, &resolution, applicant->grants & GRANT_CPUS, &needed, &refusal)) == 0)
 			r = try_generic_event(&resolution.encodings[0], &refusal);
