@@ -66,14 +66,14 @@ enum encoding_flag {
 /* One request on one PMU, complete and checked. */
 struct encoding {
 	const struct pmu *pmu;
-	uint32_t perf_type; /* not the PMU's own for the kernel's generic events */
 	/* perf's config, config1 and config2. With a model: the select value without the mode, interrupt and enable
 	 * bits, then the value of the extra register. */
 	uint64_t config[3];
-	Cpcd__Mode mode; /* never the default; MODE_ALL if modeless */
+	uint32_t perf_type; /* not the PMU's own for the kernel's generic events */
+	Cpcd__Mode mode;    /* never the default; MODE_ALL if modeless */
 	unsigned flags;
-	uint64_t pics;   /* those that can count it; 0 where only the kernel knows */
 	unsigned extras; /* bit n: extra register n can serve it; 0 if it needs none */
+	uint64_t pics;   /* those that can count it; 0 where only the kernel knows */
 };
 
 /* Appends a zeroed PMU with this name and kind. NULL when out of memory. */

@@ -1,5 +1,7 @@
 #include "daemon/engine/attachment.h"
 
+#include <string.h>
+
 #include "pcbe/perf/perf.h"
 
 /*
@@ -166,6 +168,8 @@ void attachment_close(struct attachment *attachment) {
 	sentinel_clear(&attachment->sentinel);
 	free(attachment->natives);
 	free(attachment->witnesses);
-	attachment->binding->payer->refund_descriptors(attachment->binding->payer, attachment->n_charged);
-	*attachment = (struct attachment){.binding = attachment->binding};
+	const struct binding *binding = attachment->binding;
+	binding->payer->refund_descriptors(binding->payer, attachment->n_charged);
+	memset(attachment, 0, sizeof(*attachment));
+	attachment->binding = binding;
 }

@@ -52,7 +52,10 @@ static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cg
 	struct pmu *const *software = shared->engine->pcbe->pmus.pmus;
 	while ((*software)->kind != PMU_SOFTWARE)
 		software++;
-	struct encoding dummy = {*software, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_DUMMY}, .mode = CPCD__MODE__MODE_USER};
+	struct encoding dummy = {.pmu = *software,
+	                         .perf_type = PERF_TYPE_SOFTWARE,
+	                         .config = {PERF_COUNT_SW_DUMMY},
+	                         .mode = CPCD__MODE__MODE_USER};
 	struct group group = {.lead = &dummy, .members = &dummy, .n_members = 1};
 	r = shared_group_get(shared->engine, shared->payer, &group, (unsigned)shared->target.cpu, NULL, &shared->canary,
 	                     refusal);

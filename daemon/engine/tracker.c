@@ -1,5 +1,6 @@
 #include "daemon/engine/tracker.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -190,6 +191,7 @@ static void stop_if_unwatched(struct tracker *tracker) {
 	sem_post(&tracker->stop);
 	pthread_join(tracker->thread, NULL);
 	forget_timeline(tracker);
+	malloc_trim(0); /* slices grow with each burst of switches, and leave holes that the heap would keep */
 }
 
 /* With the lock held since the drain, each thread is either in /proc or in a fork record that is still to be taken. */

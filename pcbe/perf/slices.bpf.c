@@ -188,8 +188,9 @@ static __always_inline void identify(const struct cpu_state *state, struct task_
 	key->block = 0;
 }
 
-/* Global, like the next, so that the verifier goes through it once and not once for each counter. */
-__attribute__((noinline)) int read_counter(__u32 counter, __u64 elapsed_ns, __u64 is_switch,
+/* Global, like the next, so that the verifier goes through it once and not once for each counter. Linux 6.1's loses
+ * track of the bound on a 32-bit index. */
+__attribute__((noinline)) int read_counter(__u64 counter, __u64 elapsed_ns, __u64 is_switch,
                                            struct slice_counter *sum) {
 	struct cpu_state *state = this_cpu();
 	if (!state || !sum || counter >= SLICE_COUNTERS)
