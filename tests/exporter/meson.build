@@ -1,2 +1,2 @@
-pytests += files('test_cpus.py', 'test_outages.py', 'test_settings.py')
+pytests += files('test_cgroups.py', 'test_cpus.py', 'test_outages.py', 'test_settings.py')
 slow_pytests_alone += files('test_fleet.py')

@@ -8,7 +8,7 @@ import time
 import urllib.request
 
 import pytest
-from rig import wait_until
+from rig import CPUS, ROOT, wait_until
 from rig.processes import PATIENCE, assert_no_sanitizer_report
 
 _SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
@@ -21,6 +21,20 @@ http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def require_program(name):
     if not shutil.which(name):
         pytest.skip(f"{name} is not installed")
+
+
+def energy_meter(rig):
+    """A prefix that shows a daemon a power PMU on the first CPU, for which each page fault there is half a joule."""
+    devices = rig.directory(ROOT)
+    files = {"type": 1, "cpumask": CPUS[0], "format/event": "config:0-7", "events/energy-pkg": "event=2"}
+    for name, text in {**files, "events/energy-pkg.scale": 0.5, "events/energy-pkg.unit": "Joules"}.items():
+        path = devices / "power" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    prefix = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /sys/bus/event_source/devices && exec "$@"', devices]
+    if rig.run(*prefix, "true", user=ROOT).returncode != 0:
+        pytest.skip("cannot make a mount namespace here")
+    return prefix
 
 
 class Page:

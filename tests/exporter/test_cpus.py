@@ -4,7 +4,7 @@ import time
 
 import pytest
 from rig import ALLOW_ALL, CPUS
-from scraping import Exporter
+from scraping import Exporter, energy_meter
 
 pytestmark = pytest.mark.root
 
@@ -39,6 +39,15 @@ def test_hardware_events_have_the_models_rates(rig):
     for event, code in [("cycles", 0x76), ("instructions", 0xC0)]:
         seconds = page.total("cpcd_cpu_event_enabled_seconds_total", event=event)
         assert page.total("cpcd_cpu_events_total", event=event) == pytest.approx(model.rate(code) * seconds * 1e9, rel=0.1)
+
+
+def test_energy_is_in_joules_and_on_one_cpu(rig):
+    exporter = Exporter(rig.daemon(ALLOW_ALL, prefix=energy_meter(rig)))
+    rig.run(*rig.command(f"cpu {CPUS[0]} pages 20000"), check=True)
+    page, cpu = exporter.fresh(), str(CPUS[0])
+    faults = page.total("cpcd_cpu_events_total", event="page-faults", cpu=cpu)
+    labels = {"cpu": cpu, "event": "power/energy-pkg/", "mode": "all"}
+    assert page.select("cpcd_cpu_energy_joules_total") == [(labels, pytest.approx(faults / 2, rel=0.2))]
 
 
 def test_a_bad_event_is_reported_and_spares_the_others(rig):

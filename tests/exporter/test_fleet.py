@@ -11,7 +11,7 @@ import urllib.parse
 import pytest
 from rig import ALLOW_ALL, wait_until
 from rig.stage import SOURCE_DIR
-from scraping import Exporter, http, require_program
+from scraping import Exporter, energy_meter, http, require_program
 
 FLEET = SOURCE_DIR / "etc/prometheus"
 WINDOW_S = 12
@@ -57,9 +57,11 @@ def fleet(module_rig):
         cgroup = rig.cgroup()
         workloads.append(rig.workload())
         (cgroup / "cgroup.procs").write_text(str(workloads[-1].pid))
-        events = "{cycles,instructions},branch-misses,cpu-clock,page-faults,nonesuch"
-        exporters.append(Exporter(rig.daemon(ALLOW_ALL, model=model), "-e", events, "--cgroups", f"/{cgroup.name}"))
+        daemon = rig.daemon(ALLOW_ALL, model=model, prefix=energy_meter(rig))
+        events = "{cycles,instructions},branch-misses,cpu-clock,page-faults,power/energy-pkg/"
+        exporters.append(Exporter(daemon, "-e", events, "--cgroups", f"/{cgroup.name}"))
     prometheus = Prometheus(rig, exporters)
+    assert daemon.cpcctl("stat", "-e", "nonesuch", "--", "true").returncode == 125  # A refusal for the dashboard.
 
     # Paced by the clock, so that a stall of the machine is made up for. The hosts get 1, 2 and 3 parts.
     pages_per_part, steps_per_s, start = 100, 20, time.monotonic()
@@ -98,5 +100,4 @@ def test_every_query_of_the_dashboard_has_data(fleet):
             queries.append(f'{metric}{{{label}!=""}}')
     values = {"instance": ".+", "event": "page-faults", "__rate_interval": "5m"}
     empty = [query for query in queries if not fleet[0].query(re.sub(r"\$(\w+)", lambda name: values[name[1]], query))]
-    # No energy counter is asked for, since few test machines have one.
-    assert queries and [query for query in empty if "cpcd_cpu_energy_joules_total" not in query] == []
+    assert queries and empty == []
