@@ -107,12 +107,14 @@ static int bind_tables(struct collector *collector) {
 
 static int connect_and_bind(struct collector *collector) {
 	int r = client_connect(collector->settings->socket, CALL_PATIENCE_S, &collector->client);
-	if (r < 0 || (r = describe_daemon(collector)) < 0)
+	if (r < 0)
 		return r;
 	collector->connections++;
 	collector->retry_wait_ns = NS_PER_S;
 	collector->retry_at_ns = monotonic_ns() + NS_PER_S;
-	return bind_tables(collector);
+	/* The daemon knows for sure how it counts cgroups only once it has tried. */
+	r = bind_tables(collector);
+	return r < 0 ? r : describe_daemon(collector);
 }
 
 static int sample_tables(struct collector *collector) {
