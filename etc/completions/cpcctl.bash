@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # Completion for cpcctl. Commands and options come from its help, and names of events and metrics from the daemon.
 
-_cpcctl_options() {
-	mapfile -t COMPREPLY < <(compgen -W "$("$@" --help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z-]+')" -- "$cur")
+# Completes the words that a sed script picks from a command's help.
+_cpcctl_from_help() {
+	mapfile -t COMPREPLY < <(compgen -W "$("${@:2}" --help 2>/dev/null | sed -nE "$1")" -- "$cur")
 }
 
 # Completes the last name of a list such as {cycles,instr. The arguments are a command that prints the names.
@@ -57,9 +58,9 @@ _cpcctl() {
 	*:-G | *:--cgroup) _cpcctl_cgroups ;;
 	*)
 		if [[ $cur == -* ]]; then
-			_cpcctl_options "${words[0]}" ${command:+"$command"}
+			_cpcctl_from_help 's/^ +(-., )?(--[a-z-]+).*/\2/p' "${words[0]}" ${command:+"$command"}
 		elif [[ ! $command ]]; then
-			mapfile -t COMPREPLY < <(compgen -W "$("${words[0]}" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')" -- "$cur")
+			_cpcctl_from_help '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p' "${words[0]}"
 		elif [[ $command == list || $command == encode ]]; then
 			_cpcctl_names "${cpcctl[@]}" list --names --events
 		fi

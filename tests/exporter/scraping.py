@@ -50,7 +50,7 @@ class Page:
     def select(self, name, **labels):
         """The labels and the value of each series that matches."""
         wanted = set(labels.items())
-        return [(dict(pairs), value) for (found, pairs), value in self.samples.items() if found == name and wanted <= pairs]
+        return [(dict(key[1]), value) for key, value in self.samples.items() if key[0] == name and wanted <= key[1]]
 
     def total(self, name, **labels):
         series = self.select(name, **labels)

@@ -37,8 +37,8 @@ def test_hardware_events_have_the_models_rates(rig):
     page = Exporter(rig.daemon(ALLOW_ALL, model=model)).fresh()
     assert page.select("cpcd_info", backend="msr") and page.total("cpcd_pics_in_use") >= 2 * len(CPUS)
     for event, code in [("cycles", 0x76), ("instructions", 0xC0)]:
-        seconds = page.total("cpcd_cpu_event_enabled_seconds_total", event=event)
-        assert page.total("cpcd_cpu_events_total", event=event) == pytest.approx(model.rate(code) * seconds * 1e9, rel=0.1)
+        expected = model.rate(code) * 1e9 * page.total("cpcd_cpu_event_enabled_seconds_total", event=event)
+        assert page.total("cpcd_cpu_events_total", event=event) == pytest.approx(expected, rel=0.1)
 
 
 def test_energy_is_in_joules_and_on_one_cpu(rig):

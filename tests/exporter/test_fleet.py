@@ -45,7 +45,8 @@ class Prometheus:
             return len(self.query("up == 1"))
 
     def query(self, expression):
-        with http.open(f"http://{self.address}/api/v1/query", urllib.parse.urlencode({"query": expression}).encode()) as reply:
+        form = urllib.parse.urlencode({"query": expression}).encode()
+        with http.open(f"http://{self.address}/api/v1/query", form) as reply:
             return [float(series["value"][1]) for series in json.load(reply)["data"]["result"]]
 
 

@@ -113,7 +113,7 @@ class Guest:
         self.run("if [ -e /run/pid ]; then kill $(cat /run/pid); while [ -e /run/pid ]; do sleep 0.1; done; fi")
         self.write("/run/cpcd.conf", config)
         self.run("(cpcd --config /run/cpcd.conf & echo $! >/run/pid; wait; rm /run/pid) >/run/cpcd.log 2>&1 &")
-        self.wait_for("cpcctl status || ! cat /run/cpcd.log")
+        self.wait_for("cpcctl status || { cat /run/cpcd.log; false; }")
 
 
 def x86_guest(directory, files, cpus, arguments=""):

@@ -26,7 +26,8 @@ def cross_install(sysroot, root):
     build, cross_file = CACHE / f"build-{sysroot.name}", CACHE / "arm64.ini"
     if not (build / "build.ninja").exists():
         cross_file.write_text(
-            f"[binaries]\nc = '{TRIPLET}-gcc'\nar = '{TRIPLET}-ar'\nstrip = '{TRIPLET}-strip'\npkgconfig = 'pkg-config'\n"
+            f"[binaries]\nc = '{TRIPLET}-gcc'\nar = '{TRIPLET}-ar'\nstrip = '{TRIPLET}-strip'\n"
+            "pkgconfig = 'pkg-config'\n"
             f"[built-in options]\nc_args = {flags[:1]}\nc_link_args = {flags}\n"
             f"[properties]\nsys_root = '{sysroot}'\n"
             f"pkg_config_libdir = '{sysroot}/usr/lib/{TRIPLET}/pkgconfig:{sysroot}/usr/share/pkgconfig'\n"
@@ -35,8 +36,8 @@ def cross_install(sysroot, root):
         options = ["--prefix=/usr", "--libdir=lib", "-Dwerror=true", "-Dtests=disabled", "-Dman=disabled"]
         host("meson", "setup", "--cross-file", cross_file, *options, build, SOURCE_DIR)
     host("meson", "install", "-C", build, "--strip", "--destdir", root)
-    probe = ["-O2", "-o", root / "usr/bin/probe", HERE / "probe.c", f"-I{root}/usr/include", f"-L{root}/usr/lib", "-lcpcd"]
-    host(f"{TRIPLET}-gcc", *flags, *probe)
+    library = [f"-I{root}/usr/include", f"-L{root}/usr/lib", "-lcpcd"]
+    host(f"{TRIPLET}-gcc", *flags, "-O2", "-o", root / "usr/bin/probe", HERE / "probe.c", *library)
 
 
 def add_libraries(sysroot, root):
@@ -72,7 +73,9 @@ def test_two_commands_differ_by_their_loops(guest):
     assert long["count"] - short["count"] == 20_000_000
 
 
-@pytest.mark.parametrize("way, user_access", [("asking", 0), ("direct", 0), ("direct", 1)], ids=["reply", "read", "register"])
+@pytest.mark.parametrize(
+    "way, user_access", [("asking", 0), ("direct", 0), ("direct", 1)], ids=["reply", "read", "register"]
+)
 def test_each_way_to_sample_reads_the_exact_difference(guest, way, user_access):
     guest.run(f"echo {user_access} >/proc/sys/kernel/perf_user_access")
     _warm_up, short, long = guest.rows(f"probe {way} instructions 2 10000000 30000000", "user")
@@ -91,9 +94,20 @@ def test_twelve_events_share_six_counters(guest):
         assert row["running_ns"] / row["enabled_ns"] == pytest.approx(0.5, abs=0.05)
 
 
-def test_two_cgroups_get_their_own_counts(guest):
-    lengths = {"a": 100_000_000, "b": 300_000_000}
+@pytest.fixture(params=["bpf", "kernel"])
+def cgroup_method(request, guest):
+    """Without the kernel's types, the daemon has no BPF."""
+    if request.param == "kernel":
+        guest.run("mount -t tmpfs hidden /sys/kernel/btf")
+    guest.start_daemon(GRANTS)
     guest.run("cd /sys/fs/cgroup && mkdir a b && chown user a b")
+    yield request.param
+    guest.run("umount /sys/kernel/btf; rm /tmp/go-? /tmp/done-?")
+    guest.wait_for("rmdir /sys/fs/cgroup/?")
+
+
+def test_two_cgroups_get_their_own_counts(guest, cgroup_method):
+    lengths = {"a": 100_000_000, "b": 300_000_000}
     # Each waits in its cgroup until counting has begun, and then both compete for the one CPU.
     for name, length in lengths.items():
         guest.run(f"mkfifo -m 666 /tmp/go-{name} /tmp/done-{name}")
@@ -104,6 +118,7 @@ def test_two_cgroups_get_their_own_counts(guest):
     rows = guest.rows(f"{stat} a -- {stat} b -- {load}", "user")
     assert {row["cgroup"].strip("/"): row["count"] for row in rows} == pytest.approx(lengths, abs=500_000)
     assert [row["state"] for row in rows] == ["exact"] * 2
+    assert guest.rows("cpcctl info --json")[0]["cgroup_method"] == cgroup_method
 
 
 def test_overflow_notice_arrives_and_freezes_the_set(guest):

@@ -14,7 +14,7 @@ from rig.stage import SOURCE_DIR
 BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
 SHELLS = {
     "bash": (["bash", "--norc", "-i"], f". {BASH_COMPLETION}; . ./cpcctl.bash"),
-    "zsh": (["zsh", "-fi"], "bindkey -e; fpath=($PWD $fpath); autoload compinit; compinit -D -u; compdef cpcctl.zsh cpcctl; autoload cpcctl.zsh"),
+    "zsh": (["zsh", "-fi"], "bindkey -e; cp *.zsh _cpcctl; fpath=($PWD $fpath); autoload compinit; compinit -D -u"),
 }
 COMPLETIONS = {
     "cpcctl li": "cpcctl list",

@@ -15,7 +15,8 @@ MANUALS = SOURCE_DIR / "docs/man"
 
 
 def each_block(language, *more):
-    return pytest.mark.parametrize("block", [pytest.param(block, id=block.place) for block in [*blocks(language), *more]])
+    cases = [pytest.param(block, id=block.place) for block in [*blocks(language), *more]]
+    return pytest.mark.parametrize("block", cases)
 
 
 def example_in(page):

@@ -68,7 +68,8 @@ def test_a_program_builds_with_pkg_config_alone(rig, prefix, compiler, name):
     rig.require_perf()
     state = rig.directory(ROOT)
     rig.spawn(prefix / "bin/cpcd", "--backend=perf", f"--socket={state}/socket", f"--state-dir={state}", user=ROOT)
-    env = {"PKG_CONFIG_LIBDIR": prefix / "lib/pkgconfig", "LD_LIBRARY_PATH": prefix / "lib", "CPCD_SOCKET": state / "socket"}
+    env = {"PKG_CONFIG_LIBDIR": prefix / "lib/pkgconfig", "LD_LIBRARY_PATH": prefix / "lib"}
+    env["CPCD_SOCKET"] = state / "socket"
     wait_until(lambda: rig.run(prefix / "bin/cpcctl", "status", env=env).returncode == 0, "the installed daemon")
     (rig.home / name).write_text(PROGRAM)
     build = f"{compiler} -Wall -Werror -pedantic {name} $(pkg-config --cflags --libs cpcd) && ./a.out"
