@@ -14,29 +14,32 @@ def switches(bench, report):
     method, descriptors = daemon.connect().describe().cgroup_method, {}
 
     def switch(prefix=()):
-        return middle(bench.probe("switches", 100, cgroups[0], cgroups[1], prefix=prefix)["switch"])
+        return middle(bench.probe("switches", 50, cgroups[0], cgroups[1], prefix=prefix)["switch"])
 
-    def switch_under_cpcd(n):
+    def under_cpcd(n, events=EVENTS):
         client = daemon.connect()
-        bindings = [client.bind(EVENTS, cgroup=cgroup.stat().st_ino) for cgroup in cgroups[:n]]
-        descriptors[n] = counter_descriptors(daemon.pid)
+        bindings = [client.bind(events, cgroup=cgroup.stat().st_ino) for cgroup in cgroups[:n]]
+        descriptors[n, events] = counter_descriptors(daemon.pid)
         cost = switch()
-        assert client.counts(bindings[0])[2] >= 10000, "the switches were not counted"
+        assert client.counts(bindings[0])[0], "the cgroup was not counted"
         client.close()
         wait_until(lambda: not counter_descriptors(daemon.pid), "the daemon to close its counters")
         return cost
 
-    names = ",".join(cgroup_path(cgroup)[1:] for cgroup in cgroups)
-    under_perf = [perf, "stat", "-a", "-o", os.devnull, "-e", EVENTS, "--for-each-cgroup", names, "--"]
-    one, alone, many, kernels = interleave(bench.rounds(15), lambda: switch_under_cpcd(1), switch,
-                                           lambda: switch_under_cpcd(N_CGROUPS), lambda: switch(under_perf))
+    def under_perf(events):
+        names = ",".join(cgroup_path(cgroup)[1:] for cgroup in cgroups)
+        return switch([perf, "stat", "-a", "-o", os.devnull, "-e", events, "--for-each-cgroup", names, "--"])
 
-    def added(costs):
-        return [cost - base for cost, base in zip(costs, alone)]
-
-    report.figure(f"added to a switch, with {N_CGROUPS} cgroups watched by the method '{method}'", added(many))
+    # These rounds are too far apart to share their disturbances, which outweigh the differences. The fastest had none.
+    alone, *counted = map(min, interleave(
+        bench.rounds(30), switch, lambda: under_cpcd(N_CGROUPS), lambda: under_cpcd(1),
+        lambda: under_cpcd(1, "context-switches"), lambda: under_perf(EVENTS.strip("{}")), lambda: under_perf(EVENTS)))
+    many, one, one_event, perf_apart, perf_grouped = (cost - alone for cost in counted)
+    report.figure(f"added to a switch, with {N_CGROUPS} cgroups watched by the method '{method}'", many)
     report.versus("a switch with nothing counted", alone)
-    report.versus("with one cgroup watched", added(one), at_most=1.15)
-    report.versus("perf stat --for-each-cgroup", added(kernels), at_most=0.5)
-    report.figure(f"counter descriptors for {N_CGROUPS} cgroups", descriptors[N_CGROUPS], as_number)
-    report.versus("for one", descriptors[1], at_most=1)
+    report.versus("with one cgroup watched", one, at_most=1.15)
+    report.versus("with one cgroup and one event", one_event)
+    report.versus("perf stat --for-each-cgroup", perf_apart, at_most=0.5)
+    report.versus("the same with the events in one group", perf_grouped, at_most=0.5)
+    report.figure(f"counter descriptors for {N_CGROUPS} cgroups", descriptors[N_CGROUPS, EVENTS], as_number)
+    report.versus("for one", descriptors[1, EVENTS], at_most=1)

@@ -172,4 +172,4 @@ class Report:
             ratio = middle(list(map(operator.truediv, self._value, other)))
         else:
             ratio = middle(self._value) / middle(other) if middle(other) > 0 else float("inf")
-        self._line(f"  {ratio:6.2f} x {what} ({self._form(middle(other))})", ratio, at_most, "{:.2f}".format)
+        self._line(f"  {ratio:7.3f} x {what} ({self._form(middle(other))})", ratio, at_most, "{:.2f}".format)
