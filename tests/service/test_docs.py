@@ -50,9 +50,9 @@ def describe_library(rig, name):
 
 
 def run_script(rig, block, script):
+    if not IS_ROOT:
+        pytest.skip("the guides assume a daemon that runs as root")
     is_privileged = "root" in block.needs or "sudo " in script
-    if is_privileged and not IS_ROOT:
-        pytest.skip("needs root")
     describe_library(rig, "cpcd")
     describe_library(rig, "cpc")
     shutil.copytree(SOURCE_DIR / "docs/examples", rig.home / "docs/examples")
