@@ -2,6 +2,7 @@
 
 #include "daemon/engine/host.h"
 #include "daemon/engine/sampler.h"
+#include "pcbe/perf/perf.h"
 #include "proto/framing.h"
 
 struct binding *binding_new(struct engine *engine, size_t n_requests) {
@@ -79,7 +80,7 @@ static int choose_sampling(struct binding *binding, struct refusal *refusal) {
 	if (why_not && (must || !cgroups_are_known_to_perf()))
 		return refuse(refusal, NOT_SUPPORTED, "%s takes BPF, but %s; use a cpcd that runs on the host, as root",
 		              must ? "a breakdown by thread, process or cgroup" : "counting a cgroup on this host", why_not);
-	return 0;
+	return why_not ? perf_check_cgroup(binding->target.cgroup.dir_fd, refusal) : 0;
 }
 
 static int make_parts(struct binding *binding, struct refusal *refusal) {
@@ -96,6 +97,9 @@ static int make_parts(struct binding *binding, struct refusal *refusal) {
 	for (size_t i = 0; i < binding->n_groups; i++)
 		*(group_is_programmed(&binding->groups[i]) ? &n_programmed : &n_native) += binding->groups[i].n_members;
 	binding->direct &= !n_programmed && n_native <= REPLY_FDS_MAX;
+	if (binding->target.kind == TARGET_CGROUP && n_programmed &&
+	    (r = perf_check_cgroup(binding->target.cgroup.dir_fd, refusal)) < 0)
+		return r;
 	if (n_programmed && (r = add_part(binding, programmed_part_new(), refusal)) < 0)
 		return r;
 	if (n_native && (r = choose_sampling(binding, refusal)) < 0)

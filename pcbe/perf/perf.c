@@ -1,6 +1,7 @@
 #include "pcbe/perf/perf.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -68,6 +69,19 @@ int perf_refuse(struct refusal *refusal, int error) {
 		              "the kernel cannot count it on this machine (%s); 'cpcctl list' shows what it can",
 		              strerror(-error));
 	}
+}
+
+int perf_check_cgroup(int dir_fd, struct refusal *refusal) {
+	struct perf_event_attr attr = perf_dummy_attr();
+	attr.disabled = true;
+	int fd = open_with_flags(&attr, dir_fd, sched_getcpu(), -1, PERF_FLAG_PID_CGROUP);
+	bool is_unknown = fd == -ENOENT;
+	close_fd(&fd);
+	if (!is_unknown)
+		return 0;
+	return refuse(refusal, NOT_SUPPORTED,
+	              "the kernel's perf_event controller is not active in this cgroup; enabling any controller in the "
+	              "root's cgroup.subtree_control starts it");
 }
 
 /* The kernel's clocks run in both modes whatever is asked, and asking for user mode takes no privilege. */

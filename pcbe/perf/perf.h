@@ -20,5 +20,8 @@ struct perf_event_attr perf_dummy_attr(void);
 /* Says why perf_event_open failed with `error`, a negative errno, and what to do. */
 int perf_refuse(struct refusal *refusal, int error);
 
+/* Refuses a cgroup that the kernel's perf events cannot tell from its parent. */
+int perf_check_cgroup(int dir_fd, struct refusal *refusal);
+
 /* kernel.perf_event_paranoid; 3 if it cannot be read. */
 int perf_paranoia(void);
