@@ -58,7 +58,8 @@ def arm64_guest(tmp_path_factory):
     populate(root, {**ACCOUNTS, "init": HERE / "init-arm64", "bin/busybox": busybox, LOADER: loader, "tmp": None})
     (root / "tmp").chmod(0o1777)
     qemu = "qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -m 512 -icount shift=3,sleep=off".split()
-    with Guest(qemu, sysroot / "vmlinuz", root, "console=ttyAMA0") as guest:
+    # With random addresses, a program's start-up takes up to 23 instructions more or fewer from run to run.
+    with Guest(qemu, sysroot / "vmlinuz", root, "console=ttyAMA0 norandmaps") as guest:
         assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").strip() == "3"
         guest.start_daemon(GRANTS)
         yield guest
