@@ -11,10 +11,13 @@ N_CGROUPS = 200
 def switches(bench, report):
     """two processes in two cgroups take turns on one CPU, with four events counted"""
     perf, daemon, cgroups = require("perf"), bench.daemon(), bench.cgroups(N_CGROUPS)
-    method, descriptors = daemon.connect().describe().cgroup_method, {}
+    method, descriptors, paces = daemon.connect().describe().cgroup_method, {}, []
 
     def switch(prefix=()):
-        return middle(bench.probe("switches", 50, cgroups[0], cgroups[1], prefix=prefix)["switch"])
+        """In units of the CPU's pace, which can change between two rounds by more than counting adds."""
+        times = bench.probe("switches", 50, cgroups[0], cgroups[1], prefix=prefix)
+        paces.extend(times["pace"])
+        return middle([cost / pace for cost, pace in zip(times["switch"], times["pace"])])
 
     def under_cpcd(n, events=EVENTS):
         client = daemon.connect()
@@ -30,10 +33,10 @@ def switches(bench, report):
         names = ",".join(cgroup_path(cgroup)[1:] for cgroup in cgroups)
         return switch([perf, "stat", "-a", "-o", os.devnull, "-e", events, "--for-each-cgroup", names, "--"])
 
-    # These rounds are too far apart to share their disturbances, which outweigh the differences. The fastest had none.
-    alone, *counted = map(min, interleave(
-        bench.rounds(30), switch, lambda: under_cpcd(N_CGROUPS), lambda: under_cpcd(1),
-        lambda: under_cpcd(1, "context-switches"), lambda: under_perf(EVENTS.strip("{}")), lambda: under_perf(EVENTS)))
+    rounds = interleave(
+        bench.rounds(25), switch, lambda: under_cpcd(N_CGROUPS), lambda: under_cpcd(1),
+        lambda: under_cpcd(1, "context-switches"), lambda: under_perf(EVENTS.strip("{}")), lambda: under_perf(EVENTS))
+    alone, *counted = (middle(costs) * middle(paces) for costs in rounds)
     many, one, one_event, perf_apart, perf_grouped = (cost - alone for cost in counted)
     report.figure(f"added to a switch, with {N_CGROUPS} cgroups watched by the method '{method}'", many)
     report.versus("a switch with nothing counted", alone)

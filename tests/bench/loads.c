@@ -14,25 +14,34 @@ static void pass_byte(int from_fd, int to_fd) {
 		errx(EXIT_FAILURE, "the other side has ended");
 }
 
-/* Two processes, each in its own cgroup, pass a byte to and fro on the caller's one CPU. */
+static double time_passes(int from_fd, int to_fd) {
+	uint64_t start_ns = monotonic_ns();
+	for (int i = 0; i < EXCHANGES_PER_ROUND; i++)
+		pass_byte(from_fd, to_fd);
+	return (double)(monotonic_ns() - start_ns) / EXCHANGES_PER_ROUND;
+}
+
+/*
+ * Two processes, each in its own cgroup, pass a byte to and fro on the caller's one CPU. In between, one passes a byte
+ * to itself, which takes no switch and so shows how fast the CPU is at the moment.
+ */
 void time_switches(char **arguments) {
-	int n_rounds = number(arguments[0]), there[2], back[2], status;
-	must(pipe(there) | pipe(back), "pipe");
-	must(write(back[1], "", 1), "write");
+	int n_rounds = number(arguments[0]), there[2], back[2], own[2], status;
+	must(pipe(there) | pipe(back) | pipe(own), "pipe");
+	must(write(back[1], "", 1) | write(own[1], "", 1), "write");
 	pid_t echo = start_child(arguments[1]);
 	if (!echo)
 		for (;;)
 			pass_byte(there[0], back[1]);
 	pid_t timer = start_child(arguments[2]);
 	if (!timer) {
-		double *times_ns = new_times(n_rounds);
+		double *times_ns = new_times(n_rounds), *paces_ns = new_times(n_rounds);
 		for (int round = 0; round < n_rounds; round++) {
-			uint64_t start_ns = monotonic_ns();
-			for (int i = 0; i < EXCHANGES_PER_ROUND; i++)
-				pass_byte(back[0], there[1]);
-			times_ns[round] = (double)(monotonic_ns() - start_ns) / (2 * EXCHANGES_PER_ROUND);
+			times_ns[round] = time_passes(back[0], there[1]) / 2;
+			paces_ns[round] = time_passes(own[0], own[1]);
 		}
 		print_times("switch", times_ns, n_rounds);
+		print_times("pace", paces_ns, n_rounds);
 		_exit(EXIT_SUCCESS);
 	}
 	must(waitpid(timer, &status, 0), "waitpid");

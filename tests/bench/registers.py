@@ -81,11 +81,12 @@ def latency(bench, report):
     client, slow_cpu, sets = daemon.connect(), 255, {"software events": EVENTS, "a PIC": "cycles"}
 
     def sample():
-        return [_percentile_99(bench.probe("paced", 1000, daemon.socket, 1, CPUS[0], events)["cpcd"])
-                for events in sets.values()]
+        times = [bench.probe("paced", 1000, daemon.socket, 1, CPUS[0], events)["cpcd"] for events in sets.values()]
+        bare = bench.probe("device", 300, 2, daemon.model.device_root / f"{CPUS[0]}/msr", hex(ZEN_COUNTER))
+        return [_percentile_99(each) for each in [*times, bare["reads"]]]
 
-    def sample_while_rotating():
-        bound = client.bind(TWELVE_EVENTS, cpus=[])
+    def sample_while_rotating(rotating_cpus):
+        bound = client.bind(TWELVE_EVENTS, cpus=rotating_cpus)
         time.sleep(0.2)
         percentiles = sample()
         client.release(bound)
@@ -104,8 +105,13 @@ def latency(bench, report):
         client.release(bound)
         return percentiles
 
-    rotating, idle, slow = interleave(bench.rounds(7), sample_while_rotating, sample, sample_beside_slow_device)
+    others = [cpu for cpu in daemon.model.cpus if cpu != CPUS[0]]
+    every, rest, idle, slow = interleave(bench.rounds(5), lambda: sample_while_rotating([]),
+                                         lambda: sample_while_rotating(others), sample, sample_beside_slow_device)
+    loads = {"all 256 rotate": every, "the other 255 rotate": rest, "one device takes 20 ms an access": slow}
     for index, what in enumerate(sets):
-        for load, rounds in [("while all 256 rotate", rotating), ("while one device takes 20 ms an access", slow)]:
-            report.figure(f"{what}, {load}", [each[index] for each in rounds])
+        for load, rounds in loads.items():
+            report.figure(f"{what}, while {load}", [each[index] for each in rounds])
             report.versus("on an idle daemon", [each[index] for each in idle], at_most=3)
+    report.figure("two bare reads of the model, while all 256 rotate", [each[-1] for each in every])
+    report.versus("while it is idle", [each[-1] for each in idle])
