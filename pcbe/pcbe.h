@@ -49,8 +49,9 @@ struct pcbe_ops {
 	int (*program)(const struct pmu *pmu, unsigned cpu, const struct frame *frame, struct refusal *refusal);
 	/* One device access. The value wraps at pmu_pic_width(). */
 	int (*read_pic)(const struct pmu *pmu, unsigned cpu, unsigned pic, uint64_t *value);
-	/* Which of our PICs no longer count as programmed. The next program() sets them up afresh if they are free. */
-	int (*find_lost)(const struct pmu *pmu, unsigned cpu, uint64_t *pics);
+	/* Which of our PICs no longer count as programmed: those found so before, and those `among` these now. The next
+	 * program() sets them up afresh if they are free. */
+	int (*find_lost)(const struct pmu *pmu, unsigned cpu, uint64_t among, uint64_t *pics);
 
 	/* Opens a group, disabled. A refusal's request is the index of the member at fault. -ESRCH: the thread is gone. */
 	int (*open_group)(const struct encoding *members, size_t n_members, const struct native_target *target,

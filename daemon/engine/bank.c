@@ -112,7 +112,7 @@ static bool has_news_for(struct bank *bank, const struct tap *tap) {
 void bank_sample(struct bank *bank, struct tap *const *taps, size_t n_taps, void (*use)(void *context), void *context) {
 	pthread_mutex_lock(&bank->lock);
 	if (has_news_for(bank, taps[0]))
-		ticker_settle(bank);
+		ticker_settle_for(bank, taps, n_taps);
 	for (size_t i = 0; i < n_taps; i++)
 		ledger_update_tap(taps[i]);
 	use(context);

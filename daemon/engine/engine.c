@@ -35,12 +35,8 @@ static struct event *add_cool_down(struct event_base *loop, struct engine *engin
 	return event;
 }
 
-static void check_hotplug(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
-	struct engine *engine = context;
-	if (host_online_cpus_changed(&engine->online))
-		shared_groups_read_all(engine);
+static void notice_hotplug(void *engine) {
+	shared_groups_read_all(engine);
 }
 
 static int add_banks(struct engine *engine) {
@@ -65,18 +61,19 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserv
 	struct engine *engine = calloc(1, sizeof(*engine));
 	if (!engine)
 		return -ENOMEM;
+	struct cpu_list online;
 	engine->pcbe = pcbe;
 	engine->tick_hz = host_tick_hz();
 	engine->bank_setting.reserve = reserve;
 	pthread_mutex_init(&engine->bank_setting.troubles.lock, NULL);
-	engine->bank_setting.n_host_cpus = host_online_cpus(&engine->online) == 0 ? cpu_list_count(&engine->online) : 1;
+	engine->bank_setting.n_host_cpus = host_online_cpus(&online) == 0 ? cpu_list_count(&online) : 1;
 	engine->cpu_limit = host_cpu_limit();
 	engine->shared_groups = calloc(engine->cpu_limit, sizeof(*engine->shared_groups));
 	engine->cool_down = add_cool_down(loop, engine);
-	engine->hotplug_check = event_new(loop, -1, EV_PERSIST, check_hotplug, engine);
-	if (!engine->shared_groups || !engine->cool_down || !engine->hotplug_check ||
-	    workers_new(loop, &engine->workers) < 0 || tracker_new(&engine->bank_setting.tracker) < 0 ||
-	    sampler_new(engine, loop, &engine->sampler) < 0 || add_banks(engine) < 0) {
+	engine->hotplug = (struct hotplug){.loop = loop, .notice = notice_hotplug, .context = engine};
+	if (!engine->shared_groups || !engine->cool_down || workers_new(loop, &engine->workers) < 0 ||
+	    tracker_new(&engine->bank_setting.tracker) < 0 || sampler_new(engine, loop, &engine->sampler) < 0 ||
+	    add_banks(engine) < 0) {
 		engine_free(engine);
 		return -ENOMEM;
 	}
@@ -109,8 +106,7 @@ void engine_free(struct engine *engine) {
 		event_free(engine->cool_down);
 		close(fd);
 	}
-	if (engine->hotplug_check)
-		event_free(engine->hotplug_check);
+
 	free(engine->shared_groups);
 	free(engine);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/bank.h"
+#include "daemon/engine/hotplug.h"
 #include "daemon/engine/workers.h"
 #include "pcbe/pcbe.h"
 #include "pcbe/perf/warmth.h"
@@ -24,10 +25,8 @@ struct engine {
 	LIST_HEAD(shared_groups, shared_group) * shared_groups; /* by CPU */
 	unsigned cpu_limit;
 	size_t n_native_counters;
-	uint64_t n_reopens; /* of shared groups, after their CPU was offline */
-	size_t n_counting_groups;
-	struct event *hotplug_check; /* runs while any shared group is counting */
-	struct cpu_list online;
+	uint64_t n_reopens;     /* of shared groups, after their CPU was offline */
+	struct hotplug hotplug; /* used by each shared group while it counts */
 	struct sampler *sampler;
 	struct warmth warmth;
 	struct event *cool_down;

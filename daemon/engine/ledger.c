@@ -210,6 +210,22 @@ uint64_t ledger_pics(const struct ledger *ledger) {
 	return pics;
 }
 
+uint64_t ledger_pics_for(const struct ledger *ledger, struct tap *const *taps, size_t n_taps) {
+	/* Watches share one stretch of the timeline, so all their PICs are read together. */
+	if (ledger->n_task_taps)
+		return ledger_pics(ledger);
+	uint64_t pics = 0, before;
+	for (size_t i = 0; i < n_taps; i++)
+		pics |= demand_pics(taps[i]->demand);
+	do {
+		before = pics;
+		const struct demand *demand;
+		LIST_FOREACH (demand, &ledger->demands, link)
+			pics |= demand_pics(demand) & pics ? demand_pics(demand) : 0;
+	} while (pics != before);
+	return pics;
+}
+
 static int forecast_claims(const struct ledger *ledger, struct tap *const *taps, size_t n_taps,
                            struct resources available, double *coverage) {
 	struct claim *claims = calloc(ledger->n_claims, sizeof(*claims));

@@ -59,7 +59,8 @@ struct tap {
 
 /* The PICs that were read at one go. */
 struct snapshot {
-	uint64_t pics; /* those whose values can be trusted */
+	uint64_t pics;        /* those whose values can be trusted */
+	uint64_t passed_over; /* PICs that were left out on purpose; see ledger_pics_for() */
 	uint64_t values[PIC_LIMIT];
 	struct stamp stamps[PIC_LIMIT];
 	uint64_t time_ns; /* when the last had been read */
@@ -103,6 +104,9 @@ bool ledger_is_contested(const struct ledger *ledger, struct resources available
 /* The PICs to read. */
 uint64_t ledger_pics(const struct ledger *ledger);
 
+/* The fewest of those that bring these taps up to date, with no group left half read. */
+uint64_t ledger_pics_for(const struct ledger *ledger, struct tap *const *taps, size_t n_taps);
+
 /* A PIC that is read less often than this could wrap unseen. */
 uint64_t ledger_wrap_ns(const struct ledger *ledger);
 
@@ -112,6 +116,13 @@ int ledger_forecast(struct ledger *ledger, struct tap *const *taps, size_t n_tap
 
 /* It must have no taps. */
 void ledger_clear(struct ledger *ledger);
+
+static inline uint64_t demand_pics(const struct demand *demand) {
+	uint64_t pics = 0;
+	for (size_t i = 0; i < demand->n_slots; i++)
+		pics |= demand->needs[i]->place.pic < 0 ? 0 : BIT(demand->needs[i]->place.pic);
+	return pics;
+}
 
 static inline bool tap_counts_whole_cpu(const struct tap *tap) {
 	return !tap->watch || tap->watch->kind == WATCH_EVERYTHING;

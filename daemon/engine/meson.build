@@ -10,6 +10,7 @@ daemon_sources += files(
   'estimator.c',
   'grouping.c',
   'host.c',
+  'hotplug.c',
   'ledger.c',
   'lineage.c',
   'native.c',

@@ -150,11 +150,10 @@ static void reopen(struct shared_group *shared) {
 void shared_group_set_enabled(struct shared_group *shared, bool enabled) {
 	if (enabled ? shared->n_enabled++ : --shared->n_enabled)
 		return;
-	struct engine *engine = shared->engine;
-	if (enabled && !engine->n_counting_groups++)
-		evtimer_add(engine->hotplug_check, &(struct timeval){.tv_sec = 1});
-	else if (!enabled && !--engine->n_counting_groups)
-		evtimer_del(engine->hotplug_check);
+	if (enabled)
+		hotplug_get(&shared->engine->hotplug);
+	else
+		hotplug_put(&shared->engine->hotplug);
 	if (shared->canary) {
 		shared_group_set_enabled(shared->canary, enabled);
 		shared_group_read(shared->canary);

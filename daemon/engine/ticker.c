@@ -61,7 +61,8 @@ void ticker_check_timeline(struct bank *bank) {
 }
 
 static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t started_ns) {
-	bank->read_ns = started_ns;
+	if (!snapshot->passed_over)
+		bank->read_ns = started_ns;
 	if (!bank->ledger.n_task_taps) {
 		ledger_take(&bank->ledger, snapshot, NULL, false);
 		return;
@@ -75,9 +76,10 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 }
 
 /* Reads the PICs and books what they counted. One that is no longer ours gives nothing, and calls for a new frame. */
-static void settle(struct bank *bank, enum read_kind kind) {
+static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 	struct snapshot snapshot;
-	uint64_t pics = ledger_pics(&bank->ledger), started_ns = monotonic_ns(), lost = 0;
+	snapshot.passed_over = ledger_pics(&bank->ledger) & ~pics;
+	uint64_t started_ns = monotonic_ns(), lost = 0;
 	for (int retry = 0; !read_pics(bank, pics, &snapshot) && retry < SLOW_READ_RETRIES; retry++) {
 		if (kind == READ_FOR_TICK)
 			return;
@@ -85,7 +87,7 @@ static void settle(struct bank *bank, enum read_kind kind) {
 		if (snapshot.time_ns - started_ns > COOL_DOWN_NS)
 			break;
 	}
-	if (pics && kind != READ_BASELINE && bank->pmu->ops->find_lost(bank->pmu, bank->cpu, &lost) < 0)
+	if (pics && kind != READ_BASELINE && bank->pmu->ops->find_lost(bank->pmu, bank->cpu, pics, &lost) < 0)
 		snapshot.pics = lost = 0;
 	snapshot.pics &= ~lost;
 	bank->lost_pics |= lost;
@@ -95,6 +97,14 @@ static void settle(struct bank *bank, enum read_kind kind) {
 		bank->next_frame_ns = min_u64(bank->next_frame_ns, snapshot.time_ns + FRAME_NS);
 		sem_post(&bank->wake);
 	}
+}
+
+static void settle(struct bank *bank, enum read_kind kind) {
+	settle_some(bank, ledger_pics(&bank->ledger), kind);
+}
+
+void ticker_settle_for(struct bank *bank, struct tap *const *taps, size_t n_taps) {
+	settle_some(bank, ledger_pics_for(&bank->ledger, taps, n_taps), READ_NOW);
 }
 
 void ticker_settle(struct bank *bank) {

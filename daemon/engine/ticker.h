@@ -33,6 +33,9 @@ struct bank {
 /* Reads the PICs, and books what they have counted. */
 void ticker_settle(struct bank *bank);
 
+/* The same, for no more PICs than these taps need. They must be in the ledger. */
+void ticker_settle_for(struct bank *bank, struct tap *const *taps, size_t n_taps);
+
 /* Finds out which PICs we may use. */
 int ticker_survey(struct bank *bank, struct refusal *refusal);
 

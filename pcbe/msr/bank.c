@@ -255,10 +255,10 @@ int msr_bank_read_pic(struct msr_bank *bank, unsigned pic, uint64_t *value) {
 	return r;
 }
 
-int msr_bank_find_lost(struct msr_bank *bank, uint64_t *pics) {
+int msr_bank_find_lost(struct msr_bank *bank, uint64_t among, uint64_t *pics) {
 	struct registers registers = registers_of(bank->devices, bank->cpu);
 	uint64_t lost = bank->lost | bank->disturbed;
-	FOR_EACH_BIT (pic, bank->running & ~lost)
+	FOR_EACH_BIT (pic, (among | with_second_pics(among & bank->pairs)) & bank->running & ~lost)
 		if (registers_get(&registers, layout_control(bank->pmu, pic)) != bank->claims->pics[pic].held ||
 		    !still_counts(bank, &registers, pic))
 			lost |= BIT(pic);

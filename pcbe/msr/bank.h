@@ -19,7 +19,7 @@ struct msr_bank {
 int msr_bank_find_free(struct msr_bank *bank, uint64_t *pics, unsigned *extras, struct refusal *refusal);
 int msr_bank_program(struct msr_bank *bank, const struct frame *frame, struct refusal *refusal);
 int msr_bank_read_pic(struct msr_bank *bank, unsigned pic, uint64_t *value);
-int msr_bank_find_lost(struct msr_bank *bank, uint64_t *pics);
+int msr_bank_find_lost(struct msr_bank *bank, uint64_t among, uint64_t *pics);
 
 /* Undoes all that the record lists, as far as the device allows. What it cannot undo stays in the record. */
 void msr_bank_stop(struct msr_bank *bank);

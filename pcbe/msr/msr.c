@@ -45,8 +45,8 @@ static int read_pic(const struct pmu *pmu, unsigned cpu, unsigned pic, uint64_t 
 	return cpu_list_has(&pmu->cpus, cpu) ? msr_bank_read_pic(bank_of(pmu, cpu), pic, value) : -ESRCH;
 }
 
-static int find_lost(const struct pmu *pmu, unsigned cpu, uint64_t *pics) {
-	return cpu_list_has(&pmu->cpus, cpu) ? msr_bank_find_lost(bank_of(pmu, cpu), pics) : -ESRCH;
+static int find_lost(const struct pmu *pmu, unsigned cpu, uint64_t among, uint64_t *pics) {
+	return cpu_list_has(&pmu->cpus, cpu) ? msr_bank_find_lost(bank_of(pmu, cpu), among, pics) : -ESRCH;
 }
 
 static const struct pcbe_ops msr_ops = {

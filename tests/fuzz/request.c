@@ -53,7 +53,8 @@ static int read_pic(const struct pmu *pmu, unsigned cpu, unsigned pic, uint64_t 
 	return 0;
 }
 
-static int find_lost(const struct pmu *pmu, unsigned cpu, uint64_t *pics) {
+static int find_lost(const struct pmu *pmu, unsigned cpu, uint64_t among, uint64_t *pics) {
+	(void)among;
 	(void)pmu, (void)cpu;
 	*pics = 0;
 	return 0;

@@ -222,7 +222,7 @@ uint64_t free_pics(unsigned cpu) {
 
 uint64_t lost_pics(unsigned cpu) {
 	uint64_t pics;
-	if (simulation.core->ops->find_lost(simulation.core, cpu, &pics) < 0)
+	if (simulation.core->ops->find_lost(simulation.core, cpu, UINT64_MAX, &pics) < 0)
 		cr_assert_fail("find_lost failed on CPU %u", cpu);
 	return pics;
 }

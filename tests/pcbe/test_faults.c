@@ -185,7 +185,7 @@ Test(faults, a_failed_check_loses_every_pic) {
 	program(0, FRAME(ENTRY("cycles"), ENTRY("instructions")));
 	machine.cpus[0]->errors[OPERATION_READ] = EIO;
 	uint64_t pics;
-	cr_assert_eq(simulation.core->ops->find_lost(simulation.core, 0, &pics), -EIO);
+	cr_assert_eq(simulation.core->ops->find_lost(simulation.core, 0, UINT64_MAX, &pics), -EIO);
 	assert_hex(pics, 0x3);
 }
 
