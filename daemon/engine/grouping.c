@@ -74,9 +74,13 @@ static int add_together(struct binding *binding, const size_t *requests, size_t 
 	return r < 0 ? r : add_groups(binding, without_pic, n_without, 0, refusal);
 }
 
-/* One read serves a whole group. But a CPU's groups are shared, and a group cannot be read while it is inherited. */
+/*
+ * One read serves a whole group, which matters most to a thread that samples itself and to a monitor of every CPU.
+ * Elsewhere it is better that CPUs' requests are shared one by one, and a group is hard to read while it is inherited.
+ */
 static bool joins_free_group(const struct binding *binding, const struct bound_request *request) {
-	return binding->target.kind == TARGET_THREAD && !binding->target.inherit && !request->group &&
+	bool is_lone_thread = binding->target.kind == TARGET_THREAD && !binding->target.inherit && !binding->breakdown;
+	return (is_lone_thread || binding->breakdown == CPCD__BREAKDOWN__BY_CPU) && !request->group &&
 	       needs_no_pic(&request->resolution);
 }
 

@@ -192,12 +192,15 @@ def test_a_thread_of_a_hybrid_is_counted_on_both_core_types(rig):
     scene = Scene(rig, "alderlake", efficient_cpus=[WORK_CPU])
     target = scene.workload()
     keep_others_out(target)
-    bound = scene.bind(",instructions:u", thread=target.tid)
+    bound = scene.bind(thread=target.tid)
+    # In kernel mode idle is a task, so the model's clock-driven events have one rate for all.
+    root = scene.daemon.connect()
+    steady_bound = root.bind("instructions:uk", thread=target.tid)
     target.do(f"pages 10000 spin 50 cpu {CPUS[0]} pages 10000 spin 50")
     reading, truth = scene.reading_and_truth(bound)
     assert was_followed(reading) and reading.count == pytest.approx(truth, rel=0.1)
-    steady = scene.client.sample(bound).readings[2]
-    slow, fast = (scene.model.rate(0xC0, "user", cpu) for cpu in (WORK_CPU, CPUS[0]))
+    (steady,) = root.sample(steady_bound).readings
+    slow, fast = (scene.model.rate(0xC0, "all", cpu) for cpu in (WORK_CPU, CPUS[0]))
     assert 1.1 * slow < steady.count / steady.enabled_ns < 0.95 * fast
 
 
