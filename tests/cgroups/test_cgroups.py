@@ -22,10 +22,11 @@ class Watched:
         self.bound = client.bind("page-faults,context-switches", cgroup=cgroup_id(directory))
         self.counters = [KernelCounter(rig, directory, event) for event in (PAGE_FAULTS, CONTEXT_SWITCHES)]
 
-    def agreed_counts(self):
+    def agreed_counts(self, within=0):
         readings = self.client.sample(self.bound).readings
         assert [reading.state for reading in readings] == [pb.EXACT, pb.EXACT]
-        assert [reading.count for reading in readings] == [counter.read() for counter in self.counters]
+        truths = [counter.read() for counter in self.counters]
+        assert [reading.count for reading in readings] == pytest.approx(truths, rel=0, abs=within)
         return [reading.count for reading in readings]
 
 
@@ -72,13 +73,15 @@ def test_a_running_task_that_is_moved_is_charged_as_the_kernel_charges_it(rig, m
     workload = workload_in(rig, directories[0])
     watched = [Watched(rig, client, directory) for directory in directories]
     workload.go(f"cpu {CPUS[-1]} repeat 1000 [ pages 100 ]")
-    for turn in range(1, 21):
+    n_moves = 20
+    for turn in range(1, n_moves + 1):
         time.sleep(0.003)
         move(workload, directories[turn % 2])
     workload.settle()
     let_rest(workload)
-    faults = [cgroup.agreed_counts()[0] for cgroup in watched]
-    assert min(faults) > 0 and sum(faults) >= 100000
+    # A move can interrupt the kernel as it hands one fault to each counter in turn, even to two of its own.
+    faults = [cgroup.agreed_counts(within=n_moves)[0] for cgroup in watched]
+    assert min(faults) > 0 and sum(faults) >= 100000 - n_moves
 
 
 def test_the_timer_keeps_the_truth_within_bounds_as_a_task_moves(rig):
