@@ -1,6 +1,7 @@
 #include "daemon/engine/workers.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
@@ -127,8 +128,8 @@ int workers_new(struct event_base *loop, struct workers **out) {
 	return 0;
 }
 
-void workers_free(struct workers *workers) {
-	if (!workers)
+void workers_retire(struct workers *workers) {
+	if (workers->n_jobs || !workers->n_threads)
 		return;
 	pthread_mutex_lock(&workers->lock);
 	workers->stopping = true;
@@ -136,6 +137,15 @@ void workers_free(struct workers *workers) {
 	pthread_cond_broadcast(&workers->wake);
 	for (size_t i = 0; i < workers->n_threads; i++)
 		pthread_join(workers->threads[i], NULL);
+	workers->n_threads = 0;
+	workers->stopping = false;
+	malloc_trim(0);
+}
+
+void workers_free(struct workers *workers) {
+	if (!workers)
+		return;
+	workers_retire(workers);
 	if (workers->done_event)
 		event_free(workers->done_event);
 	close_fd(&workers->done_fd);

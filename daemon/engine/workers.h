@@ -23,6 +23,9 @@ int workers_new(struct event_base *loop, struct workers **out);
 /* No job may be under way. */
 void workers_free(struct workers *workers);
 
+/* Unless a job is under way, ends the threads, which gives back their stacks and their caches of the heap. */
+void workers_retire(struct workers *workers);
+
 /* If no thread can be had, does the job before it returns. */
 void workers_submit(struct workers *workers, struct job *job);
 

@@ -229,6 +229,8 @@ static void connection_free(struct connection *connection) {
 	struct server *server = connection->server;
 	TAILQ_REMOVE(&server->connections, connection, link);
 	server->n_clients--;
+	if (!server->n_bindings)
+		workers_retire(server->engine->workers);
 	buffer_clear(connection, &connection->input);
 	buffer_clear(connection, &connection->output);
 	account_refund(connection->account, QUOTA_CONNECTIONS, 1);
