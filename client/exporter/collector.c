@@ -68,6 +68,7 @@ static void carry(struct carried *counter, uint64_t value) {
 
 static int sample_health(struct collector *collector) {
 	Cpcd__Page page = CPCD__PAGE__INIT;
+	page.health_only = true;
 	Cpcd__Call call = CPCD__CALL__INIT;
 	call.body_case = CPCD__CALL__BODY_STATUS;
 	call.status = &page;

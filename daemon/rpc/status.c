@@ -168,6 +168,8 @@ static void send_pics(struct job *job) {
 }
 
 int call_status(struct connection *connection, const Cpcd__Page *page, struct refusal *refusal) {
+	if (page->health_only)
+		return send_status(&(struct pool){0}, connection, &(Cpcd__Status)CPCD__STATUS__INIT, refusal);
 	if (!(page->cursor & PIC_PAGES))
 		return send_holders(connection, page->cursor, refusal);
 	struct pic_page *pics = calloc(1, sizeof(*pics));

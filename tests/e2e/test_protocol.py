@@ -165,3 +165,10 @@ def test_an_unknown_field_is_refused_at_any_depth(rig, client, depth):
     (parts.get(depth) or request.attributes.add(name="config", value=2)).MergeFromString(UNKNOWN_FIELD)
     client.socket.sendall(framed(call))
     assert client.receive().refusal.code == pb.BAD_CALL
+
+
+def test_a_status_can_be_health_alone(daemon):
+    client = daemon.connect(NOBODY)
+    client.bind("page-faults", process=client.peer.pid)
+    status = client.call(status=pb.Page(health_only=True))
+    assert status.health.bindings == 1 and not status.holders and not status.next
