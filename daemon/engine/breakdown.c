@@ -1,6 +1,7 @@
 /* Turns the rows that a binding's parts have gathered into those that its caller gets. */
 #include <string.h>
 
+#include "daemon/engine/id_map.h"
 #include "daemon/engine/part.h"
 
 static uint64_t less(uint64_t a, uint64_t b) {
@@ -41,11 +42,6 @@ static int publish_row(struct sample *sample, struct gathered_row *gathered, uin
 	gathered->name = NULL;
 	memcpy(row->tallies, gathered->tallies, sample->n_requests * sizeof(*row->tallies));
 	return 0;
-}
-
-static int by_id(const void *left, const void *right) {
-	const struct row *a = left, *b = right;
-	return a->id < b->id ? -1 : a->id > b->id;
 }
 
 /* Each row is scaled and rounded by itself, so together they may claim more than there was. */
@@ -103,7 +99,7 @@ int binding_finish_breakdown(struct binding *binding, struct refusal *refusal) {
 	}
 	row_table_clear(&sample->gathered);
 	if (sample->n_rows)
-		qsort(sample->rows, sample->n_rows, sizeof(*sample->rows), by_id);
+		qsort(sample->rows, sample->n_rows, sizeof(*sample->rows), compare_ids);
 	int r = judge->hides_totals ? 0 : add_rest(binding, shown);
 	free(shown);
 	return r < 0 ? refuse_no_memory(refusal) : 0;

@@ -5,7 +5,7 @@
 
 /* One part of a breakdown, since the previous sample. */
 struct row {
-	uint64_t id;
+	uint64_t id; /* first, for compare_ids() */
 	pid_t pid;
 	char *name; /* the row's own; may be NULL */
 	bool ended;

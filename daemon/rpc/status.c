@@ -1,6 +1,7 @@
 /* The status call. Its pages give the bindings first, and then the PICs, which only a worker may look at. */
 #include <string.h>
 
+#include "daemon/engine/id_map.h"
 #include "daemon/rpc/calls.h"
 #include "daemon/rpc/pool.h"
 
@@ -58,13 +59,8 @@ static bool may_see(const struct connection *viewer, const struct connection *ho
 	       (a->uid == b->uid && a->user_namespace == b->user_namespace && a->pid_namespace == b->pid_namespace);
 }
 
-static int by_id(const void *left, const void *right) {
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-	return a < b ? -1 : a > b;
-}
-
 struct visible_binding {
-	uint64_t id; /* first, for by_id() */
+	uint64_t id; /* first, for compare_ids() */
 	const struct connection *connection;
 	const struct binding *binding;
 };
@@ -81,7 +77,7 @@ static struct visible_binding *list_visible(struct pool *pool, const struct conn
 		LIST_FOREACH (holding, &connection->holdings, link)
 			if (may_see(viewer, connection))
 				visible[(*n_visible)++] = (struct visible_binding){holding->binding->id, connection, holding->binding};
-	qsort(visible, *n_visible, sizeof(*visible), by_id);
+	qsort(visible, *n_visible, sizeof(*visible), compare_ids);
 	return visible;
 }
 
@@ -139,7 +135,7 @@ static void take_report(void *context, const struct pic_report *report) {
 	Cpcd__Pic *pic = page->pics[page->status.n_pics - 1];
 	uint64_t id = report->tap->binding_id;
 	if (pic->n_bindings == BINDINGS_PER_PIC ||
-	    !bsearch(&id, page->visible, page->n_visible, sizeof(*page->visible), by_id))
+	    !bsearch(&id, page->visible, page->n_visible, sizeof(*page->visible), compare_ids))
 		return;
 	if (!pic->n_bindings) {
 		pic->event = pool_text(&page->pool, report->event);
