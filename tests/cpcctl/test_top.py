@@ -30,7 +30,8 @@ def test_rows_are_sorted_and_limited(rig):
     assert any(row.get("pid") == target.pid and row["command"] == "pager" and row["count"] for row in rows)
     first = [row for row in rows if row["time"] == rows[0]["time"]]
     counts = [row["count"] for row in first if row["event"] == "faults" and "pid" in row]
-    assert counts == sorted(counts, reverse=True)
+    # A task whose only slice could not be attributed is waiting, has no count, and comes last.
+    assert counts == sorted(counts, key=lambda count: -1 if count is None else count, reverse=True)
     assert len(json_rows(daemon, "-e", "cs", "--rows", "1")) == 3
     assert any(row.get("pid") == target.pid != row["tid"] for row in json_rows(daemon, "--by", "thread"))
 
