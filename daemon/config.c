@@ -70,11 +70,7 @@ static struct rule *find_rule(const struct policy *policy, enum rule_kind kind, 
 }
 
 static int add_rule(struct policy *policy, struct rule rule, struct refusal *refusal) {
-	size_t capacity = policy->n_rules;
-	if (array_reserve(&policy->rules, &capacity, policy->n_rules + 1, sizeof(rule)) < 0)
-		return refuse_no_memory(refusal);
-	policy->rules[policy->n_rules++] = rule;
-	return 0;
+	return policy_add_rule(policy, rule) < 0 ? refuse_no_memory(refusal) : 0;
 }
 
 struct parse {

@@ -155,12 +155,10 @@ static int open_back_end(struct service *service, struct refusal *refusal) {
 static int make_private(struct policy *policy, struct refusal *refusal) {
 	log_be_quiet();
 	signal(SIGQUIT, SIG_IGN);
-	if (!(policy->rules = malloc(sizeof(*policy->rules))))
-		return refuse_no_memory(refusal);
-	policy->rules[0] = (struct rule){RULE_EVERYONE, 0, grants_within_reach()};
-	policy->n_rules = 1;
 	policy->is_private = true;
-	return 0;
+	return policy_add_rule(policy, (struct rule){RULE_EVERYONE, 0, grants_within_reach()}) < 0
+	           ? refuse_no_memory(refusal)
+	           : 0;
 }
 
 static int start(struct service *service, int private_fd, struct refusal *refusal) {

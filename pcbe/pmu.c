@@ -5,16 +5,15 @@
 #include <strings.h>
 
 struct pmu *pmu_list_add(struct pmu_list *list, const char *name, enum pmu_kind kind) {
-	struct pmu **pmus = reallocarray(list->pmus, list->n_pmus + 1, sizeof(*pmus));
-	if (!pmus)
-		return NULL;
-	list->pmus = pmus;
 	struct pmu *pmu = calloc(1, sizeof(*pmu));
-	if (!pmu)
+	struct pmu **place = pmu ? ARRAY_APPEND(list->pmus, list->n_pmus) : NULL;
+	if (!place) {
+		free(pmu);
 		return NULL;
+	}
 	snprintf(pmu->name, sizeof(pmu->name), "%s", name);
 	pmu->kind = kind;
-	return pmus[list->n_pmus++] = pmu;
+	return *place = pmu;
 }
 
 void pmu_list_clear(struct pmu_list *list) {
@@ -29,11 +28,9 @@ void pmu_list_clear(struct pmu_list *list) {
 }
 
 int pmu_add_format(struct pmu *pmu, const char *name, unsigned word, uint64_t mask) {
-	struct pmu_format *formats = reallocarray(pmu->formats, pmu->n_formats + 1, sizeof(*formats));
-	if (!formats)
+	struct pmu_format *format = ARRAY_APPEND(pmu->formats, pmu->n_formats);
+	if (!format)
 		return -ENOMEM;
-	pmu->formats = formats;
-	struct pmu_format *format = &formats[pmu->n_formats++];
 	*format = (struct pmu_format){.word = word, .mask = mask};
 	snprintf(format->name, sizeof(format->name), "%s", name);
 	return 0;

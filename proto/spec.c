@@ -28,35 +28,30 @@ static bool replace_text(char **field, const char *text, size_t length) {
 }
 
 Cpcd__Request *set_add_request(Cpcd__Set *set, const char *pmu, const char *event, const char *text) {
-	size_t capacity = set->n_requests;
-	if (array_reserve(&set->requests, &capacity, set->n_requests + 1, sizeof(*set->requests)) < 0)
-		return NULL;
 	Cpcd__Request *request = malloc(sizeof(*request));
 	if (!request)
 		return NULL;
 	cpcd__request__init(request);
 	if (!replace_text(&request->pmu, pmu, strlen(pmu)) || !replace_text(&request->event, event, strlen(event)) ||
-	    !replace_text(&request->text, text, strlen(text))) {
+	    !replace_text(&request->text, text, strlen(text)) || !ARRAY_APPEND(set->requests, set->n_requests)) {
 		cpcd__request__free_unpacked(request, NULL);
 		return NULL;
 	}
-	return set->requests[set->n_requests++] = request;
+	return set->requests[set->n_requests - 1] = request;
 }
 
 Cpcd__Attribute *request_add_attribute(Cpcd__Request *request, const char *name, uint64_t value) {
-	size_t capacity = request->n_attributes;
-	if (array_reserve(&request->attributes, &capacity, capacity + 1, sizeof(*request->attributes)) < 0)
-		return NULL;
 	Cpcd__Attribute *attribute = malloc(sizeof(*attribute));
 	if (!attribute)
 		return NULL;
 	cpcd__attribute__init(attribute);
 	attribute->value = value;
-	if (!replace_text(&attribute->name, name, strlen(name))) {
-		free(attribute);
+	if (!replace_text(&attribute->name, name, strlen(name)) ||
+	    !ARRAY_APPEND(request->attributes, request->n_attributes)) {
+		cpcd__attribute__free_unpacked(attribute, NULL);
 		return NULL;
 	}
-	return request->attributes[request->n_attributes++] = attribute;
+	return request->attributes[request->n_attributes - 1] = attribute;
 }
 
 const char *mode_name(Cpcd__Mode mode) {

@@ -51,6 +51,16 @@ int array_reserve(void *array_pointer, size_t *capacity, size_t needed, size_t e
 	return 0;
 }
 
+/* The capacity is the next power of two, so that nobody has to keep it. */
+void *array_append(void *array_pointer, size_t *count, size_t element_size) {
+	size_t capacity = *count;
+	if (count_bits(*count) <= 1 && array_reserve(array_pointer, &capacity, *count + 1, element_size) < 0)
+		return NULL;
+	char *array;
+	memcpy(&array, array_pointer, sizeof(array));
+	return memset(array + (*count)++ * element_size, 0, element_size);
+}
+
 size_t utf8_length(const char *text, size_t size) {
 	static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
 	const unsigned char *bytes = (const unsigned char *)text;

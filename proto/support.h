@@ -66,6 +66,13 @@ int read_text_at(int dir_fd, const char *path, char *text, size_t size);
 /* Makes room for `needed` elements in the malloc'ed array at `array_pointer`. New room is not cleared. */
 int array_reserve(void *array_pointer, size_t *capacity, size_t needed, size_t element_size);
 
+/*
+ * Adds a zeroed element to a malloc'ed array that nothing else grows, and gives it; or NULL when out of memory. For an
+ * array that is emptied and filled again, array_reserve() saves the allocations.
+ */
+void *array_append(void *array_pointer, size_t *count, size_t element_size);
+#define ARRAY_APPEND(array, count) ((__typeof__(array))array_append(&(array), &(count), sizeof(*(array))))
+
 /* The length of the valid UTF-8 character that starts `text`, or 0 if there is none within `size` bytes. */
 size_t utf8_length(const char *text, size_t size);
 

@@ -13,17 +13,6 @@ void *must(void *allocation) {
 	exit(EXIT_OWN_FAILURE);
 }
 
-void *append_element(void *array_pointer, size_t *count, size_t element_size) {
-	char *array;
-	memcpy(&array, array_pointer, sizeof(array));
-	/* The capacity is the next power of two, so that nobody has to keep it. */
-	if (count_bits(*count) <= 1) {
-		array = must(reallocarray(array, *count ? *count * 2 : 1, element_size));
-		memcpy(array_pointer, &array, sizeof(array));
-	}
-	return memset(array + (*count)++ * element_size, 0, element_size);
-}
-
 void append_text(char **text, const char *separator, const char *format, ...) {
 	char *tail;
 	va_list arguments;

@@ -30,14 +30,12 @@ static int append_copy(struct requests *requests, const struct request *request)
 	copy.event = strdup(request->event);
 	copy.attrs = request->n_attrs ? calloc(request->n_attrs, sizeof(*copy.attrs)) : NULL;
 	copy.n_attrs = 0;
-	size_t capacity = requests->n_items;
-	if (!copy.event || !copy_attrs(&copy, request) ||
-	    array_reserve(&requests->items, &capacity, capacity + 1, sizeof(copy)) < 0) {
+	if (!copy.event || !copy_attrs(&copy, request) || !ARRAY_APPEND(requests->items, requests->n_items)) {
 		request_clear(&copy);
 		return fault_no_memory();
 	}
-	requests->items[requests->n_items] = copy;
-	return (int)requests->n_items++;
+	requests->items[requests->n_items - 1] = copy;
+	return (int)requests->n_items - 1;
 }
 
 static int check_attrs(struct request *request, const struct counters *counters, const struct listed_event *listed) {

@@ -40,18 +40,17 @@ static void notice_hotplug(void *engine) {
 }
 
 static int add_banks(struct engine *engine) {
-	size_t capacity = 0;
 	for (size_t i = 0; i < engine->pcbe->pmus.n_pmus; i++) {
 		const struct pmu *pmu = engine->pcbe->pmus.pmus[i];
 		FOR_EACH_CPU (cpu, &pmu->cpus) {
 			bool reads_domain = pmu->kind == PMU_CORE || !pmu->domain_cpu || pmu->domain_cpu[cpu] == cpu;
 			if (!pmu_is_programmed(pmu) || !reads_domain)
 				continue;
-			struct engine_bank entry = {.pmu = pmu, .cpu = cpu};
-			if (array_reserve(&engine->banks, &capacity, engine->n_banks + 1, sizeof(entry)) < 0 ||
-			    bank_new(&engine->bank_setting, pmu, cpu, &entry.bank) < 0)
+			struct engine_bank *entry = ARRAY_APPEND(engine->banks, engine->n_banks);
+			if (!entry || bank_new(&engine->bank_setting, pmu, cpu, &entry->bank) < 0)
 				return -ENOMEM;
-			engine->banks[engine->n_banks++] = entry;
+			entry->pmu = pmu;
+			entry->cpu = cpu;
 		}
 	}
 	return 0;

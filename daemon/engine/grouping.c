@@ -21,12 +21,10 @@ static bool on_same_pmus(const struct resolution *a, const struct resolution *b)
 static int add_groups(struct binding *binding, const size_t *requests, size_t n_requests, size_t lead,
                       struct refusal *refusal) {
 	size_t n_pmus = binding->requests[requests[lead]].resolution.n_encodings;
-	struct group *groups = reallocarray(binding->groups, binding->n_groups + n_pmus, sizeof(*groups));
-	if (!groups)
-		return refuse_no_memory(refusal);
-	binding->groups = groups;
 	for (size_t pmu = 0; pmu < n_pmus; pmu++) {
-		struct group *group = &groups[binding->n_groups++];
+		struct group *group = ARRAY_APPEND(binding->groups, binding->n_groups);
+		if (!group)
+			return refuse_no_memory(refusal);
 		*group = (struct group){
 			.members = calloc(n_requests, sizeof(*group->members)),
 			.requests = calloc(n_requests, sizeof(*group->requests)),

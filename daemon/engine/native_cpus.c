@@ -31,14 +31,12 @@ static int add_lanes(struct native_cpus *self, const struct group *group, const 
 	const struct cgroup *cgroup = binding->target.kind == TARGET_CGROUP ? &binding->target.cgroup : NULL;
 	struct cpu_list readers;
 	group_readers(group, cpus, &readers);
-	size_t capacity = self->n_lanes;
-	if (array_reserve(&self->lanes, &capacity, self->n_lanes + cpu_list_count(&readers), sizeof(*self->lanes)) < 0)
-		return refuse_no_memory(refusal);
 	FOR_EACH_CPU (cpu, &readers) {
-		struct lane *lane = &self->lanes[self->n_lanes++];
-		*lane = (struct lane){.group = group, .cpu = cpu, .members = calloc(group->n_members, sizeof(*lane->members))};
-		if (!lane->members)
+		struct lane *lane = ARRAY_APPEND(self->lanes, self->n_lanes);
+		if (!lane || !(lane->members = calloc(group->n_members, sizeof(*lane->members))))
 			return refuse_no_memory(refusal);
+		lane->group = group;
+		lane->cpu = cpu;
 		int r = shared_group_get(binding->engine, binding->payer, group, cpu, cgroup, &lane->shared, refusal);
 		if (r < 0)
 			return r;

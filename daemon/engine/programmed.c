@@ -53,12 +53,13 @@ static bool counts_cpus(const struct programmed *self) {
 
 static int add_tap(struct programmed *self, struct lane *lane, const struct group *group) {
 	const struct binding *binding = self->part.binding;
-	size_t capacity = lane->n_taps;
-	if (array_reserve(&lane->taps, &capacity, lane->n_taps + 1, sizeof(*lane->taps)) < 0)
-		return -ENOMEM;
 	struct group_tap *added = calloc(1, sizeof(*added));
-	if (!added)
+	struct tap **place = added ? ARRAY_APPEND(lane->taps, lane->n_taps) : NULL;
+	if (!place) {
+		free(added);
 		return -ENOMEM;
+	}
+	*place = &added->tap;
 	added->group = group;
 	added->meters = counts_cpus(self) ? calloc(group->n_members, sizeof(*added->meters)) : NULL;
 	added->tap = (struct tap){
@@ -71,45 +72,49 @@ static int add_tap(struct programmed *self, struct lane *lane, const struct grou
 		.totals = calloc(group->n_members, sizeof(*added->tap.totals)),
 		.fractions = calloc(group->n_members, sizeof(*added->tap.fractions)),
 	};
-	lane->taps[lane->n_taps++] = &added->tap;
 	return added->tap.totals && added->tap.fractions && (!counts_cpus(self) || added->meters) ? 0 : -ENOMEM;
+}
+
+static int add_lane(struct programmed *self, const struct engine_bank *bank, const struct cpu_list *readers) {
+	const struct binding *binding = self->part.binding;
+	struct lane *lane = NULL;
+	for (size_t i = 0; i < binding->n_groups; i++) {
+		if (binding->groups[i].lead->pmu != bank->pmu || !cpu_list_has(&readers[i], bank->cpu))
+			continue;
+		if (!lane && !(lane = ARRAY_APPEND(self->lanes, self->n_lanes)))
+			return -ENOMEM;
+		lane->bank = bank->bank;
+		lane->cpu = bank->cpu;
+		if (add_tap(self, lane, &binding->groups[i]) < 0)
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 static int add_lanes(struct programmed *self) {
 	const struct binding *binding = self->part.binding;
 	const struct engine *engine = binding->engine;
-	if (!(self->lanes = calloc(engine->n_banks, sizeof(*self->lanes))))
-		return -ENOMEM;
-	self->n_lanes = engine->n_banks;
-	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
-		struct cpu_list readers;
-		group_readers(group, !counts_cpus(self) ? &engine->pcbe->cpus : &binding->target.cpus, &readers);
-		for (size_t i = 0; i < engine->n_banks; i++) {
-			const struct engine_bank *bank = &engine->banks[i];
-			if (bank->pmu != group->lead->pmu || !cpu_list_has(&readers, bank->cpu) ||
-			    (self->watch && bank->cpu >= engine->cpu_limit))
-				continue;
-			self->lanes[i].bank = bank->bank;
-			self->lanes[i].cpu = bank->cpu;
-			if (add_tap(self, &self->lanes[i], group) < 0)
-				return -ENOMEM;
-		}
-	}
-	size_t n_used = 0;
-	for (size_t i = 0; i < self->n_lanes; i++)
-		if (self->lanes[i].n_taps)
-			self->lanes[n_used++] = self->lanes[i];
-	self->n_lanes = n_used;
-	struct lane *fitted = reallocarray(self->lanes, n_used + 1, sizeof(*fitted));
-	self->lanes = fitted ? fitted : self->lanes;
-	for (struct lane *lane = self->lanes; breakdown_needs_judge(binding->breakdown) && lane < self->lanes + n_used;
-	     lane++) {
+	struct cpu_list *readers = calloc(binding->n_groups, sizeof(*readers));
+	int r = readers ? 0 : -ENOMEM;
+	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
+		group_readers(&binding->groups[i], counts_cpus(self) ? &binding->target.cpus : &engine->pcbe->cpus,
+		              &readers[i]);
+	for (size_t i = 0; r == 0 && i < engine->n_banks; i++)
+		if (!self->watch || engine->banks[i].cpu < engine->cpu_limit)
+			r = add_lane(self, &engine->banks[i], readers);
+	free(readers);
+	return r;
+}
+
+/* The lanes must have stopped moving. */
+static void aim_taps_at_rows(struct programmed *self) {
+	const struct binding *binding = self->part.binding;
+	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
 		lane->rows.n_requests = binding->n_requests;
 		for (size_t i = 0; i < lane->n_taps; i++)
 			lane->taps[i]->rows =
 				(struct row_sink){binding->breakdown, &lane->rows, group_tap_of(lane->taps[i])->group->requests};
 	}
-	return 0;
 }
 
 static int blame_request(const struct lane *lane, int result, struct refusal *refusal) {
@@ -155,6 +160,8 @@ static int open_programmed(struct part *part, struct refusal *refusal) {
 	}
 	if (add_lanes(self) < 0)
 		return refuse_no_memory(refusal);
+	if (breakdown_needs_judge(binding->breakdown))
+		aim_taps_at_rows(self);
 	size_t n_usable = 0;
 	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
 		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, NULL, refusal), refusal);

@@ -20,6 +20,14 @@ int grant_parse(const char *word, unsigned *grants) {
 	return *grants || !strcasecmp(word, "none") ? 0 : -EINVAL;
 }
 
+int policy_add_rule(struct policy *policy, struct rule rule) {
+	struct rule *added = ARRAY_APPEND(policy->rules, policy->n_rules);
+	if (!added)
+		return -ENOMEM;
+	*added = rule;
+	return 0;
+}
+
 static bool rule_matches(const struct rule *rule, const struct caller *caller) {
 	if (rule->kind != RULE_GROUP)
 		return rule->kind == RULE_EVERYONE || rule->id == caller->uid;

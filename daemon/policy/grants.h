@@ -40,6 +40,7 @@ struct policy {
 	bool is_private; /* of a daemon with one client, which has the rules' grants even if it is root */
 };
 
+int policy_add_rule(struct policy *policy, struct rule rule);
 unsigned policy_grants(const struct policy *policy, const struct caller *caller);
 
 /* Whether the `held` grants allow all that the `needed` ones do. */

@@ -3,8 +3,9 @@
 #include <string.h>
 
 static void *adopt(struct pool *pool, void *block) {
-	if (block && array_reserve(&pool->blocks, &pool->capacity, pool->n_blocks + 1, sizeof(block)) == 0)
-		return pool->blocks[pool->n_blocks++] = block;
+	void **place = block ? ARRAY_APPEND(pool->blocks, pool->n_blocks) : NULL;
+	if (place)
+		return *place = block;
 	free(block);
 	pool->failed = true;
 	return NULL;

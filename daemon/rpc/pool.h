@@ -7,7 +7,6 @@
 struct pool {
 	void **blocks;
 	size_t n_blocks;
-	size_t capacity;
 	bool failed;
 };
 

@@ -46,24 +46,24 @@ char *event_list_print(struct event_list *list, const char *format, ...) {
 }
 
 void event_list_add(struct event_list *list, const struct event *event) {
-	if (array_reserve(&list->events, &list->events_capacity, list->n_events + 1, sizeof(*event)) < 0)
-		list->out_of_memory = true;
+	if (ARRAY_APPEND(list->events, list->n_events))
+		list->events[list->n_events - 1] = *event;
 	else
-		list->events[list->n_events++] = *event;
+		list->out_of_memory = true;
 }
 
 void event_list_add_metric(struct event_list *list, const struct metric *metric) {
-	if (array_reserve(&list->metrics, &list->metrics_capacity, list->n_metrics + 1, sizeof(*metric)) < 0)
-		list->out_of_memory = true;
+	if (ARRAY_APPEND(list->metrics, list->n_metrics))
+		list->metrics[list->n_metrics - 1] = *metric;
 	else
-		list->metrics[list->n_metrics++] = *metric;
+		list->out_of_memory = true;
 }
 
 static void add_name(struct event_list *list, const char *name, const struct event *event) {
-	if (array_reserve(&list->names, &list->names_capacity, list->n_names + 1, sizeof(*list->names)) < 0)
-		list->out_of_memory = true;
+	if (ARRAY_APPEND(list->names, list->n_names))
+		list->names[list->n_names - 1] = (struct event_name){name, event};
 	else
-		list->names[list->n_names++] = (struct event_name){name, event};
+		list->out_of_memory = true;
 }
 
 static int compare_names(const void *left, const void *right) {

@@ -61,11 +61,11 @@ struct event_name {
 /* Starts zeroed. Add events and metrics, then index it once. */
 struct event_list {
 	struct event *events;
-	size_t n_events, events_capacity;
+	size_t n_events;
 	struct metric *metrics;
-	size_t n_metrics, metrics_capacity;
+	size_t n_metrics;
 	struct event_name *names; /* sorted; events of one name are in the order they were added */
-	size_t n_names, names_capacity;
+	size_t n_names;
 	struct text_block *texts;
 	bool out_of_memory; /* something was dropped; event_list_index() reports it */
 };

@@ -159,18 +159,16 @@ static int add_encoding(struct resolver *resolver, const struct event *event, co
 		return refuse(resolver->refusal, INVALID_EVENT, "both %s and %s have an event '%s'; choose, as in %.*s/%s/",
 		              first->name, pmu->name, event->name, (int)unit_family_length(first->name), first->name,
 		              event->name);
-	struct encoding *encodings = reallocarray(out->encodings, out->n_encodings + 1, sizeof(*encodings));
-	if (!encodings)
+	struct encoding *encoding = ARRAY_APPEND(out->encodings, out->n_encodings);
+	if (!encoding)
 		return refuse_no_memory(resolver->refusal);
-	out->encodings = encodings;
 	const struct event *origin;
-	int r = catalog_encode(resolver->catalog, &resolver->query, event, pmu, &encodings[out->n_encodings], &origin,
-	                       resolver->refusal);
+	int r = catalog_encode(resolver->catalog, &resolver->query, event, pmu, encoding, &origin, resolver->refusal);
 	if (r < 0)
 		return r;
-	if (!out->n_encodings++) {
+	if (!first) {
 		resolver->event = event;
-		out->mode = encodings[0].mode;
+		out->mode = encoding->mode;
 		take_scale(out, origin->scale_unit);
 	}
 	return 0;

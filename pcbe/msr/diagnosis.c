@@ -17,11 +17,9 @@ void note_fill(struct pcbe_note *note, const char *topic, const char *fix, const
 }
 
 void note_add(struct pcbe *pcbe, const struct pcbe_note *note) {
-	struct pcbe_note *notes = reallocarray(pcbe->notes, pcbe->n_notes + 1, sizeof(*notes));
-	if (!notes)
-		return;
-	pcbe->notes = notes;
-	notes[pcbe->n_notes++] = *note;
+	struct pcbe_note *added = ARRAY_APPEND(pcbe->notes, pcbe->n_notes);
+	if (added)
+		*added = *note;
 }
 
 static void note_add_cpus(struct pcbe *pcbe, const struct cpu_list *cpus, const char *topic, const char *fix,

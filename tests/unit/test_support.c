@@ -24,3 +24,18 @@ Test(support, only_printable_text_survives) {
 	make_printable(text);
 	cr_expect_str_eq(text, "a?[0m?\xc3\xa9??????");
 }
+
+Test(support, an_array_grows_again_after_it_has_shrunk) {
+	unsigned *numbers = NULL;
+	size_t n_numbers = 0;
+	for (size_t kept = 0; kept < 40; kept++) {
+		for (n_numbers = kept; n_numbers < 2 * kept + 3;) {
+			unsigned *added = ARRAY_APPEND(numbers, n_numbers);
+			cr_assert(added && !*added);
+			*added = (unsigned)n_numbers;
+		}
+		for (size_t i = 0; i < n_numbers; i++)
+			cr_assert_eq(numbers[i], i + 1);
+	}
+	free(numbers);
+}
