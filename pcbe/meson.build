@@ -7,7 +7,7 @@ subdir('models')
 encoder_library = static_library('encoder', encoder_sources, dependencies: encoder_deps)
 encoder_dep = declare_dependency(link_with: encoder_library, dependencies: encoder_deps)
 
-pcbe_sources = []
+pcbe_sources = files('note.c', 'pcbe.c')
 pcbe_deps = [encoder_dep, threads]
 subdir('msr')
 subdir('perf')

@@ -1,47 +1,22 @@
 /* Chooses the back end, and puts the machine's PMUs and its catalogue together. */
 #include "pcbe/pcbe.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "pcbe/events/host_processor.h"
 #include "pcbe/events/sysfs.h"
-#include "pcbe/models/models.h"
-#include "pcbe/msr/cpuid.h"
-#include "pcbe/msr/diagnosis.h"
+#include "pcbe/events/units.h"
 #include "pcbe/msr/msr.h"
 #include "pcbe/perf/perf.h"
-
-#define SYSFS "/sys"
-#define SYSFS_CPUS SYSFS "/devices/system/cpu"
 
 static bool is_x86(void) {
 	uint32_t words[4];
 	return cpuid_here(NULL, 0, 0, 0, words) == 0;
 }
 
-static void identify_processor(struct pcbe *pcbe) {
-	char *id = pcbe->processor;
-	size_t size = sizeof(pcbe->processor);
-#ifdef __powerpc__
-	unsigned long version;
-	__asm__("mfpvr %0" : "=r"(version));
-	snprintf(id, size, "0x%08lx", version);
-#else
-	if (models_processor_id(&(struct cpuid_source){.read = cpuid_here}, 0, id, size) == 0)
-		return;
-	FOR_EACH_CPU (cpu, &pcbe->cpus) {
-		char path[128];
-		snprintf(path, sizeof(path), SYSFS_CPUS "/cpu%u/regs/identification/midr_el1", cpu);
-		if (read_text_at(AT_FDCWD, path, id, size) == 0)
-			return;
-	}
-	snprintf(id, size, "unknown");
-#endif
-}
-
 static void find_present_cpus(struct cpu_list *cpus) {
-	if (cpu_list_read(AT_FDCWD, SYSFS_CPUS "/present", cpus) == 0 && cpu_list_count(cpus))
+	if (cpu_list_of_host("present", cpus) == 0 && cpu_list_count(cpus))
 		return;
 	*cpus = (struct cpu_list){0};
 	for (long cpu = 0, n = sysconf(_SC_NPROCESSORS_CONF); cpu < n && cpu < CPU_LIMIT; cpu++)
@@ -50,7 +25,7 @@ static void find_present_cpus(struct cpu_list *cpus) {
 
 static void note_offline_cpus(struct pcbe *pcbe) {
 	struct cpu_list online, offline = {0};
-	if (cpu_list_read(AT_FDCWD, SYSFS_CPUS "/online", &online) < 0)
+	if (cpu_list_of_host("online", &online) < 0)
 		return;
 	FOR_EACH_CPU (cpu, &pcbe->cpus)
 		if (!cpu_list_has(&online, cpu))
@@ -70,15 +45,9 @@ static int add_kernel_pmus(struct pcbe *pcbe) {
 static int use_perf(struct pcbe *pcbe) {
 	pcbe->backend = perf_ops.name;
 	find_present_cpus(&pcbe->cpus);
-	identify_processor(pcbe);
+	if (host_processor_id(pcbe->processor, sizeof(pcbe->processor)) < 0)
+		snprintf(pcbe->processor, sizeof(pcbe->processor), "unknown");
 	return add_kernel_pmus(pcbe);
-}
-
-static bool has_core_pmu(const struct pcbe *pcbe) {
-	for (size_t i = 0; i < pcbe->pmus.n_pmus; i++)
-		if (pcbe->pmus.pmus[i]->kind == PMU_CORE)
-			return true;
-	return false;
 }
 
 static void note_no_pmu(struct pcbe *pcbe) {
@@ -116,7 +85,7 @@ static int choose_backend(struct pcbe *pcbe, const struct pcbe_config *config, s
 			              diagnosis.cause, diagnosis.fix);
 		pcbe->backend = "msr";
 		r = add_kernel_pmus(pcbe);
-	} else if ((r = use_perf(pcbe)) == 0 && !has_core_pmu(pcbe)) {
+	} else if ((r = use_perf(pcbe)) == 0 && !count_core_pmus(&pcbe->pmus)) {
 		if (config->choice == PCBE_AUTO)
 			r = try_msr(pcbe, config);
 		else

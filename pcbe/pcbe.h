@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pcbe/events/catalog.h"
+#include "pcbe/note.h"
 #include "pcbe/pmu.h"
 #include "proto/tally.h"
 
@@ -74,13 +75,6 @@ struct pcbe_config {
 	const char *device_root;
 	const char *state_dir; /* created when first needed */
 	const char *event_tables;
-};
-
-/* Something that is unavailable, for `cpcctl info` and the log. */
-struct pcbe_note {
-	char topic[32]; /* a stable keyword */
-	char cause[512];
-	char fix[256];
 };
 
 /* The machine's counters. Nothing in it changes after pcbe_open(). */

@@ -1,6 +1,7 @@
 #include "proto/cpu_list.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,6 +19,13 @@ unsigned cpu_list_count(const struct cpu_list *list) {
 	for (size_t word = 0; word < ARRAY_SIZE(list->words); word++)
 		count += count_bits(list->words[word]);
 	return count;
+}
+
+unsigned cpu_list_limit(const struct cpu_list *list) {
+	unsigned limit = 0;
+	FOR_EACH_CPU (cpu, list)
+		limit = cpu + 1;
+	return limit;
 }
 
 static bool take_cpu(const char **text, unsigned *cpu) {
@@ -58,6 +66,12 @@ int cpu_list_read(int dir_fd, const char *path, struct cpu_list *out) {
 	return r < 0 ? r : cpu_list_parse(text, out);
 }
 
+int cpu_list_of_host(const char *state, struct cpu_list *out) {
+	char path[64];
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/%s", state);
+	return cpu_list_read(AT_FDCWD, path, out);
+}
+
 char *cpu_list_format(const struct cpu_list *list) {
 	size_t size = cpu_list_count(list) * sizeof("8191,") + 1, length = 0;
 	char *text = calloc(1, size);
@@ -69,4 +83,12 @@ char *cpu_list_format(const struct cpu_list *list) {
 			length += (size_t)snprintf(text + length, size - length, "%s%u", follows ? "-" : length ? "," : "", cpu);
 	}
 	return text;
+}
+
+char *cpu_list_words(const struct cpu_list *list) {
+	char *numbers = cpu_list_format(list), *words;
+	if (!numbers || asprintf(&words, "%s %s", cpu_list_count(list) == 1 ? "CPU" : "CPUs", numbers) < 0)
+		words = NULL;
+	free(numbers);
+	return words;
 }

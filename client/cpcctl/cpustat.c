@@ -89,7 +89,7 @@ static void *soak(void *wanted) {
 
 static int start_soakers(struct soakers *soakers) {
 	struct cpu_list online;
-	int error = -cpu_list_read(AT_FDCWD, "/sys/devices/system/cpu/online", &online);
+	int error = -cpu_list_of_host("online", &online);
 	size_t size = CPU_ALLOC_SIZE(CPU_LIMIT);
 	cpu_set_t *only = must(CPU_ALLOC(CPU_LIMIT));
 	soakers->wanted = true;

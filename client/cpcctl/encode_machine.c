@@ -1,20 +1,16 @@
 #include "client/cpcctl/encode_machine.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#if defined(__x86_64__) || defined(__i386__)
-#include <cpuid.h>
-#endif
 
 #include "build_config.h"
+#include "pcbe/events/host_processor.h"
 #include "pcbe/events/processor.h"
 #include "pcbe/events/sysfs.h"
 #include "pcbe/events/units.h"
 #include "pcbe/models/models.h"
 
-#define SYSFS "/sys"
 #define ARM_EVENT_BITS 16
 #define POWER_EVENT_BITS 60 /* as on POWER10, the widest */
 
@@ -24,23 +20,6 @@ static const struct pmu_format intel_uncore_formats[] = {
 	{"inv", 0, BIT(23)}, {"thresh", 0, 0x1f000000}, {"", 0, 0},
 };
 static const struct pmu_format amd_umc_formats[] = {{"event", 0, 0xff}, {"rdwrmask", 0, 0x300}, {"", 0, 0}};
-
-#if defined(__x86_64__) || defined(__i386__)
-static int execute_cpuid(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
-	(void)context;
-	(void)cpu;
-	__cpuid_count(leaf, subleaf, registers[0], registers[1], registers[2], registers[3]);
-	return 0;
-}
-
-static int identify_this_processor(char *id, size_t size) {
-	return models_processor_id(&(struct cpuid_source){.read = execute_cpuid}, 0, id, size);
-}
-#else
-static int identify_this_processor(char *id, size_t size) {
-	return read_text_at(AT_FDCWD, SYSFS "/devices/system/cpu/cpu0/regs/identification/midr_el1", id, size);
-}
-#endif
 
 static int add_core_pmus(const struct processor *processor, struct pmu_list *pmus) {
 	if (processor->vendor[0])
@@ -86,7 +65,7 @@ static int open_machine(const char *cpuid, const char *event_tables, struct enco
 	if (event_tables && (stat(event_tables, &status) < 0 || !S_ISDIR(status.st_mode)))
 		return refuse(refusal, BAD_SPEC, "'%s' is not a directory; give --event-tables a pmu-events or perfmon tree",
 		              event_tables);
-	if (!cpuid && identify_this_processor(machine->processor, sizeof(machine->processor)) < 0)
+	if (!cpuid && host_processor_id(machine->processor, sizeof(machine->processor)) < 0)
 		return refuse(refusal, NOT_SUPPORTED, "cannot identify this processor; name it with --cpuid");
 	struct processor processor;
 	if (!processor_parse(cpuid ? cpuid : machine->processor, &processor))

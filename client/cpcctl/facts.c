@@ -11,7 +11,6 @@
 #include "client/libcpcd/client.h"
 #include "proto/cpu_list.h"
 
-#define CPU_DIRECTORY "/sys/devices/system/cpu/"
 #define MIDR_REVISION_BITS UINT64_C(0x00f0000f)
 
 struct fact {
@@ -27,20 +26,20 @@ static double read_number(const char *path) {
 	                                                                                              : NAN;
 }
 
-static double count_cpus(const char *path) {
+static double count_cpus(const char *state) {
 	struct cpu_list cpus;
-	return cpu_list_read(AT_FDCWD, path, &cpus) == 0 ? (double)cpu_list_count(&cpus) : NAN;
+	return cpu_list_of_host(state, &cpus) == 0 ? (double)cpu_list_count(&cpus) : NAN;
 }
 
 /* Counts cores, dies or packages, each by the lowest CPU of its list. */
 static double count_domains(const char *list_name) {
 	struct cpu_list online, members;
-	if (cpu_list_read(AT_FDCWD, CPU_DIRECTORY "online", &online) < 0)
+	if (cpu_list_of_host("online", &online) < 0)
 		return NAN;
 	unsigned count = 0;
 	FOR_EACH_CPU (cpu, &online) {
 		char path[128];
-		snprintf(path, sizeof(path), CPU_DIRECTORY "cpu%u/topology/%s", cpu, list_name);
+		snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology/%s", cpu, list_name);
 		if (cpu_list_read(AT_FDCWD, path, &members) < 0)
 			return NAN;
 		count += cpu_list_next(&members, 0) == cpu;
@@ -60,13 +59,13 @@ static double count_slots(void) {
 static double machine_fact(const struct facts *facts, const char *name) {
 	const struct target *target = facts->target;
 	if (strcasecmp(name, "smt_on") == 0)
-		return count_domains("thread_siblings_list") < count_cpus(CPU_DIRECTORY "online");
+		return count_domains("thread_siblings_list") < count_cpus("online");
 	if (strcasecmp(name, "core_wide") == 0)
 		return target->kind == TARGET_CPUS && !target->cpus && !target->breakdown;
 	if (strcasecmp(name, "num_cpus") == 0)
-		return count_cpus(CPU_DIRECTORY "present");
+		return count_cpus("present");
 	if (strcasecmp(name, "num_cpus_online") == 0)
-		return count_cpus(CPU_DIRECTORY "online");
+		return count_cpus("online");
 	if (strcasecmp(name, "num_cores") == 0)
 		return count_domains("thread_siblings_list");
 	double dies = strcasecmp(name, "num_dies") == 0 ? count_domains("die_cpus_list") : 0;

@@ -1,13 +1,12 @@
 #include "daemon/engine/host.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
 int host_online_cpus(struct cpu_list *cpus) {
-	return cpu_list_read(AT_FDCWD, "/sys/devices/system/cpu/online", cpus);
+	return cpu_list_of_host("online", cpus);
 }
 
 bool host_online_cpus_changed(struct cpu_list *cpus) {
@@ -20,12 +19,8 @@ bool host_online_cpus_changed(struct cpu_list *cpus) {
 
 unsigned host_cpu_limit(void) {
 	struct cpu_list possible;
-	if (cpu_list_read(AT_FDCWD, "/sys/devices/system/cpu/possible", &possible) < 0)
-		return CPU_LIMIT;
-	unsigned limit = 1;
-	FOR_EACH_CPU (cpu, &possible)
-		limit = cpu + 1;
-	return limit;
+	return cpu_list_of_host("possible", &possible) < 0 || !cpu_list_count(&possible) ? CPU_LIMIT
+	                                                                                 : cpu_list_limit(&possible);
 }
 
 bool host_sees_all_tasks(void) {

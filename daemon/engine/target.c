@@ -24,7 +24,7 @@ void target_describe(const struct target *target, char *text, size_t size) {
 		make_printable(text);
 		return;
 	}
-	char *cpus = cpu_list_format(&target->cpus);
-	snprintf(text, size, "%s %s", cpu_list_count(&target->cpus) == 1 ? "CPU" : "CPUs", cpus ? cpus : "");
+	char *cpus = cpu_list_words(&target->cpus);
+	snprintf(text, size, "%s", cpus ? cpus : "CPUs");
 	free(cpus);
 }

@@ -21,7 +21,6 @@ void troubles_note(struct troubles *troubles, enum trouble_kind kind, const char
 	pthread_mutex_lock(&troubles->lock);
 	troubles->latest[kind].time_ns = monotonic_ns();
 	vsnprintf(troubles->latest[kind].text, sizeof(troubles->latest[kind].text), format, arguments);
-	make_printable(troubles->latest[kind].text);
 	pthread_mutex_unlock(&troubles->lock);
 	va_end(arguments);
 }
@@ -29,10 +28,8 @@ void troubles_note(struct troubles *troubles, enum trouble_kind kind, const char
 bool troubles_describe(struct troubles *troubles, enum trouble_kind kind, struct pcbe_note *note) {
 	pthread_mutex_lock(&troubles->lock);
 	uint64_t time_ns = troubles->latest[kind].time_ns;
-	snprintf(note->topic, sizeof(note->topic), "%s", kinds[kind].topic);
-	snprintf(note->cause, sizeof(note->cause), "%ju s ago, %s", (uintmax_t)((monotonic_ns() - time_ns) / NS_PER_S),
-	         troubles->latest[kind].text);
-	snprintf(note->fix, sizeof(note->fix), "%s", kinds[kind].fix);
+	note_fill(note, kinds[kind].topic, kinds[kind].fix, "%ju s ago, %s",
+	          (uintmax_t)((monotonic_ns() - time_ns) / NS_PER_S), troubles->latest[kind].text);
 	pthread_mutex_unlock(&troubles->lock);
 	return time_ns;
 }

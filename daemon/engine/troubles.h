@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "pcbe/pcbe.h"
+#include "pcbe/note.h"
 
 enum trouble_kind {
 	TROUBLE_PIC_TAKEN,

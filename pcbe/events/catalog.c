@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "pcbe/events/layers.h"
+#include "pcbe/events/sysfs.h"
 #include "pcbe/events/units.h"
 
 #define WORDS_MAX 32
@@ -37,7 +38,9 @@ static void add_tables(struct catalog *catalog, const struct catalog_config *con
 	for (size_t i = 0; i < config->pmus->n_pmus; i++) {
 		const struct pmu *pmu = config->pmus->pmus[i];
 		struct processor core;
-		if (pmu->kind == PMU_CORE && sysfs_core_processor(config->sysfs, pmu, &core))
+		char midr[sizeof(core.id)];
+		if (pmu->kind == PMU_CORE && sysfs_read_midr(config->sysfs, &pmu->cpus, midr, sizeof(midr)) == 0 &&
+		    processor_parse(midr, &core))
 			tables_add_events(list, config, &core, pmu->name);
 	}
 }

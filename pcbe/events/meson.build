@@ -5,6 +5,7 @@ encoder_sources += files(
   'event_list.c',
   'fields.c',
   'generic.c',
+  'host_processor.c',
   'legacy.c',
   'legacy_amd.c',
   'legacy_intel.c',

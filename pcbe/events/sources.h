@@ -14,9 +14,6 @@ bool generic_software_event(uint64_t config, bool *modeless);
 /* The aliases of the PMUs that the kernel drives. */
 void sysfs_add_events(struct event_list *list, const char *sysfs, const struct pmu_list *pmus);
 
-/* The MIDR of the cores of one Arm PMU. */
-bool sysfs_core_processor(const char *sysfs, const struct pmu *pmu, struct processor *out);
-
 /* The built-in table of a K8, a family 10h, a P5 or a P6. */
 void legacy_add_events(struct event_list *list, const struct processor *processor);
 

@@ -93,20 +93,18 @@ static bool find_domain(int sysfs_fd, const struct cpu_list *readers, unsigned r
 }
 
 static int assign_domains(int sysfs_fd, const struct cpu_list *readers, struct pmu *pmu) {
-	unsigned last = 0;
-	FOR_EACH_CPU (cpu, &pmu->cpus)
-		last = cpu;
-	if (!(pmu->domain_cpu = calloc(last + 1, sizeof(*pmu->domain_cpu))))
+	unsigned limit = cpu_list_limit(&pmu->cpus);
+	if (!(pmu->domain_cpu = calloc(limit, sizeof(*pmu->domain_cpu))))
 		return -ENOMEM;
 	uint16_t first_reader = (uint16_t)cpu_list_next(readers, 0);
-	for (unsigned cpu = 0; cpu <= last; cpu++)
+	for (unsigned cpu = 0; cpu < limit; cpu++)
 		pmu->domain_cpu[cpu] = cpu_list_has(readers, cpu) ? (uint16_t)cpu : first_reader;
 	FOR_EACH_CPU (reader, readers) {
 		struct cpu_list domain;
 		if (!find_domain(sysfs_fd, readers, reader, &domain))
 			continue;
 		FOR_EACH_CPU (cpu, &domain)
-			if (cpu <= last)
+			if (cpu < limit)
 				pmu->domain_cpu[cpu] = (uint16_t)reader;
 	}
 	return 0;
@@ -214,12 +212,12 @@ void sysfs_add_events(struct event_list *list, const char *sysfs, const struct p
 	}
 }
 
-bool sysfs_core_processor(const char *sysfs, const struct pmu *pmu, struct processor *out) {
-	FOR_EACH_CPU (cpu, &pmu->cpus) {
-		char path[PATH_MAX], midr[32];
+int sysfs_read_midr(const char *sysfs, const struct cpu_list *cpus, char *id, size_t size) {
+	FOR_EACH_CPU (cpu, cpus) {
+		char path[PATH_MAX];
 		snprintf(path, sizeof(path), "%s/devices/system/cpu/cpu%u/regs/identification/midr_el1", sysfs, cpu);
-		if (read_text_at(AT_FDCWD, path, midr, sizeof(midr)) == 0)
-			return processor_parse(midr, out);
+		if (read_text_at(AT_FDCWD, path, id, size) == 0)
+			return 0;
 	}
-	return false;
+	return -ENOENT;
 }

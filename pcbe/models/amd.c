@@ -205,14 +205,12 @@ static int assign_domains(const struct machine *machine, struct pmu *pmu,
                           uint32_t (*domain_id)(const struct machine *, unsigned)) {
 	if (!pmu)
 		return -ENOMEM;
-	unsigned last = 0;
-	FOR_EACH_CPU (cpu, machine->cpus)
-		last = cpu;
+	unsigned limit = cpu_list_limit(machine->cpus);
 	struct domain {
 		uint32_t id;
 		uint16_t reader;
-	} *domains = calloc(last + 1, sizeof(*domains));
-	if (!domains || !(pmu->domain_cpu = calloc(last + 1, sizeof(*pmu->domain_cpu)))) {
+	} *domains = calloc(limit, sizeof(*domains));
+	if (!domains || !(pmu->domain_cpu = calloc(limit, sizeof(*pmu->domain_cpu)))) {
 		free(domains);
 		return -ENOMEM;
 	}

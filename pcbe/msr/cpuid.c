@@ -4,22 +4,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#if defined(__x86_64__) || defined(__i386__)
-#include <cpuid.h>
-#endif
 
+#include "pcbe/events/host_processor.h"
 #include "pcbe/msr/devices.h"
-
-int cpuid_here(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
-	(void)context, (void)cpu;
-#if defined(__x86_64__) || defined(__i386__)
-	__cpuid_count(leaf, subleaf, registers[0], registers[1], registers[2], registers[3]);
-	return 0;
-#else
-	(void)leaf, (void)subleaf, (void)registers;
-	return -ENOTSUP;
-#endif
-}
 
 static int cpuid_by_visit(unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
 	cpu_set_t home[CPU_LIMIT / CPU_SETSIZE], away[CPU_LIMIT / CPU_SETSIZE];

@@ -1,10 +1,7 @@
-/* Two sources of CPUID, as struct cpuid_source wants them. */
+/* CPUID on any CPU, as struct cpuid_source wants it. */
 #pragma once
 
 #include "proto/support.h"
-
-/* The instruction, on whichever CPU the caller is. -ENOTSUP except on x86. Needs no context. */
-int cpuid_here(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]);
 
 /* Keeps the last CPU's device open, so close `fd` at the end. It starts at -1. */
 struct cpuid_devices {

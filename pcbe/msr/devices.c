@@ -129,12 +129,12 @@ static int set_up(struct devices *devices, const char *root, struct fault *fault
 	if (r < 0)
 		return r;
 	add_offline_cpus(devices);
-	unsigned last = 0;
-	FOR_EACH_CPU (cpu, &devices->cpus)
-		last = cpu;
-	if (!(devices->by_cpu = calloc(last + 1, sizeof(*devices->by_cpu))))
+	unsigned limit = cpu_list_limit(&devices->cpus);
+	if (!limit)
+		return -ENOENT;
+	if (!(devices->by_cpu = calloc(limit, sizeof(*devices->by_cpu))))
 		return -ENOMEM;
-	for (; devices->cpu_limit <= last; devices->cpu_limit++) {
+	for (; devices->cpu_limit < limit; devices->cpu_limit++) {
 		atomic_init(&devices->by_cpu[devices->cpu_limit].fd, -1);
 		pthread_mutex_init(&devices->by_cpu[devices->cpu_limit].opening, NULL);
 	}

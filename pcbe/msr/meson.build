@@ -1,5 +1,4 @@
 pcbe_sources += files(
-  '../pcbe.c',
   'bank.c',
   'cpuid.c',
   'devices.c',

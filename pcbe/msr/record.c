@@ -7,8 +7,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "pcbe/msr/diagnosis.h"
-
 struct record_file {
 	struct record_header header;
 	struct record_entry entries[];

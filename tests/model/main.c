@@ -68,7 +68,7 @@ static const char *build_machine(int argc, char **argv) {
 		errx(EXIT_FAILURE, "only Intel's architectural counters can tell their width; use skylake");
 	if (!machine.width)
 		machine.width = machine.processor->width;
-	if (!cpu_list_count(&cpus) && cpu_list_read(AT_FDCWD, "/sys/devices/system/cpu/online", &cpus) < 0)
+	if (!cpu_list_count(&cpus) && cpu_list_of_host("online", &cpus) < 0)
 		errx(EXIT_FAILURE, "cannot tell this machine's CPUs; give --cpus");
 
 	machine.start_ns = monotonic_ns();
