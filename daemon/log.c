@@ -2,21 +2,13 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <systemd/sd-journal.h>
 
 static bool to_journal;
 static int least_urgent = LOG_INFO;
 
 void log_open(void) {
-	const char *journal = getenv("JOURNAL_STREAM");
-	struct stat stream;
-	char identity[64];
-	if (!journal || fstat(STDERR_FILENO, &stream) < 0)
-		return;
-	snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)stream.st_dev, (uintmax_t)stream.st_ino);
-	to_journal = !strcmp(journal, identity);
+	to_journal = writes_to_journal();
 }
 
 void log_be_quiet(void) {

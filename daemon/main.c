@@ -7,7 +7,6 @@
 #include "daemon/service.h"
 
 #define DEFAULT_CONFIG CPCD_CONFIG_DIR "/cpcd.conf"
-#define EXIT_USAGE 2
 
 enum flag {
 	FLAG_CONFIG = 'c',

@@ -2,12 +2,8 @@
 #pragma once
 
 #include "proto/cpu_list.h"
+#include "proto/listing.h"
 #include "proto/refusal.h"
-
-/* In a mask of PICs, bit i is general PIC i, and bit FIXED_PIC_BASE + j is fixed PIC j. */
-#define FIXED_PIC_BASE 32
-#define PIC_LIMIT 64
-#define GENERAL_PICS UINT64_C(0xffffffff)
 
 /* A PMU has at most this many extra registers, such as Intel's off-core response filters. */
 #define EXTRA_LIMIT 8

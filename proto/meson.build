@@ -8,7 +8,16 @@ protobuf_sources = custom_target(
 proto_library = static_library(
   'proto',
   protobuf_sources,
-  files('cgroup_root.c', 'cpu_list.c', 'framing.c', 'refusal.c', 'spec.c', 'support.c', 'tally.c'),
+  files(
+    'cgroup_root.c',
+    'cpu_list.c',
+    'framing.c',
+    'listing.c',
+    'refusal.c',
+    'spec.c',
+    'support.c',
+    'tally.c',
+  ),
   include_directories: root_include,
   dependencies: protobuf_c,
   gnu_symbol_visibility: 'hidden',

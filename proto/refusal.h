@@ -6,6 +6,9 @@
 #include "proto/cpcd.pb-c.h"
 #include "proto/support.h"
 
+/* Above every code. */
+#define CODE_LIMIT 64
+
 struct refusal {
 	Cpcd__Code code;
 	int request; /* the index of the request at fault, or -1 */

@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 int parse_u64(const char *text, uint64_t *out) {
 	bool hex = text[0] == '0' && (text[1] == 'x' || text[1] == 'X');
@@ -83,12 +85,21 @@ size_t utf8_length(const char *text, size_t size) {
 
 void make_printable(char *text) {
 	for (size_t left = strlen(text), length; left; text += length, left -= length) {
-		unsigned char first = (unsigned char)text[0];
 		length = utf8_length(text, left);
-		bool c1_control = length == 2 && first == 0xc2 && (unsigned char)text[1] < 0xa0;
-		if (!length || first < 0x20 || first == 0x7f || c1_control) {
+		if (!length || is_control_character(text, length)) {
 			text[0] = '?';
 			length = 1;
 		}
 	}
+}
+
+/* The variable alone is not enough: it is inherited by programs whose output goes elsewhere. */
+bool writes_to_journal(void) {
+	const char *journal = getenv("JOURNAL_STREAM");
+	struct stat stream;
+	char identity[48];
+	if (!journal || fstat(STDERR_FILENO, &stream) < 0)
+		return false;
+	snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)stream.st_dev, (uintmax_t)stream.st_ino);
+	return !strcmp(journal, identity);
 }

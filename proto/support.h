@@ -22,6 +22,9 @@
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
+#define NO_DEADLINE UINT64_MAX
+
+#define EXIT_USAGE 2
 
 /* The lowest set bit at or above `from`, or 64. */
 static inline unsigned next_bit(uint64_t mask, unsigned from) {
@@ -50,6 +53,10 @@ static inline uint64_t monotonic_ns(void) {
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
+static inline struct timespec timespec_of(uint64_t ns) {
+	return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
 /* Closes *fd unless it is negative, and sets it to -1. */
 static inline void close_fd(int *fd) {
 	if (*fd >= 0)
@@ -76,5 +83,14 @@ void *array_append(void *array_pointer, size_t *count, size_t element_size);
 /* The length of the valid UTF-8 character that starts `text`, or 0 if there is none within `size` bytes. */
 size_t utf8_length(const char *text, size_t size);
 
+/* Whether a character of this utf8_length() is one that a terminal acts on. */
+static inline bool is_control_character(const char *text, size_t length) {
+	const unsigned char *bytes = (const unsigned char *)text;
+	return length == 1 ? bytes[0] < 0x20 || bytes[0] == 0x7f : length == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0;
+}
+
 /* Replaces control characters and bytes that are not UTF-8 with '?', so that a terminal shows the text as text. */
 void make_printable(char *text);
+
+/* Whether standard error is systemd's journal. */
+bool writes_to_journal(void);

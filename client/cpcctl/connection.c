@@ -88,23 +88,6 @@ void connection_close(struct cpcd_client *client) {
 	private_daemon = 0;
 }
 
-int connection_ask(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply__BodyCase expected, Cpcd__Reply **reply) {
-	int r = checked(client_call(client, call, reply));
-	if (r < 0 || (*reply)->body_case == expected)
-		return r;
-	reply_free(*reply);
-	*reply = NULL;
-	return fail(-EPROTO, "the daemon answered another question; use a cpcd and a cpcctl of the same release");
-}
-
-int connection_describe(struct cpcd_client *client, Cpcd__Reply **reply) {
-	Cpcd__Empty empty = CPCD__EMPTY__INIT;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_DESCRIBE;
-	call.describe = &empty;
-	return connection_ask(client, &call, CPCD__REPLY__BODY_DESCRIPTION, reply);
-}
-
 bool has_core_pmu(const Cpcd__Description *description) {
 	for (size_t i = 0; i < description->n_pmus; i++)
 		if (strcmp(description->pmus[i]->kind, "core") == 0)
@@ -112,23 +95,11 @@ bool has_core_pmu(const Cpcd__Description *description) {
 	return false;
 }
 
-bool has_grant(const Cpcd__Description *description, const char *grant) {
-	for (size_t i = 0; i < description->n_grants; i++)
-		if (strcmp(description->grants[i], grant) == 0)
-			return true;
-	return false;
-}
-
 int listing_fetch(struct listing *listing, struct cpcd_client *client, const char *pattern, bool metrics) {
-	Cpcd__List list = CPCD__LIST__INIT;
-	list.pattern = (char *)pattern;
-	list.metrics = metrics;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_LIST;
-	call.list = &list;
+	uint32_t cursor = 0;
 	do {
 		Cpcd__Reply *reply;
-		int r = connection_ask(client, &call, CPCD__REPLY__BODY_LISTING, &reply);
+		int r = checked(client_list(client, pattern, metrics, cursor, &reply));
 		if (r < 0)
 			return r;
 		*APPEND(listing->pages, listing->n_pages) = reply;
@@ -136,8 +107,8 @@ int listing_fetch(struct listing *listing, struct cpcd_client *client, const cha
 			*APPEND(listing->events, listing->n_events) = reply->listing->events[i];
 		for (size_t i = 0; i < reply->listing->n_metrics; i++)
 			*APPEND(listing->metrics, listing->n_metrics) = reply->listing->metrics[i];
-		list.cursor = reply->listing->next;
-	} while (list.cursor);
+		cursor = reply->listing->next;
+	} while (cursor);
 	return 0;
 }
 

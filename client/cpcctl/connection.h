@@ -11,12 +11,7 @@ void connection_choose(const char *socket_path, bool standalone);
 int connection_open(struct cpcd_client **out);
 void connection_close(struct cpcd_client *client);
 
-/* A call whose reply must have the body `expected`. Free it with reply_free(). */
-int connection_ask(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply__BodyCase expected, Cpcd__Reply **reply);
-
-int connection_describe(struct cpcd_client *client, Cpcd__Reply **reply);
 bool has_core_pmu(const Cpcd__Description *description);
-bool has_grant(const Cpcd__Description *description, const char *grant);
 
 /* All the pages of a listing. Starts zeroed, and must be cleared even after a failure. */
 struct listing {

@@ -13,8 +13,6 @@
 #include "pcbe/models/models.h"
 #include "proto/spec.h"
 
-#define EXIT_USAGE 2
-
 static const char usage[] =
 	"Usage: cpcctl encode [--cpuid ID] [--event-tables DIR] [--json] EVENT...\n"
 	"\n"

@@ -5,18 +5,11 @@
 
 static int visit_event(const struct catalog *catalog, size_t index, const struct encode_visitor *visitor) {
 	Cpcd__Event event;
-	catalog_event(catalog, index, &event);
-	Cpcd__Request request = CPCD__REQUEST__INIT;
-	request.event = event.name;
-	request.pmu = event.pmu;
 	struct resolution resolution;
 	struct refusal refusal;
-	if (catalog_resolve(catalog, &request, CPCD__MODE__MODE_ALL, &resolution, &refusal) < 0) {
+	catalog_event(catalog, index, &event);
+	if (catalog_resolve_listed(catalog, &event, CPCD__MODE__MODE_ALL, &resolution, &refusal) < 0)
 		event.unavailable = refusal.text;
-	} else {
-		event.pics = resolution.encodings[0].pics;
-		event.cpus_only = (resolution.encodings[0].flags & ENCODING_WIDE) != 0;
-	}
 	resolution_clear(&resolution);
 	return visitor->event(visitor->context, &event);
 }

@@ -8,10 +8,9 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/memory.h"
-#include "client/libcpcd/client.h"
+#include "client/cpcctl/message.h"
 #include "proto/cpu_list.h"
-
-#define MIDR_REVISION_BITS UINT64_C(0x00f0000f)
+#include "proto/listing.h"
 
 struct fact {
 	enum leaf_kind kind;
@@ -74,8 +73,8 @@ static double machine_fact(const struct facts *facts, const char *name) {
 	/* Where the kernel knows no dies, each package is one. */
 	if (strcasecmp(name, "num_packages") == 0 || isnan(dies))
 		return count_domains("core_siblings_list");
-	if (strcasecmp(name, "system_tsc_freq") == 0 && facts->client->tick_hz)
-		return (double)facts->client->tick_hz;
+	if (strcasecmp(name, "system_tsc_freq") == 0 && client_tick_hz(facts->client))
+		return (double)client_tick_hz(facts->client);
 	if (strcasecmp(name, "has_pmem") == 0)
 		return access("/sys/firmware/acpi/tables/NFIT", F_OK) == 0;
 	return strcasecmp(name, "slots") == 0 ? count_slots() : NAN;
@@ -84,7 +83,7 @@ static double machine_fact(const struct facts *facts, const char *name) {
 bool is_processor(const char *processor, const char *named) {
 	uint64_t ours, theirs;
 	if (parse_u64(processor, &ours) == 0 && parse_u64(named, &theirs) == 0)
-		return (ours & ~MIDR_REVISION_BITS) == (theirs & ~MIDR_REVISION_BITS) && ours >= theirs;
+		return midr_is_covered(ours, theirs);
 	size_t length = strlen(named);
 	return strncmp(processor, named, length) == 0 && (!processor[length] || processor[length] == '-');
 }
@@ -117,7 +116,7 @@ static double find_out(const struct facts *facts, enum leaf_kind kind, const cha
 	if (kind == LEAF_HAS_EVENT)
 		return target_accepts(facts->target, facts->client, name) || cpcd_last_error_code() == CPCD__CODE__DENIED;
 	Cpcd__Reply *reply;
-	if (connection_describe(facts->client, &reply) < 0)
+	if (checked(client_describe(facts->client, &reply)) < 0)
 		return NAN;
 	double value = kind == LEAF_IS_PROCESSOR ? is_processor(reply->description->processor, name)
 	                                         : count_sources(facts->client, reply->description, name);

@@ -158,7 +158,7 @@ int info_main(int argc, char **argv) {
 	struct cpcd_client *client = NULL;
 	Cpcd__Reply *reply;
 	int r = connection_open(&client);
-	if (r == 0 && (r = connection_describe(client, &reply)) == 0) {
+	if (r == 0 && (r = checked(client_describe(client, &reply))) == 0) {
 		if (json)
 			print_json(reply->description);
 		else

@@ -9,6 +9,7 @@
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/subcommands.h"
 #include "client/cpcctl/text.h"
+#include "proto/listing.h"
 
 #define NAME_WIDTH 42
 #define DETAIL_INDENT 6
@@ -56,13 +57,6 @@ struct lister {
 	char **topics; /* with STYLE_TOPICS, those that were printed */
 	size_t n_topics;
 };
-
-static bool any_contains(char *const *texts, size_t n_texts, const char *pattern) {
-	for (size_t i = 0; i < n_texts; i++)
-		if (strcasestr(texts[i], pattern))
-			return true;
-	return false;
-}
 
 /* Remembers a text, and tells whether it differs from the previous one. */
 static bool changes(char **latest, const char *text) {
@@ -182,12 +176,10 @@ static void print_event(struct lister *lister, const Cpcd__Event *event, const c
 
 static int list_event(void *context, const Cpcd__Event *event) {
 	struct lister *lister = context;
-	bool matches = strcasestr(event->name, lister->pattern) || strcasestr(event->topic, lister->pattern) ||
-	               any_contains(event->aliases, event->n_aliases, lister->pattern);
-	if (!matches || (lister->only_available && *event->unavailable))
+	if (!event_matches(event, lister->pattern) || (lister->only_available && *event->unavailable))
 		return 0;
 	lister->n_listed++;
-	char *general = pic_list(event->pics & UINT32_MAX), *fixed = pic_list(event->pics >> 32);
+	char *general = pic_list(event->pics & GENERAL_PICS), *fixed = pic_list(event->pics >> FIXED_PIC_BASE);
 	if (lister->style == STYLE_NAMES) {
 		print_line(event->name);
 		for (size_t i = 0; i < event->n_aliases; i++)
@@ -233,7 +225,7 @@ static void print_metric(struct lister *lister, const Cpcd__Metric *metric) {
 
 static int list_metric(void *context, const Cpcd__Metric *metric) {
 	struct lister *lister = context;
-	if (!strcasestr(metric->name, lister->pattern) && !any_contains(metric->groups, metric->n_groups, lister->pattern))
+	if (!metric_matches(metric, lister->pattern))
 		return 0;
 	lister->n_listed++;
 	if (lister->style == STYLE_NAMES)

@@ -2,7 +2,6 @@
 
 #include "client/cpcctl/memory.h"
 
-#define PICS_MAX 64
 #define EVERY_PIC (-1)
 
 /* sys, nouser or an attribute. */
@@ -14,7 +13,7 @@ struct setting {
 
 struct parser {
 	const struct counters *counters;
-	const char *events[PICS_MAX];
+	const char *events[PIC_LIMIT];
 	uint64_t used;
 	uint64_t pinned;
 	struct setting *settings;
@@ -56,10 +55,10 @@ static int take_event(struct parser *parser, const char *event, int pic) {
 	if (pic == EVERY_PIC) {
 		unsigned above = parser->used ? 64 - (unsigned)__builtin_clzll(parser->used) : 0;
 		pic = (int)next_bit(listed ? listed->pics : low_bits(n_pics), above);
-		if (pic == PICS_MAX)
+		if (pic == PIC_LIMIT)
 			return fault(EINVAL, 0, "no counter is left for '%.100s'; write it earlier, or in another -c", event);
 	}
-	if (pic >= (int)n_pics || pic >= PICS_MAX)
+	if (pic >= (int)n_pics || pic >= PIC_LIMIT)
 		return fault(EINVAL, 0, "there is no pic%d; the counters are pic0 to pic%u", pic, n_pics - 1);
 	if (parser->used & BIT(pic))
 		return fault(EINVAL, 0, "pic%d has two events; give the second another counter", pic);
@@ -89,7 +88,7 @@ static int check_settings(const struct parser *parser) {
 		return fault(EINVAL, 0, "it names no event; -h lists the events");
 	for (size_t i = 0; i < parser->n_settings; i++) {
 		const struct setting *setting = &parser->settings[i];
-		if (setting->pic != EVERY_PIC && (setting->pic >= PICS_MAX || !(parser->used & BIT(setting->pic))))
+		if (setting->pic != EVERY_PIC && (setting->pic >= PIC_LIMIT || !(parser->used & BIT(setting->pic))))
 			return fault(EINVAL, 0, "%s%d is for pic%d, which has no event", setting->name, setting->pic, setting->pic);
 	}
 	return 0;

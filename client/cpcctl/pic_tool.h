@@ -6,8 +6,6 @@
 #include "client/cpcctl/output.h"
 #include "client/libcpc/requests.h"
 
-#define EXIT_USAGE 2
-
 struct pic_set {
 	const char *spec;
 	struct requests requests;

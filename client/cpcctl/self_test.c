@@ -11,7 +11,6 @@
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/text.h"
-#include "client/libcpcd/binding.h"
 
 #define PAGES 2000UL
 #define NAPS 50UL
@@ -225,7 +224,8 @@ static void compare_ways(struct tester *tester, const char *spec, work_function 
 	struct probe direct = {0}, requested = {0};
 	struct figure directly, by_request;
 	if (probe_open(tester, &direct, spec, 0) &&
-	    (direct.binding->direct || conclude(tester, SKIPPED, "it needs the perf back end and the direct grant")) &&
+	    (cpcd_binding_is_direct(direct.binding) ||
+	     conclude(tester, SKIPPED, "it needs the perf back end and the direct grant")) &&
 	    probe_open(tester, &requested, spec, CPCD_BIND_NO_DIRECT) &&
 	    measure_difference(tester, &direct, work, amount, &directly) &&
 	    measure_difference(tester, &requested, work, amount, &by_request))

@@ -48,7 +48,7 @@ struct caught_signal signals_wait(struct pollfd *fds, size_t n_fds, uint64_t dea
 		all[i] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
 	all[n_fds] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
 	uint64_t now_ns = monotonic_ns(), left_ns = max_u64(deadline_ns, now_ns) - now_ns;
-	struct timespec left = {(time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S)};
+	struct timespec left = timespec_of(left_ns);
 	ppoll(all, n_fds + 1, deadline_ns == NO_DEADLINE ? NULL : &left, NULL);
 	for (size_t i = 0; i < n_fds; i++)
 		fds[i].revents = all[i].revents;

@@ -5,8 +5,6 @@
 
 #include "proto/support.h"
 
-#define NO_DEADLINE UINT64_MAX
-
 /*
  * From now on SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGCHLD and `also` (a list that ends with 0, or NULL) come through
  * signals_wait(), and a broken pipe is a failed write.

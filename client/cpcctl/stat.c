@@ -55,7 +55,7 @@ static int choose_set(struct stat_job *job) {
 	                          NULL};
 	const char *hardware[] = {"cycles", "instructions", "branches", "branch-misses", NULL};
 	Cpcd__Reply *reply;
-	int r = connection_describe(job->client, &reply);
+	int r = checked(client_describe(job->client, &reply));
 	if (r < 0)
 		return r;
 	default_set_init(&job->defaults, reply->description, software, hardware);

@@ -9,9 +9,8 @@
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/subcommands.h"
 #include "client/cpcctl/text.h"
+#include "proto/listing.h"
 #include "proto/spec.h"
-
-#define FIRST_FIXED_PIC 32
 
 static const char help[] =
 	"Usage: cpcctl status [--all] [--json]\n"
@@ -93,8 +92,8 @@ static void print_holder(const Cpcd__Holder *holder, const char *command) {
 static void print_pic_json(const Cpcd__Pic *pic, const char *bindings) {
 	fputs("{\"type\":\"pic\"", stdout);
 	put_json_member(stdout, "pmu", pic->pmu);
-	printf(",\"cpu\":%u,\"pic\":%u,\"fixed\":%s", pic->cpu, pic->pic % FIRST_FIXED_PIC,
-	       pic->pic >= FIRST_FIXED_PIC ? "true" : "false");
+	printf(",\"cpu\":%u,\"pic\":%u,\"fixed\":%s", pic->cpu, pic->pic % FIXED_PIC_BASE,
+	       pic->pic >= FIXED_PIC_BASE ? "true" : "false");
 	put_json_member(stdout, "use", pic->use);
 	put_json_member(stdout, "event", pic->event);
 	printf(",\"bindings\":[%s]", bindings ? bindings : "");
@@ -112,7 +111,7 @@ static void print_pic(struct status_view *view, const Cpcd__Pic *pic, const char
 	if (!view->n_pics++)
 		printf("\n%-10s %4s  %-8s %-9s %8s  %s\n", "PMU", "CPU", "PIC", "use", "coverage", "event");
 	char name[32];
-	snprintf(name, sizeof(name), "%s%u", pic->pic >= FIRST_FIXED_PIC ? "fixed " : "", pic->pic % FIRST_FIXED_PIC);
+	snprintf(name, sizeof(name), "%s%u", pic->pic >= FIXED_PIC_BASE ? "fixed " : "", pic->pic % FIXED_PIC_BASE);
 	printf("%-10s %4u  %-8s %s", pic->pmu, pic->cpu, name, pic->use);
 	if (strcmp(pic->use, "counting") == 0) {
 		printf("  %7s%%  ", percentage(pic->coverage, 1).text);
@@ -148,24 +147,21 @@ static void print_page(struct status_view *view, const Cpcd__Status *status) {
 }
 
 static int print_status(struct status_view *view, struct cpcd_client *client) {
-	Cpcd__Page page = CPCD__PAGE__INIT;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_STATUS;
-	call.status = &page;
+	uint32_t cursor = 0;
 	uint64_t n_bindings = 0;
 	do {
 		Cpcd__Reply *reply;
-		int r = connection_ask(client, &call, CPCD__REPLY__BODY_STATUS, &reply);
+		int r = checked(client_status(client, false, cursor, &reply));
 		if (r < 0)
 			return r;
-		if (!page.cursor && reply->status->health) {
+		if (!cursor && reply->status->health) {
 			print_health(view, reply->status->health);
 			n_bindings = reply->status->health->bindings;
 		}
 		print_page(view, reply->status);
-		page.cursor = reply->status->next;
+		cursor = reply->status->next;
 		reply_free(reply);
-	} while (page.cursor);
+	} while (cursor);
 	if (view->n_free_pics)
 		printf("\nFree PICs: %zu\n", view->n_free_pics);
 	if (!view->json && n_bindings > view->n_holders)

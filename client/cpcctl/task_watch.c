@@ -59,5 +59,5 @@ uint64_t task_watch_deadline(const struct task_watch *watch) {
 	for (size_t i = 0; i < watch->n_tasks; i++)
 		if (watch->directories[i] >= 0)
 			return monotonic_ns() + LOOK_PERIOD_NS;
-	return UINT64_MAX;
+	return NO_DEADLINE;
 }

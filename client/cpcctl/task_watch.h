@@ -20,5 +20,5 @@ void task_watch_close(struct task_watch *watch);
 
 bool task_watch_all_ended(struct task_watch *watch);
 
-/* When to ask again even if no pidfd is ready; UINT64_MAX if there is no need. */
+/* When to ask again even if no pidfd is ready; NO_DEADLINE if there is no need. */
 uint64_t task_watch_deadline(const struct task_watch *watch);

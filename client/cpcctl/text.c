@@ -148,13 +148,12 @@ void put_field(FILE *file, const char *text, const char *separator) {
 void put_json(FILE *file, const char *text) {
 	fputc('"', file);
 	for (size_t left = strlen(text), length; left; text += length, left -= length) {
-		const unsigned char *bytes = (const unsigned char *)text;
 		length = utf8_length(text, left);
 		if (!length) {
 			fputs("\\ufffd", file);
 			length = 1;
-		} else if (bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0)) {
-			fprintf(file, "\\u%04x", bytes[length - 1]);
+		} else if (is_control_character(text, length)) {
+			fprintf(file, "\\u%04x", (unsigned char)text[length - 1]);
 		} else {
 			fprintf(file, "%s%.*s", *text == '"' || *text == '\\' ? "\\" : "", (int)length, text);
 		}

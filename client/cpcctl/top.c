@@ -41,10 +41,10 @@ static int choose_set(struct top *top) {
 	static const char *const without_pmu[] = {"cpu-clock",   "context-switches", "cpu-migrations",
 	                                          "page-faults", "major-faults",     NULL};
 	Cpcd__Reply *reply;
-	int r = connection_describe(top->client, &reply);
+	int r = checked(client_describe(top->client, &reply));
 	if (r < 0)
 		return r;
-	top->sees_all = has_grant(reply->description, "cpus");
+	top->sees_all = description_has_grant(reply->description, "cpus");
 	if (!top->options.events)
 		default_set_init(&top->defaults, reply->description, has_core_pmu(reply->description) ? software : without_pmu,
 		                 hardware);

@@ -9,14 +9,15 @@
 #include "client/exporter/cpus.h"
 #include "client/exporter/log.h"
 #include "client/exporter/scan.h"
-#include "client/libcpcd/call.h"
+#include "proto/cgroup_root.h"
 
 #define ROOT_CGROUP_ID 1
 
 int cgroups_watch(struct cgroups *cgroups, char *const *globs, struct refusal *refusal) {
 	char root[PATH_MAX];
-	if (cgroup_root_path(root, sizeof(root)) < 0)
-		return refuse(refusal, NO_SUCH_TARGET, "%s", cpcd_last_error());
+	int r = find_cgroup_root(root, sizeof(root), refusal);
+	if (r < 0)
+		return r;
 	cgroups->root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (cgroups->root_fd < 0)
 		return refuse(refusal, NO_SUCH_TARGET, "cannot read %s: %s", root, strerror(errno));

@@ -41,12 +41,8 @@ void collector_finish(struct collector *collector) {
 }
 
 static int describe_daemon(struct collector *collector) {
-	Cpcd__Empty empty = CPCD__EMPTY__INIT;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_DESCRIBE;
-	call.describe = &empty;
 	Cpcd__Reply *reply;
-	int r = client_call(collector->client, &call, &reply);
+	int r = client_describe(collector->client, &reply);
 	if (r < 0)
 		return r;
 	struct text labels = {0};
@@ -67,13 +63,8 @@ static void carry(struct carried *counter, uint64_t value) {
 }
 
 static int sample_health(struct collector *collector) {
-	Cpcd__Page page = CPCD__PAGE__INIT;
-	page.health_only = true;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_STATUS;
-	call.status = &page;
 	Cpcd__Reply *reply;
-	int r = client_call(collector->client, &call, &reply);
+	int r = client_status(collector->client, true, 0, &reply);
 	if (r < 0)
 		return r;
 	const Cpcd__Health *reported = reply->status->health;
@@ -85,7 +76,7 @@ static int sample_health(struct collector *collector) {
 		health->perf_counters = reported->perf_counters;
 		carry(&health->lost_records, reported->lost_records);
 		for (size_t i = 0; i < reported->n_refusals; i++)
-			if ((unsigned)reported->refusals[i]->code < REFUSAL_CODES)
+			if ((unsigned)reported->refusals[i]->code < CODE_LIMIT)
 				carry(&health->refusals[reported->refusals[i]->code], reported->refusals[i]->count);
 	}
 	reply_free(reply);
@@ -95,7 +86,7 @@ static int sample_health(struct collector *collector) {
 /* The next daemon counts from 0. */
 static void forget_daemon(struct health *health) {
 	health->lost_records.latest = 0;
-	for (size_t code = 0; code < REFUSAL_CODES; code++)
+	for (size_t code = 0; code < CODE_LIMIT; code++)
 		health->refusals[code].latest = 0;
 }
 
@@ -159,8 +150,10 @@ static int try_sample(struct collector *collector) {
 	if (r < 0 || (r = sample_tables(collector)) < 0)
 		return r;
 	bool withdrawn = was_withdrawn(&collector->cpus) || was_withdrawn(&collector->cgroups.table);
-	if (withdrawn)
-		collector->retry_at_ns = collector->retry_wait_ns = NS_PER_S;
+	if (withdrawn) {
+		collector->retry_at_ns = 0;
+		collector->retry_wait_ns = NS_PER_S;
+	}
 	if ((withdrawn || refusals_have_passed(collector)) &&
 	    ((r = bind_tables(collector)) < 0 || (r = sample_tables(collector)) < 0))
 		return r;

@@ -4,8 +4,6 @@
 #include "client/exporter/cgroups.h"
 #include "client/exporter/settings.h"
 
-#define REFUSAL_CODES 64
-
 /* One of the daemon's own counters, carried on across its restarts. */
 struct carried {
 	uint64_t total, latest;
@@ -13,7 +11,7 @@ struct carried {
 
 struct health {
 	uint64_t clients, bindings, pics_in_use, perf_counters;
-	struct carried lost_records, refusals[REFUSAL_CODES];
+	struct carried lost_records, refusals[CODE_LIMIT];
 };
 
 struct collector {

@@ -8,7 +8,6 @@
 #include "client/exporter/server.h"
 
 #define DEFAULT_CONFIG CPCD_CONFIG_DIR "/exporter.conf"
-#define EXIT_USAGE 2
 
 enum {
 	OPTION_SETTING = 256,

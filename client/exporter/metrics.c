@@ -114,7 +114,7 @@ static void write_health(struct text *page, const struct collector *collector) {
 	write_header(page, "cpcd_refusals_total", "counter", "Calls that the daemon refused.");
 	for (unsigned i = 0; i < cpcd__code__descriptor.n_values; i++) {
 		int code = cpcd__code__descriptor.values[i].value;
-		if (code == CPCD__CODE__CODE_NONE || code >= REFUSAL_CODES)
+		if (code == CPCD__CODE__CODE_NONE || code >= CODE_LIMIT)
 			continue;
 		write_cause(page, "cpcd_refusals_total", (Cpcd__Code)code);
 		text_add(page, "} ");

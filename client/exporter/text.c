@@ -41,11 +41,9 @@ void text_add_double(struct text *text, double value) {
 	text_add(text, number);
 }
 
-static bool needs_percent(const unsigned char *at, size_t length) {
-	if (!length || at[0] < 0x20 || at[0] == 0x7f)
-		return true;
-	bool c1_control = length == 2 && at[0] == 0xc2 && at[1] < 0xa0;
-	return c1_control || (at[0] == '%' && isxdigit(at[1]) && isxdigit(at[2]));
+static bool needs_percent(const char *at, size_t length) {
+	return !length || is_control_character(at, length) ||
+	       (at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]));
 }
 
 void text_add_label(struct text *text, const char *name, const char *value) {
@@ -53,7 +51,7 @@ void text_add_label(struct text *text, const char *name, const char *value) {
 	text_add(text, "=\"");
 	for (size_t left = strlen(value), length; left; value += length, left -= length) {
 		length = utf8_length(value, left);
-		if (needs_percent((const unsigned char *)value, length)) {
+		if (needs_percent(value, length)) {
 			char code[4];
 			snprintf(code, sizeof(code), "%%%02X", (unsigned char)*value);
 			text_add(text, code);

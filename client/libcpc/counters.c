@@ -73,7 +73,7 @@ static int visit_event(const struct cpcd_event *event, void *arg) {
 	uint64_t pics = cpcd_event_pics(event);
 	unsigned n_general = loader->counters->bank.n_general;
 	if (properties.on_core && pics && n_general)
-		properties.pics &= (pics & low_bits(n_general)) | pics >> FIRST_FIXED_PIC << n_general;
+		properties.pics &= (pics & low_bits(n_general)) | pics >> FIXED_PIC_BASE << n_general;
 
 	int r = add_event(loader, cpcd_event_name(event), &properties);
 	const char *alias;

@@ -3,9 +3,7 @@
 
 #include "client/libcpc/fault.h"
 #include "client/libcpcd/cpcd.h"
-
-/* Where cpcd starts to number the fixed PICs. */
-#define FIRST_FIXED_PIC 32
+#include "proto/listing.h"
 
 struct listed_event {
 	uint64_t pics;

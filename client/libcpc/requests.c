@@ -120,7 +120,7 @@ static int translate_attr(struct cpcd_set *set, size_t index, const struct reque
 	const char *name = attr->ca_name;
 	const struct bank *bank = &requests->bank;
 	if (strcmp(name, "picnum") == 0) {
-		uint64_t pic = attr->ca_val < bank->n_general ? attr->ca_val : attr->ca_val - bank->n_general + FIRST_FIXED_PIC;
+		uint64_t pic = attr->ca_val < bank->n_general ? attr->ca_val : attr->ca_val - bank->n_general + FIXED_PIC_BASE;
 		return bank->pins && requests->items[index].on_core ? cpcd_set_attribute(set, index, name, pic) : 0;
 	}
 	/* Only the kernel may arm an interrupt. */

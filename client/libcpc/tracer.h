@@ -6,8 +6,6 @@
 
 #include "client/libcpc/fault.h"
 
-#define NO_DEADLINE UINT64_MAX
-
 enum trace_kind {
 	TRACE_THREAD_START,
 	TRACE_THREAD_EXIT,

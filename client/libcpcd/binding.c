@@ -90,7 +90,7 @@ static int send_bind(struct cpcd_binding *binding, Cpcd__Bind *bind, struct cpcd
 		pthread_sigmask(SIG_BLOCK, &notice, &earlier);
 	}
 	struct passed_fds passed = {.n_fds = 0};
-	int r = client_call_passing(binding->client, &call, bind->direct ? &passed : NULL, &binding->reply);
+	int r = client_call(binding->client, &call, bind->direct ? &passed : NULL, &binding->reply);
 	if (r == 0 && (r = take_bound(binding, binding->reply->bound, &passed)) == 0)
 		*out = binding;
 	passed_fds_close(&passed);

@@ -4,18 +4,25 @@
 #include "client/libcpcd/cpcd.h"
 #include "proto/cpcd.pb-c.h"
 
+#include <stdbool.h>
+
 /* Makes a client of a connected socket, which it owns from then on, even on failure. */
 int client_adopt(int socket_fd, struct cpcd_client **out);
 
 /* Like cpcd_connect(), with another limit on how long any call waits for a silent daemon. */
 int client_connect(const char *socket_path, unsigned patience_s, struct cpcd_client **out);
 
-/* Sets the call's id, sends it and waits. A refusal is a failure. Free the reply with reply_free(). */
-int client_call(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply **reply);
+/* One call each. A refusal is a failure; any other reply has the body that answers the call, and is for reply_free().
+ */
+int client_describe(struct cpcd_client *client, Cpcd__Reply **reply);
+int client_list(struct cpcd_client *client, const char *pattern, bool metrics, uint32_t cursor, Cpcd__Reply **reply);
+int client_status(struct cpcd_client *client, bool health_only, uint32_t cursor, Cpcd__Reply **reply);
 void reply_free(Cpcd__Reply *reply);
 
-/* Where the version 2 cgroups are mounted, on a unified or a hybrid host. */
-int cgroup_root_path(char *path, size_t size);
+bool description_has_grant(const Cpcd__Description *description, const char *grant);
+
+/* The rate of cpcd_buf_tick(). */
+uint64_t client_tick_hz(const struct cpcd_client *client);
 
 /* The id of a cgroup, given its directory or its path below the root. */
 int cgroup_id_of_path(const char *path, uint64_t *id);

@@ -6,10 +6,6 @@
 #include "client/libcpcd/failure.h"
 #include "proto/cgroup_root.h"
 
-int cgroup_root_path(char *path, size_t size) {
-	return find_cgroup_root(path, size, last_failure());
-}
-
 int cgroup_id_of_path(const char *path, uint64_t *id) {
 	if (!*path)
 		return fail(EINVAL, "the path of the cgroup is empty; write / for the root cgroup");
@@ -18,7 +14,7 @@ int cgroup_id_of_path(const char *path, uint64_t *id) {
 	if (!bare && cgroup_directory_id(path, id))
 		return 0;
 	char root[PATH_MAX], below_root[PATH_MAX];
-	int r = cgroup_root_path(root, sizeof(root));
+	int r = find_cgroup_root(root, sizeof(root), last_failure());
 	if (r < 0)
 		return r;
 	bool fits = (size_t)snprintf(below_root, sizeof(below_root), "%s/%s", root, path) < sizeof(below_root);

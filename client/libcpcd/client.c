@@ -86,7 +86,7 @@ int client_exchange(struct cpcd_client *client, Cpcd__Call *call, struct passed_
 	return (*reply)->body_case == answer_to(call) ? 0 : channel_reject_reply(&client->channel);
 }
 
-int client_call_passing(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, Cpcd__Reply **reply) {
+int client_call(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, Cpcd__Reply **reply) {
 	int r = client_lock(client);
 	if (r < 0)
 		return r;
@@ -100,8 +100,8 @@ int client_call_passing(struct cpcd_client *client, Cpcd__Call *call, struct pas
 	return r < 0 ? r : saved_reply_open(&saved, reply);
 }
 
-int client_call(struct cpcd_client *client, Cpcd__Call *call, Cpcd__Reply **reply) {
-	return client_call_passing(client, call, NULL, reply);
+uint64_t client_tick_hz(const struct cpcd_client *client) {
+	return client->tick_hz;
 }
 
 void reply_free(Cpcd__Reply *reply) {

@@ -40,5 +40,5 @@ void client_unlock(struct cpcd_client *client);
 /* One round trip under the lock. The reply has the body that answers the call, and lasts until the next or unlock. */
 int client_exchange(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, const Cpcd__Reply **reply);
 
-/* Like client_call(), which takes the lock itself. Descriptors go to `passed`, even on failure. */
-int client_call_passing(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, Cpcd__Reply **reply);
+/* The same, but it takes the lock, and the reply is for reply_free(). Descriptors go to `passed`, even on failure. */
+int client_call(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed, Cpcd__Reply **reply);

@@ -1,7 +1,7 @@
-/* The description and the list of events. Each opaque handle is a decoded message. */
+/* The description, the listing and the status. Each opaque handle is a decoded message. */
 #include <string.h>
 
-#include "client/libcpcd/call.h"
+#include "client/libcpcd/client.h"
 #include "client/libcpcd/failure.h"
 
 struct cpcd_description {
@@ -16,15 +16,44 @@ struct cpcd_event {
 	Cpcd__Event wire;
 };
 
-int cpcd_describe(struct cpcd_client *client, struct cpcd_description **out) {
-	if (!client || !out)
-		return fail_null_argument();
-	Cpcd__Empty empty = CPCD__EMPTY__INIT;
+int client_describe(struct cpcd_client *client, Cpcd__Reply **reply) {
 	Cpcd__Call call = CPCD__CALL__INIT;
 	call.body_case = CPCD__CALL__BODY_DESCRIBE;
-	call.describe = &empty;
+	call.describe = &(Cpcd__Empty)CPCD__EMPTY__INIT;
+	return client_call(client, &call, NULL, reply);
+}
+
+int client_list(struct cpcd_client *client, const char *pattern, bool metrics, uint32_t cursor, Cpcd__Reply **reply) {
+	Cpcd__List list = CPCD__LIST__INIT;
+	list.pattern = (char *)pattern;
+	list.metrics = metrics;
+	list.cursor = cursor;
+	Cpcd__Call call = CPCD__CALL__INIT;
+	call.body_case = CPCD__CALL__BODY_LIST;
+	call.list = &list;
+	return client_call(client, &call, NULL, reply);
+}
+
+int client_status(struct cpcd_client *client, bool health_only, uint32_t cursor, Cpcd__Reply **reply) {
+	Cpcd__Page page = CPCD__PAGE__INIT;
+	page.health_only = health_only;
+	page.cursor = cursor;
+	Cpcd__Call call = CPCD__CALL__INIT;
+	call.body_case = CPCD__CALL__BODY_STATUS;
+	call.status = &page;
+	return client_call(client, &call, NULL, reply);
+}
+
+bool description_has_grant(const Cpcd__Description *description, const char *grant) {
+	for (size_t i = 0; i < description->n_grants; i++)
+		if (strcmp(description->grants[i], grant) == 0)
+			return true;
+	return false;
+}
+
+int cpcd_describe(struct cpcd_client *client, struct cpcd_description **out) {
 	Cpcd__Reply *reply;
-	int r = client_call(client, &call, &reply);
+	int r = client && out ? client_describe(client, &reply) : fail_null_argument();
 	if (r == 0)
 		*out = (struct cpcd_description *)reply;
 	return r;
@@ -47,11 +76,7 @@ const char *cpcd_description_cpus(const struct cpcd_description *description) {
 }
 
 int cpcd_description_has_grant(const struct cpcd_description *description, const char *grant) {
-	const Cpcd__Description *wire = description->reply.description;
-	for (size_t i = 0; i < wire->n_grants; i++)
-		if (strcmp(wire->grants[i], grant) == 0)
-			return 1;
-	return 0;
+	return description_has_grant(description->reply.description, grant);
 }
 
 const struct cpcd_pmu *cpcd_description_pmu(const struct cpcd_description *description, size_t index) {
@@ -91,22 +116,17 @@ int cpcd_list_events(struct cpcd_client *client, const char *pattern,
                      int (*visit)(const struct cpcd_event *event, void *arg), void *arg) {
 	if (!client || !visit)
 		return fail_null_argument();
-	Cpcd__List list = CPCD__LIST__INIT;
-	if (pattern)
-		list.pattern = (char *)pattern;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_LIST;
-	call.list = &list;
+	uint32_t cursor = 0;
 	int r;
 	do {
 		Cpcd__Reply *reply;
-		if ((r = client_call(client, &call, &reply)) < 0)
+		if ((r = client_list(client, pattern ? pattern : "", false, cursor, &reply)) < 0)
 			return r;
 		for (size_t i = 0; i < reply->listing->n_events && r == 0; i++)
 			r = visit((const struct cpcd_event *)reply->listing->events[i], arg);
-		list.cursor = reply->listing->next;
+		cursor = reply->listing->next;
 		reply_free(reply);
-	} while (r == 0 && list.cursor);
+	} while (r == 0 && cursor);
 	return r;
 }
 

@@ -41,10 +41,10 @@ int start_thread(pthread_t *thread, const char *name, void *(*run)(void *context
 }
 
 bool wait_until(sem_t *semaphore, uint64_t deadline_ns) {
-	struct timespec deadline = {(time_t)(deadline_ns / NS_PER_S), (long)(deadline_ns % NS_PER_S)};
+	struct timespec deadline = timespec_of(deadline_ns);
 	int r;
 	do
-		r = deadline_ns == UINT64_MAX ? sem_wait(semaphore) : sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline);
+		r = deadline_ns == NO_DEADLINE ? sem_wait(semaphore) : sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline);
 	while (r < 0 && errno == EINTR);
 	return r == 0;
 }

@@ -32,5 +32,5 @@ void workers_submit(struct workers *workers, struct job *job);
 /* A thread with a small stack that takes no signals. */
 int start_thread(pthread_t *thread, const char *name, void *(*run)(void *context), void *context);
 
-/* Whether the semaphore was posted before the deadline, which may be UINT64_MAX. */
+/* Whether the semaphore was posted before the deadline, which may be NO_DEADLINE. */
 bool wait_until(sem_t *semaphore, uint64_t deadline_ns);

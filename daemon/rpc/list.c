@@ -1,18 +1,10 @@
 /* The list call: a page of the catalogue, with what the caller can count of it. */
-#include <string.h>
 
 #include "daemon/rpc/calls.h"
 #include "daemon/rpc/pool.h"
 
 #define PAGE_ENTRIES 64
 #define PAGE_CANDIDATES 1024 /* bounds the work of one call; a page may be empty */
-
-static bool any_matches(const char *pattern, char *const *texts, size_t n_texts) {
-	for (size_t i = 0; i < n_texts; i++)
-		if (texts[i] && strcasestr(texts[i], pattern))
-			return true;
-	return false;
-}
 
 /* The catalogue's strings last only until its next call. */
 static void keep_texts(struct pool *pool, char **const *fields, size_t n_fields, char ***list, size_t *n_list) {
@@ -38,18 +30,12 @@ static int try_generic_event(const struct encoding *encoding, struct refusal *re
 
 static void judge_event(struct pool *pool, const struct connection *connection, Cpcd__Event *event) {
 	const struct applicant *applicant = &connection->applicant;
-	Cpcd__Request request = CPCD__REQUEST__INIT;
-	request.event = request.text = event->name;
-	if (!strncmp(event->pmu, "cpu_", strlen("cpu_")))
-		request.pmu = event->pmu;
-	struct resolution resolution = {0};
+	struct resolution resolution;
 	struct refusal refusal;
-	int r = catalog_resolve(connection->server->engine->pcbe->catalog, &request, policy_default_mode(applicant),
-	                        &resolution, &refusal);
+	int r = catalog_resolve_listed(connection->server->engine->pcbe->catalog, event, policy_default_mode(applicant),
+	                               &resolution, &refusal);
 	if (r == 0) {
 		unsigned needed = 0;
-		event->pics = resolution.encodings[0].pics;
-		event->cpus_only = (resolution.encodings[0].flags & ENCODING_WIDE) != 0;
 
 		if ((r = policy_decide_request(applicant, &resolution, applicant->grants & GRANT_CPUS, &needed, &refusal)) == 0)
 			r = try_generic_event(&resolution.encodings[0], &refusal);
@@ -63,8 +49,7 @@ static void add_event(struct pool *pool, const struct connection *connection, si
                       Cpcd__Listing *listing) {
 	Cpcd__Event found = CPCD__EVENT__INIT;
 	catalog_event(connection->server->engine->pcbe->catalog, index, &found);
-	if (!any_matches(pattern, (char *[]){found.name, found.topic}, 2) &&
-	    !any_matches(pattern, found.aliases, found.n_aliases))
+	if (!event_matches(&found, pattern))
 		return;
 	Cpcd__Event *event = pool_array(pool, 1, sizeof(*event));
 	if (!event)
@@ -80,7 +65,7 @@ static void add_metric(struct pool *pool, const struct catalog *catalog, size_t 
                        Cpcd__Listing *listing) {
 	Cpcd__Metric found = CPCD__METRIC__INIT;
 	catalog_metric(catalog, index, &found);
-	if (!any_matches(pattern, &found.name, 1) && !any_matches(pattern, found.groups, found.n_groups))
+	if (!metric_matches(&found, pattern))
 		return;
 	Cpcd__Metric *metric = pool_array(pool, 1, sizeof(*metric));
 	if (!metric)

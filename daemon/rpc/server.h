@@ -6,8 +6,6 @@
 #include "daemon/policy/quota.h"
 #include "proto/framing.h"
 
-#define CODE_LIMIT 64
-
 /* Starts zeroed. Its owner sets the loop and the engine before server_init(), and frees them afterwards. */
 struct server {
 	struct event_base *loop;

@@ -33,12 +33,16 @@ void catalog_free(struct catalog *catalog);
 int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
                     struct resolution *out, struct refusal *refusal);
 
+/* The same for the name that an event is listed under. Fills in the event's `pics` and `cpus_only`. */
+int catalog_resolve_listed(const struct catalog *catalog, Cpcd__Event *event, Cpcd__Mode mode, struct resolution *out,
+                           struct refusal *refusal);
+
 /* Accepts a zeroed one. */
 void resolution_clear(struct resolution *resolution);
 
 /*
  * The events and the metrics, by index, in the order to list them. The strings of `out` belong to the catalogue, and
- * last until its next call. An event's `pics`, `unavailable` and `cpus_only` are left to catalog_resolve()'s caller.
+ * last until its next call.
  */
 size_t catalog_n_events(const struct catalog *catalog);
 void catalog_event(const struct catalog *catalog, size_t index, Cpcd__Event *out);

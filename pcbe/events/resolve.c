@@ -304,6 +304,21 @@ int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request,
 	return r;
 }
 
+int catalog_resolve_listed(const struct catalog *catalog, Cpcd__Event *event, Cpcd__Mode mode, struct resolution *out,
+                           struct refusal *refusal) {
+	Cpcd__Request request = CPCD__REQUEST__INIT;
+	request.event = event->name;
+	/* Each core type has an entry of its own. */
+	if (!strncmp(event->pmu, "cpu_", strlen("cpu_")))
+		request.pmu = event->pmu;
+	int r = catalog_resolve(catalog, &request, mode, out, refusal);
+	if (r == 0 && out->encodings) {
+		event->pics = out->encodings[0].pics;
+		event->cpus_only = (out->encodings[0].flags & ENCODING_WIDE) != 0;
+	}
+	return r;
+}
+
 void resolution_clear(struct resolution *resolution) {
 	free(resolution->encodings);
 	*resolution = (struct resolution){0};

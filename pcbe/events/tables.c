@@ -13,7 +13,6 @@
 #include "pcbe/events/table_entry.h"
 
 #define FILE_SIZE_MAX (64 << 20)
-#define MIDR_VARIANT_AND_REVISION UINT64_C(0xf0000f)
 
 enum column {
 	COLUMN_PATTERN,
@@ -164,13 +163,11 @@ static void add_perfmon_row(struct loader *loader, char *const columns[N_COLUMNS
 		add_file(loader, path);
 }
 
-/* A row of Arm's holds from the variant and revision that it names. */
 static int row_matches(const struct processor *processor, const char *pattern) {
 	uint64_t row, midr;
 	if (processor->lineage != LINEAGE_ARM)
 		return processor_matches(processor, pattern);
-	return parse_u64(pattern, &row) == 0 && parse_u64(processor->id, &midr) == 0 &&
-	       !((row ^ midr) & ~MIDR_VARIANT_AND_REVISION) && midr >= row;
+	return parse_u64(pattern, &row) == 0 && parse_u64(processor->id, &midr) == 0 && midr_is_covered(midr, row);
 }
 
 /* Whether a row matched. */

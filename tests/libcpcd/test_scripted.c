@@ -11,6 +11,7 @@
 #include <sys/un.h>
 
 #include "client/libcpcd/call.h"
+#include "proto/cgroup_root.h"
 #include "proto/framing.h"
 #include "proto/refusal.h"
 #include "proto/tally.h"
@@ -293,7 +294,7 @@ Test(scripted, a_silent_daemon_times_out) {
 
 Test(scripted, a_cgroup_is_found_by_either_path) {
 	char root[4096];
-	if (cgroup_root_path(root, sizeof(root)) < 0)
+	if (find_cgroup_root(root, sizeof(root), &(struct refusal){0}) < 0)
 		cr_skip_test("no version 2 cgroups are mounted");
 	uint64_t by_directory = 0, below_root = 1;
 	OK(cgroup_id_of_path(root, &by_directory));
