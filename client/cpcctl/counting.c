@@ -31,12 +31,6 @@ struct counting {
 	uint64_t sample_time_ns;
 };
 
-static struct cpcd_buf *new_buf(const struct counting *counting) {
-	struct cpcd_buf *buf = NULL;
-	cpcd_buf_new(counting->set, &buf);
-	return must(buf);
-}
-
 static void zero_buf(struct cpcd_buf *buf) {
 	cpcd_buf_sub(buf, buf, buf);
 }
@@ -58,7 +52,7 @@ struct counting *counting_new(const struct target *target, const struct cpcd_set
 		.endings = NEW_ARRAY(enum cpcd_ending, n_bindings),
 		.kept_endings = NEW_ARRAY(enum cpcd_ending, n_bindings),
 	};
-	counting->scratch = new_buf(counting);
+	counting->scratch = new_buf(counting->set);
 	return counting;
 }
 
@@ -130,9 +124,9 @@ static struct part *find_or_add_part(struct counting *counting, struct part key)
 	memmove(part + 1, part, (counting->n_parts - 1 - first) * sizeof(*part));
 	*part = key;
 	part->subject.cgroup = counting->target->n_cgroups ? counting->target->cgroups[key.cgroup] : NULL;
-	part->latest = new_buf(counting);
-	part->baseline = new_buf(counting);
-	part->reported = new_buf(counting);
+	part->latest = new_buf(counting->set);
+	part->baseline = new_buf(counting->set);
+	part->reported = new_buf(counting->set);
 	part->series = NEW_ARRAY(struct series, counting->n_requests);
 	return part;
 }

@@ -1,6 +1,4 @@
 /* cpcctl cpustat: one binding for all CPUs, with the set whose turn it is. */
-#include "client/cpcctl/cpustat.h"
-
 #include <getopt.h>
 #include <pthread.h>
 #include <sched.h>
@@ -10,6 +8,7 @@
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/pic_tool.h"
 #include "client/cpcctl/signals.h"
+#include "client/cpcctl/subcommands.h"
 #include "proto/cpu_list.h"
 
 static const char usage[] =
@@ -156,12 +155,12 @@ static void print_row(const struct cpustat *self, uint64_t cpu, const char *even
 
 static int print_interval(struct cpustat *self, size_t turn) {
 	const struct pic_set *set = &self->tool.sets[turn];
-	struct cpcd_buf *sample = pic_set_new_buf(set);
+	struct cpcd_buf *sample = new_buf(set->set);
 	int r = pic_tool_check(&self->tool, "cpc_set_sample", cpcd_sample(self->binding, sample));
 	if (r == 0 && cpcd_buf_ended(sample))
 		r = fail(-EACCES, "cpcd's policy no longer allows counting CPUs; 'cpcctl info' shows your grants");
 	if (r == 0 && !self->totals[turn])
-		self->totals[turn] = pic_set_new_buf(set);
+		self->totals[turn] = new_buf(set->set);
 	for (size_t i = 0; r == 0 && i < cpcd_buf_rows(sample); i++) {
 		const struct cpcd_buf *row = cpcd_buf_row(sample, i);
 		print_row(self, cpcd_row_id(row), "tick", set, row);

@@ -1,10 +1,9 @@
 /* cpcctl cputrack: follows processes, and has one binding for each thread, with the set whose turn it is. */
-#include "client/cpcctl/cputrack.h"
-
 #include "client/cpcctl/cputrack_options.h"
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/signals.h"
+#include "client/cpcctl/subcommands.h"
 #include "client/libcpc/tracer.h"
 
 #define SIGNAL_CHECK_NS (50 * NS_PER_MS)
@@ -61,7 +60,7 @@ static void print_totals(const struct cputrack *self, pid_t pid, unsigned lwp, c
 
 static void add_to_totals(const struct cputrack *self, totals sums, const struct cpcd_buf *counts) {
 	if (!sums[self->turn])
-		sums[self->turn] = pic_set_new_buf(&self->tool.sets[self->turn]);
+		sums[self->turn] = new_buf(self->tool.sets[self->turn].set);
 	cpcd_buf_add(sums[self->turn], sums[self->turn], counts);
 }
 
@@ -81,7 +80,7 @@ static void unbind_thread(struct thread *thread) {
 static int bind_thread(struct cputrack *self, struct thread *thread) {
 	const struct pic_set *set = &self->tool.sets[self->turn];
 	unbind_thread(thread);
-	thread->previous = pic_set_new_buf(set);
+	thread->previous = new_buf(set->set);
 	int r = cpcd_bind_thread(self->tool.client, set->set, thread->tid, 0, &thread->binding);
 	/* A thread that has become privileged, or is one too many, is no reason to end the command. */
 	if (r == -EACCES || r == -EDQUOT) {
@@ -97,7 +96,7 @@ static int sample_thread(const struct cputrack *self, struct process *process, s
                          const char *event) {
 	if (!thread->binding)
 		return 0;
-	struct cpcd_buf *interval = thread->previous, *latest = pic_set_new_buf(&self->tool.sets[self->turn]);
+	struct cpcd_buf *interval = thread->previous, *latest = new_buf(self->tool.sets[self->turn].set);
 	thread->previous = latest;
 	int r = cpcd_sample(thread->binding, latest);
 	if (r == 0 && (r = cpcd_buf_sub(interval, latest, interval)) == 0) {

@@ -1,14 +1,14 @@
 /* cpcctl encode: the register values of events. */
-#include "client/cpcctl/encode.h"
-
 #include <getopt.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "build_config.h"
 #include "client/cpcctl/encode_machine.h"
+#include "client/cpcctl/message.h"
+#include "client/cpcctl/subcommands.h"
+#include "client/cpcctl/text.h"
 #include "pcbe/events/fields.h"
 #include "pcbe/models/models.h"
 #include "proto/spec.h"
@@ -120,29 +120,21 @@ static void print_heading(const struct encode_machine *machine, const char *text
 		printf("  unit    %g %s\n", resolution->scale, resolution->unit);
 }
 
-static json_t *hex_json(uint64_t value) {
-	return json_sprintf("0x%" PRIx64, value);
-}
-
-static json_t *bits_json(uint64_t mask) {
-	json_t *numbers = json_array();
-	FOR_EACH_BIT (bit, mask)
-		json_array_append_new(numbers, json_integer(bit));
-	return numbers;
-}
-
 static void print_json(const char *text, const struct encoding *encoding) {
-	const char *pmu = strcmp(encoding->pmu->name, "cpu") != 0 ? encoding->pmu->name : "core";
-	json_t *extra = encoding->config[1] || encoding->extras ? hex_json(encoding->config[1]) : json_null();
-	json_t *line = json_pack("{ss ss so so so}", "event", text, "pmu", pmu, "config", hex_json(encoding->config[0]),
-	                         "extra", extra, "pics", bits_json(encoding->pics & GENERAL_PICS));
+	fputs("{\"event\":", stdout);
+	put_json(stdout, text);
+	put_json_member(stdout, "pmu", strcmp(encoding->pmu->name, "cpu") != 0 ? encoding->pmu->name : "core");
+	printf(",\"config\":\"0x%" PRIx64 "\"", encoding->config[0]);
+	if (encoding->config[1] || encoding->extras)
+		printf(",\"extra\":\"0x%" PRIx64 "\"", encoding->config[1]);
+	else
+		put_json_member(stdout, "extra", NULL);
+	put_json_bits(stdout, "pics", encoding->pics & GENERAL_PICS);
 	if (encoding->pics >> FIXED_PIC_BASE)
-		json_object_set_new(line, "fixed_pics", bits_json(encoding->pics >> FIXED_PIC_BASE));
+		put_json_bits(stdout, "fixed_pics", encoding->pics >> FIXED_PIC_BASE);
 	if (encoding->config[2])
-		json_object_set_new(line, "config2", hex_json(encoding->config[2]));
-	json_dumpf(line, stdout, JSON_COMPACT);
-	printf("\n");
-	json_decref(line);
+		printf(",\"config2\":\"0x%" PRIx64 "\"", encoding->config[2]);
+	puts("}");
 }
 
 static bool encode_request(const struct encode_machine *machine, const Cpcd__Request *request, bool json) {
@@ -150,8 +142,7 @@ static bool encode_request(const struct encode_machine *machine, const Cpcd__Req
 	struct refusal refusal;
 	if (catalog_resolve(machine->catalog, request, CPCD__MODE__MODE_ALL, &resolution, &refusal) < 0) {
 		fflush(stdout);
-		fprintf(stderr, "cpcctl: %s: %s\n", request->text, refusal.text);
-		return false;
+		return fail(false, "%s: %s", request->text, refusal.text);
 	}
 	if (!json)
 		print_heading(machine, request->text, &resolution);
@@ -172,10 +163,8 @@ static bool encode_request(const struct encode_machine *machine, const Cpcd__Req
 static bool encode_spec(const struct encode_machine *machine, const char *spec, bool json) {
 	Cpcd__Set *set;
 	struct refusal refusal;
-	if (spec_parse(spec, &set, &refusal) < 0) {
-		fprintf(stderr, "cpcctl: %s\n", refusal.text);
-		return false;
-	}
+	if (spec_parse(spec, &set, &refusal) < 0)
+		return fail(false, "%s", refusal.text);
 	bool all_encoded = true;
 	for (size_t i = 0; i < set->n_requests; i++)
 		all_encoded &= encode_request(machine, set->requests[i], json);
@@ -193,7 +182,6 @@ int encode_main(int argc, char **argv) {
 	};
 	const char *cpuid = NULL, *event_tables = NULL;
 	bool json = false;
-	optind = 0;
 	for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
 		switch (option) {
 		case 'c':
@@ -209,29 +197,20 @@ int encode_main(int argc, char **argv) {
 			fputs(usage, stdout);
 			return EXIT_SUCCESS;
 		default:
-			fprintf(stderr, "cpcctl: '%s' %s; see 'cpcctl encode --help'\n", argv[optind - 1],
-			        option == ':' ? "needs a value" : "is not an option of encode");
+			complain_of_option("encode", option, argv);
 			return EXIT_USAGE;
 		}
 	}
-	if (optind == argc) {
-		fprintf(stderr, "cpcctl: name an event to encode, as in 'cpcctl encode cycles'\n");
-		return EXIT_USAGE;
-	}
+	if (optind == argc)
+		return fail(EXIT_USAGE, "name an event to encode, as in 'cpcctl encode cycles'");
 
 	struct encode_machine machine;
 	struct refusal refusal;
-	if (encode_machine_open(cpuid, event_tables, &machine, &refusal) < 0) {
-		fprintf(stderr, "cpcctl: %s\n", refusal.text);
-		return refusal.code == CPCD__CODE__BAD_SPEC ? EXIT_USAGE : EXIT_FAILURE;
-	}
+	if (encode_machine_open(cpuid, event_tables, &machine, &refusal) < 0)
+		return fail(refusal.code == CPCD__CODE__BAD_SPEC ? EXIT_USAGE : EXIT_FAILURE, "%s", refusal.text);
 	bool all_encoded = true;
 	for (int i = optind; i < argc; i++)
 		all_encoded &= encode_spec(&machine, argv[i], json);
 	encode_machine_close(&machine);
-	if (fflush(stdout) != 0) {
-		fprintf(stderr, "cpcctl: cannot write the output: %s\n", strerror(errno));
-		return EXIT_FAILURE;
-	}
 	return all_encoded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,10 +1,7 @@
-/* What cpcctl does without a daemon, for this processor or another: `encode`, and the entries of `list --cpuid`. */
+/* The entries of `list --cpuid`, which needs no daemon. Unlike the other encode_ headers, this one hides pcbe/. */
 #pragma once
 
 #include "proto/refusal.h"
-
-/* `cpcctl encode`, with argv[0] the subcommand's name. Gives the exit status. */
-int encode_main(int argc, char **argv);
 
 /* An entry lasts only for its call. A negative result ends the listing, and is passed on. Either may be NULL. */
 struct encode_visitor {

@@ -1,10 +1,10 @@
 #include "client/cpcctl/encode_machine.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "build_config.h"
+#include "client/cpcctl/message.h"
 #include "pcbe/events/host_processor.h"
 #include "pcbe/events/processor.h"
 #include "pcbe/events/sysfs.h"
@@ -56,7 +56,7 @@ static int add_uncore_pmus(struct encode_machine *machine) {
 
 static void print_problem(void *context, const char *problem) {
 	(void)context;
-	fprintf(stderr, "cpcctl: event tables: %s\n", problem);
+	complain("event tables: %s", problem);
 }
 
 static int open_machine(const char *cpuid, const char *event_tables, struct encode_machine *machine,

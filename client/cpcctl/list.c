@@ -124,15 +124,15 @@ static void print_entry(struct lister *lister, const char *topic, const char *so
 	print_detail(lister, "", details);
 }
 
-/* The PICs of one kind, with commas between; to be freed, and NULL for none. */
-static char *pic_list(uint64_t mask) {
+static void print_pics_detail(const struct lister *lister, const char *label, uint64_t mask) {
 	char *list = NULL;
 	FOR_EACH_BIT (pic, mask)
 		append_text(&list, ",", "%u", pic);
-	return list;
+	print_detail(lister, label, list);
+	free(list);
 }
 
-static void print_event_json(const Cpcd__Event *event, const char *general, const char *fixed) {
+static void print_event_json(const Cpcd__Event *event) {
 	fputs("{\"event\":", stdout);
 	put_json(stdout, event->name);
 	put_json_array(stdout, "aliases", event->aliases, event->n_aliases);
@@ -142,17 +142,19 @@ static void print_event_json(const Cpcd__Event *event, const char *general, cons
 	put_json_member(stdout, "brief", event->brief);
 	put_json_member(stdout, "details", event->details);
 	printf(",\"period\":%s", event->period ? plain(event->period).text : "null");
-	if (event->pics)
-		printf(",\"pics\":[%s],\"fixed_pics\":[%s]", general ? general : "", fixed ? fixed : "");
-	else
+	if (event->pics) {
+		put_json_bits(stdout, "pics", event->pics & GENERAL_PICS);
+		put_json_bits(stdout, "fixed_pics", event->pics >> FIXED_PIC_BASE);
+	} else {
 		fputs(",\"pics\":null,\"fixed_pics\":null", stdout);
+	}
 	printf(",\"cpus_only\":%s,\"available\":%s", event->cpus_only ? "true" : "false",
 	       *event->unavailable ? "false" : "true");
 	put_json_member(stdout, "unavailable", event->unavailable);
 	puts("}");
 }
 
-static void print_event(struct lister *lister, const Cpcd__Event *event, const char *general, const char *fixed) {
+static void print_event(struct lister *lister, const Cpcd__Event *event) {
 	char *name = must(strdup(event->name));
 	if (strncmp(event->pmu, "cpu_", 4) == 0)
 		append_text(&name, " ", "[%s]", event->pmu);
@@ -163,8 +165,8 @@ static void print_event(struct lister *lister, const Cpcd__Event *event, const c
 	if (lister->style == STYLE_FULL) {
 		print_list_detail(lister, "aliases", event->aliases, event->n_aliases);
 		print_detail(lister, "PMU", event->pmu);
-		print_detail(lister, "general PICs", general);
-		print_detail(lister, "fixed PICs", fixed);
+		print_pics_detail(lister, "general PICs", event->pics & GENERAL_PICS);
+		print_pics_detail(lister, "fixed PICs", event->pics >> FIXED_PIC_BASE);
 		print_detail(lister, "sampling period", event->period ? grouped(event->period, 0).text : "");
 	}
 	/* A machine without a PMU has one reason for hundreds of events, which may each open with the event's name. */
@@ -179,7 +181,6 @@ static int list_event(void *context, const Cpcd__Event *event) {
 	if (!event_matches(event, lister->pattern) || (lister->only_available && *event->unavailable))
 		return 0;
 	lister->n_listed++;
-	char *general = pic_list(event->pics & GENERAL_PICS), *fixed = pic_list(event->pics >> FIXED_PIC_BASE);
 	if (lister->style == STYLE_NAMES) {
 		print_line(event->name);
 		for (size_t i = 0; i < event->n_aliases; i++)
@@ -187,12 +188,10 @@ static int list_event(void *context, const Cpcd__Event *event) {
 	} else if (lister->style == STYLE_TOPICS) {
 		print_topic(lister, event->topic);
 	} else if (lister->style == STYLE_JSON) {
-		print_event_json(event, general, fixed);
+		print_event_json(event);
 	} else {
-		print_event(lister, event, general, fixed);
+		print_event(lister, event);
 	}
-	free(general);
-	free(fixed);
 	return 0;
 }
 

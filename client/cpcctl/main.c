@@ -5,9 +5,6 @@
 
 #include "build_config.h"
 #include "client/cpcctl/connection.h"
-#include "client/cpcctl/cpustat.h"
-#include "client/cpcctl/cputrack.h"
-#include "client/cpcctl/encode.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output.h"
 #include "client/cpcctl/subcommands.h"
@@ -50,8 +47,7 @@ static void print_help(FILE *file) {
 	      file);
 }
 
-/* Keeps our own descriptors off the numbers of closed standard ones. Writes still fail, and a command sees no change.
- */
+/* Keeps our descriptors off the numbers of closed standard ones. Writes still fail, and a command sees no change. */
 static void fill_standard_descriptors(void) {
 	int fd;
 	do

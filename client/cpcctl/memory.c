@@ -13,6 +13,12 @@ void *must(void *allocation) {
 	exit(EXIT_OWN_FAILURE);
 }
 
+struct cpcd_buf *new_buf(const struct cpcd_set *set) {
+	struct cpcd_buf *buf = NULL;
+	cpcd_buf_new(set, &buf);
+	return must(buf);
+}
+
 void append_text(char **text, const char *separator, const char *format, ...) {
 	char *tail;
 	va_list arguments;

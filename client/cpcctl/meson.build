@@ -41,7 +41,7 @@ cpcctl_sources = files(
   'top_options.c',
   'top_view.c',
 )
-cpcctl_deps = [libcpc_parts_dep, libcpcd_internal_dep, encoder_dep, jansson]
+cpcctl_deps = [libcpc_parts_dep, libcpcd_internal_dep, encoder_dep]
 
 # All but main(), so that tests and fuzzers can link the parts.
 cpcctl_library = static_library('cpcctl', cpcctl_sources, dependencies: cpcctl_deps)

@@ -140,12 +140,6 @@ int pic_tool_close(struct pic_tool *tool, int status) {
 	return output_close(&tool->output) < 0 ? EXIT_FAILURE : status;
 }
 
-struct cpcd_buf *pic_set_new_buf(const struct pic_set *set) {
-	struct cpcd_buf *buf = NULL;
-	cpcd_buf_new(set->set, &buf);
-	return must(buf);
-}
-
 void print_count_titles(const struct pic_tool *tool) {
 	FILE *out = tool->output.file;
 	if (tool->shows_tick)

@@ -43,8 +43,6 @@ int pic_tool_close(struct pic_tool *tool, int status);
 int pic_tool_check_fault(const struct pic_tool *tool, const char *function, int result);
 int pic_tool_check(const struct pic_tool *tool, const char *function, int result);
 
-struct cpcd_buf *pic_set_new_buf(const struct pic_set *set);
-
 /* The title after the tool's own columns; a row's first column; and its last ones. NULL counts are blanks. */
 void print_count_titles(const struct pic_tool *tool);
 void print_time(const struct pic_tool *tool);

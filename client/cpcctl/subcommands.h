@@ -6,3 +6,6 @@ int list_main(int argc, char **argv);
 int info_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int top_main(int argc, char **argv);
+int encode_main(int argc, char **argv);
+int cputrack_main(int argc, char **argv);
+int cpustat_main(int argc, char **argv);

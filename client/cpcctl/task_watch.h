@@ -1,5 +1,4 @@
-/* Notices the end of tasks that are not our children. A binding cannot tell, since it outlives them with inheritance.
- */
+/* Notices the end of tasks that are not our children. A binding with inheritance outlives them, so it cannot tell. */
 #pragma once
 
 #include <poll.h>

@@ -178,6 +178,13 @@ void put_json_array(FILE *file, const char *key, char *const *texts, size_t n_te
 	fputc(']', file);
 }
 
+void put_json_bits(FILE *file, const char *key, uint64_t mask) {
+	fprintf(file, ",\"%s\":[", key);
+	FOR_EACH_BIT (bit, mask)
+		fprintf(file, mask & low_bits(bit) ? ",%u" : "%u", bit);
+	fputc(']', file);
+}
+
 int prose_width(FILE *file) {
 	struct winsize size;
 	if (ioctl(fileno(file), TIOCGWINSZ, &size) < 0 || !size.ws_col)

@@ -41,6 +41,7 @@ void put_json(FILE *file, const char *text);
 /* The same after a comma and a key; the text is null if it is empty. */
 void put_json_member(FILE *file, const char *key, const char *text);
 void put_json_array(FILE *file, const char *key, char *const *texts, size_t n_texts);
+void put_json_bits(FILE *file, const char *key, uint64_t mask); /* as an array of their numbers */
 
 /* The width to wrap prose at: the terminal's, within reason. */
 int prose_width(FILE *file);

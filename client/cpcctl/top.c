@@ -96,8 +96,10 @@ static int set_up(struct top *top) {
 		return r;
 	top->rows = top->total =
 		(struct sheet){.columns = top->columns, .n_columns = cpcd_set_size(top->set), .n_metrics = top->view.has_ipc};
-	if ((r = cpcd_buf_new(top->set, &top->sample)) < 0 || (r = cpcd_buf_new(top->set, &top->previous)) < 0 ||
-	    (r = cpcd_buf_new(top->set, &top->difference)) < 0 || (r = restart(top)) < 0)
+	top->sample = new_buf(top->set);
+	top->previous = new_buf(top->set);
+	top->difference = new_buf(top->set);
+	if ((r = restart(top)) < 0)
 		return checked(r);
 	top->start_ns = top->sampled_ns;
 	for (size_t i = 0; i < top->defaults.left_out.n_causes; i++) {

@@ -1,3 +1,0 @@
-#pragma once
-
-int cpustat_main(int argc, char **argv);

@@ -1,3 +1,0 @@
-#pragma once
-
-int cputrack_main(int argc, char **argv);
