@@ -43,6 +43,14 @@ const struct pmu_format *pmu_find_format(const struct pmu *pmu, const char *name
 	return NULL;
 }
 
+uint64_t pmu_format_bits(const struct pmu *pmu, unsigned word) {
+	uint64_t bits = 0;
+	for (size_t i = 0; i < pmu->n_formats; i++)
+		if (pmu->formats[i].word == word)
+			bits |= pmu->formats[i].mask;
+	return bits;
+}
+
 const char *pmu_kind_name(enum pmu_kind kind) {
 	static const char *const names[] = {
 		[PMU_SOFTWARE] = "software", [PMU_CORE] = "core",     [PMU_THREAD] = "thread", [PMU_L3] = "l3",

@@ -81,7 +81,15 @@ int pmu_add_format(struct pmu *pmu, const char *name, unsigned word, uint64_t ma
 /* In any letter case. NULL if there is none. */
 const struct pmu_format *pmu_find_format(const struct pmu *pmu, const char *name);
 
+/* The bits of one word of an encoding that lie in a format. */
+uint64_t pmu_format_bits(const struct pmu *pmu, unsigned word);
+
 const char *pmu_kind_name(enum pmu_kind kind);
+
+/* The kernel's software events and free-running counters always count, and can join any native group. */
+static inline bool pmu_needs_no_pic(const struct pmu *pmu) {
+	return pmu->kind == PMU_SOFTWARE || pmu->kind == PMU_THREAD;
+}
 
 static inline unsigned pmu_pic_width(const struct pmu *pmu, unsigned pic) {
 	return pic < FIXED_PIC_BASE ? pmu->general_width : pmu->fixed_width;

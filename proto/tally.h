@@ -18,6 +18,12 @@ static inline struct tally tally_of_counter(uint64_t count, uint64_t enabled_ns,
 	return (struct tally){count, count, count, enabled_ns, running_ns};
 }
 
+/* A counter's totals as they are `now`, but never behind those that were seen before. */
+static inline struct tally tally_steadied(const struct tally *now, const struct tally *seen) {
+	return tally_of_counter(max_u64(now->count, seen->count), max_u64(now->enabled_ns, seen->enabled_ns),
+	                        max_u64(now->running_ns, seen->running_ns));
+}
+
 static inline void tally_add(struct tally *sum, const struct tally *term) {
 	sum->count += term->count;
 	sum->low += term->low;

@@ -12,8 +12,7 @@ int client_adopt(int socket_fd, struct cpcd_client **out);
 /* Like cpcd_connect(), with another limit on how long any call waits for a silent daemon. */
 int client_connect(const char *socket_path, unsigned patience_s, struct cpcd_client **out);
 
-/* One call each. A refusal is a failure; any other reply has the body that answers the call, and is for reply_free().
- */
+/* One call each. A refusal is a failure. A reply has the body that answers the call; free it with reply_free(). */
 int client_describe(struct cpcd_client *client, Cpcd__Reply **reply);
 int client_list(struct cpcd_client *client, const char *pattern, bool metrics, uint32_t cursor, Cpcd__Reply **reply);
 int client_status(struct cpcd_client *client, bool health_only, uint32_t cursor, Cpcd__Reply **reply);

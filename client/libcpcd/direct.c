@@ -96,9 +96,7 @@ void direct_scale(struct direct_request *request, struct tally *tally) {
 		request->scaler.total = request->raw;
 	request->scaled = true;
 	/* Times worked out from a user page can be a rounding ahead of read()'s. */
-	struct tally raw =
-		tally_of_counter(max_u64(tally->count, request->raw.count), max_u64(tally->enabled_ns, request->raw.enabled_ns),
-	                     max_u64(tally->running_ns, request->raw.running_ns));
+	struct tally raw = tally_steadied(tally, &request->raw);
 	struct tally interval = tally_sub(&raw, &request->raw);
 	request->raw = raw;
 	scaler_add(&request->scaler, &interval);

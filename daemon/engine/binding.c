@@ -43,8 +43,7 @@ static int check_request(const struct binding *binding, const struct resolution 
 	bool is_seen = binding->target.kind != TARGET_CPUS;
 	for (size_t i = 0; i < resolution->n_encodings; i++) {
 		const struct encoding *encoding = &resolution->encodings[i];
-		if ((binding->target.kind != TARGET_CPUS || breakdown_needs_judge(binding->breakdown)) &&
-		    encoding->flags & ENCODING_WIDE)
+		if (!binding_counts_whole_cpus(binding) && encoding->flags & ENCODING_WIDE)
 			return refuse(refusal, NOT_SUPPORTED,
 			              "it sees more than one hardware thread, so it cannot be counted for a task or a cgroup; "
 			              "count CPUs (-a)");

@@ -99,6 +99,11 @@ struct binding {
 	} run;
 };
 
+/* Whether nothing that it counts is put down to a task or a cgroup. */
+static inline bool binding_counts_whole_cpus(const struct binding *binding) {
+	return binding->target.kind == TARGET_CPUS && !breakdown_needs_judge(binding->breakdown);
+}
+
 /* NULL when out of memory. */
 struct binding *binding_new(struct engine *engine, size_t n_requests);
 

@@ -1,10 +1,8 @@
 /* Turns a set's requests into groups, each of which one PMU counts at one time. */
 #include "daemon/engine/part.h"
 
-/* The kernel's software events and free-running counters need no PIC, and can join any native group. */
 static bool needs_no_pic(const struct resolution *resolution) {
-	enum pmu_kind kind = resolution->encodings[0].pmu->kind;
-	return kind == PMU_SOFTWARE || kind == PMU_THREAD;
+	return pmu_needs_no_pic(resolution->encodings[0].pmu);
 }
 
 static bool on_same_pmus(const struct resolution *a, const struct resolution *b) {
@@ -135,4 +133,10 @@ void group_readers(const struct group *group, const struct cpu_list *cpus, struc
 		if (reader >= 0)
 			cpu_list_add(readers, (unsigned)reader);
 	}
+}
+
+void group_limit_coverage(const struct group *group, struct binding *binding, double coverage) {
+	for (size_t i = 0; i < group->n_members; i++)
+		if (binding->requests[group->requests[i]].coverage > coverage)
+			binding->requests[group->requests[i]].coverage = coverage;
 }

@@ -29,21 +29,15 @@ static void remove_member(struct lineage *lineage, struct member *member) {
 	free(member);
 }
 
+static void add_listed(void *context, pid_t tid) {
+	struct lineage *lineage = context;
+	struct member *member = set_member(lineage, (uint64_t)tid, lineage->target->on_exec ? AWAITS_EXEC : 0);
+	if (member)
+		member->was_listed = true;
+}
+
 int lineage_add_present_threads(struct lineage *lineage) {
-	struct tid_list threads = {0};
-	int r = 0;
-	/* A listing can stop short at a thread that exits under it. */
-	for (int pass = 0; pass < 2 && r == 0; pass++) {
-		r = target_list_threads(lineage->target, &threads);
-		for (size_t i = 0; r == 0 && i < threads.n_tids; i++) {
-			struct member *member =
-				set_member(lineage, (uint64_t)threads.tids[i], lineage->target->on_exec ? AWAITS_EXEC : 0);
-			if (member)
-				member->was_listed = true;
-		}
-	}
-	free(threads.tids);
-	return r;
+	return target_visit_threads(lineage->target, add_listed, lineage);
 }
 
 void lineage_take_news(struct lineage *lineage, const struct slice_news *news) {
@@ -66,10 +60,8 @@ void lineage_take_news(struct lineage *lineage, const struct slice_news *news) {
 
 bool lineage_has(struct lineage *lineage, const struct slice_key *key, const struct slice_totals *totals) {
 	const struct member *member = id_map_find(&lineage->members, key->tid);
-	struct tid_list *exited = &lineage->exited;
-	if (member && totals->flags & SLICE_EXITED &&
-	    array_reserve(&exited->tids, &exited->capacity, exited->n_tids + 1, sizeof(pid_t)) == 0)
-		exited->tids[exited->n_tids++] = (pid_t)key->tid;
+	if (member && totals->flags & SLICE_EXITED)
+		tid_list_add(&lineage->exited, (pid_t)key->tid);
 	return member && key->exec_id >= member->first_exec_id &&
 	       (!member->end_exec_id || key->exec_id < member->end_exec_id);
 }

@@ -57,13 +57,12 @@ int native_forecast(struct part *part, struct refusal *refusal) {
 		size_t first = 0;
 		while (binding->groups[first].lead->pmu != pmu)
 			first++;
-		if (first < i || group_is_programmed(group) || pmu->kind == PMU_SOFTWARE || pmu->kind == PMU_THREAD)
+		if (first < i || group_is_programmed(group) || pmu_needs_no_pic(pmu))
 			continue;
 		double share = share_that_fits(binding, pmu);
 		for (const struct group *other = group; other < binding->groups + binding->n_groups; other++)
-			for (size_t j = 0; other->lead->pmu == pmu && j < other->n_members; j++)
-				if (binding->requests[other->requests[j]].coverage > share)
-					binding->requests[other->requests[j]].coverage = share;
+			if (other->lead->pmu == pmu)
+				group_limit_coverage(other, binding, share);
 	}
 	return 0;
 }

@@ -1,5 +1,7 @@
-/* Counts a task through the kernel, which saves and restores its counters. Every task target has this part, since it
- * also tells when the task has ended. */
+/*
+ * Counts a task through the kernel, which saves and restores its counters. Every task target has this part, since it
+ * also tells when the task has ended.
+ */
 #include <string.h>
 
 #include "daemon/engine/attachment.h"
@@ -75,11 +77,7 @@ static int catch_up(struct native_task *self, bool counts) {
 	}
 	for (struct native_request *request = self->requests; request < self->requests + binding->n_requests; request++) {
 		/* While a child's counts are being handed to its parent, the kernel's sums can fall back for a moment. */
-		const struct tally *now = &request->now, *seen = &request->seen;
-		struct tally steady =
-			tally_of_counter(max_u64(now->count, seen->count), max_u64(now->enabled_ns, seen->enabled_ns),
-		                     max_u64(now->running_ns, seen->running_ns));
-		struct tally fresh = tally_sub(&steady, seen);
+		struct tally steady = tally_steadied(&request->now, &request->seen), fresh = tally_sub(&steady, &request->seen);
 		if (counts)
 			tally_add(&request->raw, &fresh);
 		request->seen = steady;

@@ -77,3 +77,6 @@ static inline const struct pcbe_ops *group_ops(const struct group *group) {
 
 /* The CPUs through which a group sees the work of `cpus`. */
 void group_readers(const struct group *group, const struct cpu_list *cpus, struct cpu_list *readers);
+
+/* For a forecast: lowers the coverage of the group's requests to this. */
+void group_limit_coverage(const struct group *group, struct binding *binding, double coverage);

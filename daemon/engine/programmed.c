@@ -149,7 +149,7 @@ static int open_programmed(struct part *part, struct refusal *refusal) {
 	const struct binding *binding = part->binding;
 	int r = 0;
 	self->has_blind_cpu = counts_cpus(self) && has_blind_cpu(binding);
-	if (!counts_cpus(self) || breakdown_needs_judge(binding->breakdown)) {
+	if (!binding_counts_whole_cpus(binding)) {
 		self->requests = calloc(binding->n_requests, sizeof(*self->requests));
 		self->run_ns = calloc(binding->engine->cpu_limit, sizeof(*self->run_ns));
 		if (!self->requests || !self->run_ns)
@@ -181,12 +181,8 @@ static int forecast_programmed(struct part *part, struct refusal *refusal) {
 		if (lane->is_unusable)
 			continue;
 		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, coverage, refusal), refusal);
-		for (size_t i = 0; r == 0 && i < lane->n_taps; i++) {
-			const struct group *group = group_tap_of(lane->taps[i])->group;
-			for (size_t j = 0; j < group->n_members; j++)
-				if (part->binding->requests[group->requests[j]].coverage > coverage[i])
-					part->binding->requests[group->requests[j]].coverage = coverage[i];
-		}
+		for (size_t i = 0; r == 0 && i < lane->n_taps; i++)
+			group_limit_coverage(group_tap_of(lane->taps[i])->group, part->binding, coverage[i]);
 	}
 	free(coverage);
 	return r;

@@ -7,10 +7,19 @@ int target_list_threads(const struct target *target, struct tid_list *threads) {
 	if (target->kind == TARGET_PROCESS)
 		return task_list(target->task.dir_fd, "task", threads);
 	threads->n_tids = 0;
-	if (array_reserve(&threads->tids, &threads->capacity, 1, sizeof(pid_t)) < 0)
-		return -ENOMEM;
-	threads->tids[threads->n_tids++] = target->task.tid;
-	return 0;
+	return tid_list_add(threads, target->task.tid);
+}
+
+int target_visit_threads(const struct target *target, void (*visit)(void *context, pid_t tid), void *context) {
+	struct tid_list threads = {0};
+	int r = 0;
+	for (int pass = 0; pass < 2 && r == 0; pass++) {
+		r = target_list_threads(target, &threads);
+		for (size_t i = 0; r == 0 && i < threads.n_tids; i++)
+			visit(context, threads.tids[i]);
+	}
+	free(threads.tids);
+	return r;
 }
 
 void target_describe(const struct target *target, char *text, size_t size) {

@@ -37,5 +37,8 @@ static inline bool target_follows_threads(const struct target *target) {
 /* Replaces the list with the threads of a task target, as they are now. */
 int target_list_threads(const struct target *target, struct tid_list *threads);
 
+/* Visits each of them at least once. It lists twice, since a listing can stop short at a thread that exits under it. */
+int target_visit_threads(const struct target *target, void (*visit)(void *context, pid_t tid), void *context);
+
 /* In words, such as "process 1234". */
 void target_describe(const struct target *target, char *text, size_t size);

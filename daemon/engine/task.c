@@ -127,6 +127,13 @@ static int compare_tids(const void *a, const void *b) {
 	return *(const pid_t *)a - *(const pid_t *)b;
 }
 
+int tid_list_add(struct tid_list *list, pid_t tid) {
+	int r = array_reserve(&list->tids, &list->capacity, list->n_tids + 1, sizeof(tid));
+	if (r == 0)
+		list->tids[list->n_tids++] = tid;
+	return r;
+}
+
 int task_list(int dir_fd, const char *path, struct tid_list *list) {
 	list->n_tids = 0;
 	int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -140,8 +147,8 @@ int task_list(int dir_fd, const char *path, struct tid_list *list) {
 	int r = 0;
 	for (const struct dirent *entry; r == 0 && (entry = readdir(directory));) {
 		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-		if (tid > 0 && (r = array_reserve(&list->tids, &list->capacity, list->n_tids + 1, sizeof(tid))) == 0)
-			list->tids[list->n_tids++] = tid;
+		if (tid > 0)
+			r = tid_list_add(list, tid);
 	}
 	closedir(directory);
 	if (!list->n_tids)

@@ -30,7 +30,7 @@ struct task {
 };
 
 struct tid_list {
-	pid_t *tids; /* in ascending order */
+	pid_t *tids; /* in ascending order, after task_list() */
 	size_t n_tids;
 	size_t capacity;
 };
@@ -45,6 +45,7 @@ int task_open_thread(const struct task *task, pid_t tid);
 
 /* Replaces the list with the entries of a /proc directory, such as "task". */
 int task_list(int dir_fd, const char *path, struct tid_list *list);
+int tid_list_add(struct tid_list *list, pid_t tid); /* at the end */
 bool tid_list_has(const struct tid_list *list, pid_t tid);
 
 /* The inode of a namespace such as "ns/user"; 0 if that cannot be read. */

@@ -194,18 +194,16 @@ static void stop_if_unwatched(struct tracker *tracker) {
 	malloc_trim(0); /* slices grow with each burst of switches, and leave holes that the heap would keep */
 }
 
-/* With the lock held since the drain, each thread is either in /proc or in a fork record that is still to be taken. */
-static int add_threads(struct timeline *timeline, struct watch *watch, const struct target *target, uint64_t now_ns) {
-	struct tid_list threads = {0};
-	int r = 0;
-	/* A listing can stop short at a thread that exits under it. */
-	for (int pass = 0; pass < 2 && r == 0; pass++) {
-		r = target_list_threads(target, &threads);
-		for (size_t i = 0; r == 0 && i < threads.n_tids; i++)
-			timeline_add_task(timeline, watch, threads.tids[i], target->on_exec, now_ns);
-	}
-	free(threads.tids);
-	return r;
+struct enrolment {
+	struct timeline *timeline;
+	struct watch *watch;
+	bool awaits_exec;
+	uint64_t now_ns;
+};
+
+static void enrol_thread(void *context, pid_t tid) {
+	const struct enrolment *enrolment = context;
+	timeline_add_task(enrolment->timeline, enrolment->watch, tid, enrolment->awaits_exec, enrolment->now_ns);
 }
 
 static int aim_watch(struct tracker *tracker, struct watch *watch, const struct target *target, bool by_cgroup,
@@ -220,7 +218,9 @@ static int aim_watch(struct tracker *tracker, struct watch *watch, const struct 
 		watch->pid = target->kind == TARGET_PROCESS ? target->task.pid : 0;
 		watch->follow_threads = target_follows_threads(target);
 		watch->follow_processes = target->inherit;
-		return (r = add_threads(timeline, watch, target, now_ns)) < 0 ? perf_refuse(refusal, r) : 0;
+		/* With the lock held since the drain, each thread is in /proc or in a fork record still to be taken. */
+		r = target_visit_threads(target, enrol_thread, &(struct enrolment){timeline, watch, target->on_exec, now_ns});
+		return r < 0 ? perf_refuse(refusal, r) : 0;
 	}
 	struct cgroup_node *node = NULL;
 	if (target->kind == TARGET_CGROUP && !(node = cgroup_tree_seek(timeline->tree, target->cgroup.id)))

@@ -134,7 +134,7 @@ int policy_decide(const struct applicant *applicant, struct binding *binding, un
 	int r = target_is_task(target)          ? decide_task(applicant, binding, needed, refusal)
 	        : target->kind == TARGET_CGROUP ? decide_cgroup(applicant, &target->cgroup, needed, refusal)
 	                                        : decide_cpus(applicant, binding, needed, refusal);
-	bool for_cpus = target->kind == TARGET_CPUS && !breakdown_needs_judge(binding->breakdown);
+	bool for_cpus = binding_counts_whole_cpus(binding);
 	for (size_t i = 0; r == 0 && i < binding->n_requests; i++)
 		if ((r = policy_decide_request(applicant, &binding->requests[i].resolution, for_cpus, needed, refusal)) < 0)
 			refusal->request = (int)i;

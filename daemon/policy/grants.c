@@ -48,21 +48,16 @@ unsigned policy_grants(const struct policy *policy, const struct caller *caller)
 	return grants;
 }
 
-static bool may_open(struct perf_event_attr attr, pid_t tid, int cpu) {
-	int fd = perf_open(&attr, tid, cpu, -1);
-	if (fd >= 0)
-		close(fd);
-	return fd != -EACCES && fd != -EPERM;
+static bool may_open(pid_t tid, int cpu, bool kernel_mode) {
+	int r = perf_probe(tid, cpu, kernel_mode);
+	return r != -EACCES && r != -EPERM;
 }
 
 unsigned grants_within_reach(void) {
-	struct perf_event_attr attr = perf_dummy_attr();
-	attr.disabled = true;
 	unsigned grants = ALL_GRANTS;
-	if (!may_open(attr, -1, 0))
+	if (!may_open(-1, 0, false))
 		grants &= ~(unsigned)(GRANT_CPUS | GRANT_OWN_CGROUPS | GRANT_APPORTIONED);
-	attr.exclude_kernel = false;
-	if (!may_open(attr, 0, -1))
+	if (!may_open(0, -1, true))
 		grants &= ~(unsigned)GRANT_KERNEL;
 	return geteuid() ? grants & ~(unsigned)GRANT_ANY_TASK : grants;
 }

@@ -31,11 +31,8 @@ static int resolve_set(const struct connection *connection, const Cpcd__Set *set
 	for (size_t i = 0; i < set->n_requests; i++) {
 		const Cpcd__Request *request = set->requests[i];
 		binding->requests[i].group = request->group;
-		int r =
-			request->n_attributes > REQUEST_ATTRIBUTES_MAX
-				? refuse(refusal, INVALID_ATTRIBUTE, "a request takes at most %d attributes", REQUEST_ATTRIBUTES_MAX)
-				: catalog_resolve(catalog, request, policy_default_mode(&connection->applicant),
-		                          &binding->requests[i].resolution, refusal);
+		int r = catalog_resolve(catalog, request, policy_default_mode(&connection->applicant),
+		                        &binding->requests[i].resolution, refusal);
 		if (r < 0) {
 			name_request(refusal, (int)i, request->text);
 			return r;
@@ -193,11 +190,12 @@ static void finish_start(struct binding *binding, int result, const struct refus
 static void finish_open(struct binding *binding, int result, const struct refusal *refusal, void *context) {
 	struct connection *connection = context;
 	struct refusal denial;
+	if (result == 0) {
+		result = policy_decide(&connection->applicant, binding, &connection->subject->needed_grants, &denial);
+		refusal = &denial;
+	}
 	if (result < 0)
 		finish_start(binding, result, refusal, connection);
-	else if ((result = policy_decide(&connection->applicant, binding, &connection->subject->needed_grants, &denial)) <
-	         0)
-		finish_start(binding, result, &denial, connection);
 	else if (connection->is_dry_run)
 		holding_run(connection, STEP_FORECAST, finish_start);
 	else

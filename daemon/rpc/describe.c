@@ -68,15 +68,9 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 #define PRESENT_NOTES_MAX (N_TROUBLES + 3)
 
 static bool is_perf_denied(void) {
-	struct perf_event_attr attr = perf_dummy_attr();
-	attr.disabled = true;
 	/* A CPU's event first, since the first task's costs milliseconds. */
-	int fd = perf_open(&attr, -1, sched_getcpu(), -1);
-	if (fd < 0)
-		fd = perf_open(&attr, 0, -1, -1);
-	bool is_denied = fd == -EACCES || fd == -EPERM || fd == -ENOSYS;
-	close_fd(&fd);
-	return is_denied;
+	int r = perf_probe(-1, sched_getcpu(), false) == 0 ? 0 : perf_probe(0, -1, false);
+	return r == -EACCES || r == -EPERM || r == -ENOSYS;
 }
 
 /* What the back end could not know at its start. */

@@ -78,10 +78,7 @@ int fields_set_terms(struct encoding *encoding, const char *terms, struct refusa
 int fields_check(const struct encoding *encoding, struct refusal *refusal) {
 	const struct pmu *pmu = encoding->pmu;
 	for (unsigned word = 0; word < ARRAY_SIZE(whole_words); word++) {
-		uint64_t stray = encoding->config[word];
-		for (size_t i = 0; i < pmu->n_formats; i++)
-			if (pmu->formats[i].word == word)
-				stray &= ~pmu->formats[i].mask;
+		uint64_t stray = encoding->config[word] & ~pmu_format_bits(pmu, word);
 		if (stray)
 			return refuse(refusal, ATTRIBUTE_OUT_OF_RANGE,
 			              "bits %#" PRIx64 " of %s=%#" PRIx64 " lie in no field of the %s PMU; leave out the mode, "

@@ -9,9 +9,10 @@
 #include <string.h>
 
 #include "pcbe/events/sources.h"
+#include "pcbe/models/layout.h"
 
 /* The mode, interrupt and enable bits, and AMD's guest and host bits. */
-#define X86_CONTROL_BITS (BIT(16) | BIT(17) | BIT(20) | BIT(22))
+#define X86_CONTROL_BITS (SELECT_USER | SELECT_KERNEL | SELECT_INTERRUPT | SELECT_ENABLE)
 #define AMD_GUEST_AND_HOST (BIT(40) | BIT(41))
 #define ARM_EVENT_BITS 0xffff
 #define ANY_UMASK (-1)

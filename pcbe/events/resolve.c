@@ -121,7 +121,8 @@ static bool is_field(const struct resolver *resolver, const char *name) {
 static int take_attributes(struct resolver *resolver, const Cpcd__Request *request) {
 	struct query *query = &resolver->query;
 	if (request->n_attributes > REQUEST_ATTRIBUTES_MAX)
-		return refuse(resolver->refusal, BAD_SPEC, "a request takes at most %d attributes", REQUEST_ATTRIBUTES_MAX);
+		return refuse(resolver->refusal, INVALID_ATTRIBUTE, "a request takes at most %d attributes",
+		              REQUEST_ATTRIBUTES_MAX);
 	for (size_t i = 0; i < request->n_attributes; i++) {
 		const Cpcd__Attribute *attribute = request->attributes[i];
 		if (!*attribute->name || strnlen(attribute->name, NAME_SIZE) == NAME_SIZE)

@@ -120,8 +120,7 @@ static struct intel_traits read_traits(const struct machine *machine, const stru
 		.events = low_bits(bit_range(perfmon.eax, 31, 24)) & ~(uint64_t)perfmon.ebx,
 		.any_thread = version >= 3 && !(version >= 5 && perfmon.edx & BIT(15)),
 	};
-	/* On Alder Lake this leaf shows what both core types have, and a P-core has two general PICs and a fixed one more.
-	 */
+	/* On Alder Lake this leaf shows what both core types have. A P-core has two general PICs and a fixed one more. */
 	if (is_hybrid(machine) && core->version == 5 && count_bits(traits.general_pics) + 2 == core->n_general) {
 		traits.general_pics = low_bits(core->n_general);
 		traits.fixed_pics |= core->fixed_pics;

@@ -65,7 +65,7 @@ uint64_t layout_enable_bits(const struct pmu *pmu, unsigned pic) {
 
 uint64_t layout_control_value(const struct encoding *encoding, unsigned pic, unsigned extra) {
 	const struct pmu *pmu = encoding->pmu;
-	uint64_t select = encoding->config[0] & layout_format_bits(pmu, 0);
+	uint64_t select = encoding->config[0] & pmu_format_bits(pmu, 0);
 	if (pic >= FIXED_PIC_BASE) {
 		uint64_t any_thread = select & SELECT_ANY_THREAD ? FIXED_ANY_THREAD : 0;
 		return (mode_bits(encoding->mode, FIXED_USER, FIXED_KERNEL) | any_thread) << control_shift(pmu, pic);
@@ -91,12 +91,4 @@ unsigned layout_extras_of(const struct pmu *pmu, uint64_t select) {
 			if (pmu->model->extras[extra].events[i] == event)
 				return 1U << extra;
 	return 0;
-}
-
-uint64_t layout_format_bits(const struct pmu *pmu, unsigned word) {
-	uint64_t bits = 0;
-	for (size_t i = 0; i < pmu->n_formats; i++)
-		if (pmu->formats[i].word == word)
-			bits |= pmu->formats[i].mask;
-	return bits;
 }

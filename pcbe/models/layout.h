@@ -83,6 +83,3 @@ uint64_t layout_control_value(const struct encoding *encoding, unsigned pic, uns
 
 /* The extra registers that a general PIC with this select reads: one, or none. */
 unsigned layout_extras_of(const struct pmu *pmu, uint64_t select);
-
-/* The bits of one word of an encoding that lie in a format. */
-uint64_t layout_format_bits(const struct pmu *pmu, unsigned word);

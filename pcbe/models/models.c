@@ -113,7 +113,7 @@ bool model_generic_event(const struct pmu *pmu, enum perf_hw_id event, uint64_t 
 int model_complete(struct encoding *encoding, struct refusal *refusal) {
 	const struct pmu *pmu = encoding->pmu;
 	for (unsigned word = 0; word < ARRAY_SIZE(encoding->config); word++) {
-		uint64_t stray = encoding->config[word] & ~layout_format_bits(pmu, word);
+		uint64_t stray = encoding->config[word] & ~pmu_format_bits(pmu, word);
 		if (stray)
 			return refuse(refusal, ATTRIBUTE_OUT_OF_RANGE,
 			              "the %s layout has no field at bits %#" PRIx64 " of %#" PRIx64 "; leave them out",

@@ -35,8 +35,7 @@ static bool gate_is_open(const struct msr_bank *bank, struct registers *register
 	return registers_get(registers, gate) == gate.mask;
 }
 
-/* A closed global gate frees nothing, since perf closes them all whenever it pauses. The P6's gate is its enable bit.
- */
+/* A closed global gate frees nothing: perf closes them all whenever it pauses. The P6's gate is its enable bit. */
 static bool is_foreign(const struct msr_bank *bank, struct registers *registers, unsigned pic) {
 	struct register_field control = layout_control(bank->pmu, pic);
 	return registers_get(registers, control) & layout_enable_bits(bank->pmu, pic) &&
@@ -120,7 +119,7 @@ static void release_pics(struct msr_bank *bank, struct registers *registers, uin
 
 static void release_extras(struct msr_bank *bank, struct registers *registers, const struct setting *setting) {
 	for (unsigned extra = 0; extra < bank->pmu->model->n_extras; extra++) {
-		struct claim *claim = &bank->claims->extras[extra];
+		struct field_claim *claim = &bank->claims->extras[extra];
 		if (setting->extras[extra] || !claim_stands(claim))
 			continue;
 		if (foreign_extras(bank, registers) & BIT(extra))

@@ -25,7 +25,7 @@ struct record_header {
  * A field is ours while it holds one of these values, other than 0. `next` is stored before the register is written,
  * and `held` after, so that one of the two is right whenever the daemon dies.
  */
-struct claim {
+struct field_claim {
 	volatile uint64_t held;
 	volatile uint64_t next;
 };
@@ -35,8 +35,8 @@ struct record_entry {
 	char pmu[20];
 	uint32_t cpu;
 	volatile uint64_t gates; /* the gate bits that we found clear and may have set */
-	struct claim pics[PIC_LIMIT];
-	struct claim extras[EXTRA_LIMIT];
+	struct field_claim pics[PIC_LIMIT];
+	struct field_claim extras[EXTRA_LIMIT];
 };
 
 struct record;

@@ -33,12 +33,13 @@ void registers_put(struct registers *registers, struct register_field field, uin
 		(struct fault){devices_write(registers->devices, cpu, field.address, *whole), FAULT_WRITE, cpu, field.address};
 }
 
-bool registers_hold_claim(struct registers *registers, struct register_field field, const struct claim *claim) {
+bool registers_hold_claim(struct registers *registers, struct register_field field, const struct field_claim *claim) {
 	uint64_t value = registers_get(registers, field);
 	return value && (value == claim->held || value == claim->next);
 }
 
-void registers_claim(struct registers *registers, struct register_field field, struct claim *claim, uint64_t value) {
+void registers_claim(struct registers *registers, struct register_field field, struct field_claim *claim,
+                     uint64_t value) {
 	uint64_t held = registers_hold_claim(registers, field, claim) ? registers_get(registers, field) : 0;
 	if (registers->fault.error)
 		return;
@@ -49,7 +50,7 @@ void registers_claim(struct registers *registers, struct register_field field, s
 		claim->held = value;
 }
 
-void registers_release(struct registers *registers, struct register_field field, struct claim *claim) {
+void registers_release(struct registers *registers, struct register_field field, struct field_claim *claim) {
 	if (registers_hold_claim(registers, field, claim))
 		registers_put(registers, field, 0);
 	if (!registers->fault.error)

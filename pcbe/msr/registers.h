@@ -29,19 +29,20 @@ uint64_t registers_get(struct registers *registers, struct register_field field)
 /* Changes the field alone, and only if it differs. */
 void registers_put(struct registers *registers, struct register_field field, uint64_t value);
 
-bool registers_hold_claim(struct registers *registers, struct register_field field, const struct claim *claim);
+bool registers_hold_claim(struct registers *registers, struct register_field field, const struct field_claim *claim);
 
 /* Records a value as ours, and writes it. */
-void registers_claim(struct registers *registers, struct register_field field, struct claim *claim, uint64_t value);
+void registers_claim(struct registers *registers, struct register_field field, struct field_claim *claim,
+                     uint64_t value);
 
 /* Clears the field if it still holds our value, and gives up the claim. */
-void registers_release(struct registers *registers, struct register_field field, struct claim *claim);
+void registers_release(struct registers *registers, struct register_field field, struct field_claim *claim);
 
-static inline bool claim_stands(const struct claim *claim) {
+static inline bool claim_stands(const struct field_claim *claim) {
 	return claim->held || claim->next;
 }
 
-static inline void claim_drop(struct claim *claim) {
+static inline void claim_drop(struct field_claim *claim) {
 	claim->held = 0;
 	claim->next = 0;
 }

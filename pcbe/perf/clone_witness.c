@@ -7,6 +7,7 @@
 
 int clone_witness_open(struct clone_witness *witness, pid_t tid) {
 	struct perf_event_attr attr = perf_dummy_attr();
+	attr.disabled = false;
 	attr.task = true;
 	attr.context_switch = true;
 	*witness = (struct clone_witness){0};

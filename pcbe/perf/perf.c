@@ -32,9 +32,17 @@ struct perf_event_attr perf_dummy_attr(void) {
 		.size = sizeof(struct perf_event_attr),
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
+		.disabled = true,
 		.exclude_kernel = true,
 		.exclude_hv = true,
 	};
+}
+
+int perf_probe(pid_t tid, int cpu, bool kernel_mode) {
+	struct perf_event_attr attr = perf_dummy_attr();
+	attr.exclude_kernel = !kernel_mode;
+	int fd = perf_open(&attr, tid, cpu, -1);
+	return fd < 0 ? fd : close(fd);
 }
 
 int perf_paranoia(void) {
@@ -73,7 +81,6 @@ int perf_refuse(struct refusal *refusal, int error) {
 
 int perf_check_cgroup(int dir_fd, struct refusal *refusal) {
 	struct perf_event_attr attr = perf_dummy_attr();
-	attr.disabled = true;
 	int fd = open_with_flags(&attr, dir_fd, sched_getcpu(), -1, PERF_FLAG_PID_CGROUP);
 	bool is_unknown = fd == -ENOENT;
 	close_fd(&fd);

@@ -14,8 +14,11 @@ int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
 void perf_fill_attr(const struct encoding *encoding, const struct native_target *target, bool leader,
                     struct perf_event_attr *attr);
 
-/* An event that counts nothing, and that any user may open on a task of their own. */
+/* A disabled event that counts nothing, and that any user may open on a task of their own. */
 struct perf_event_attr perf_dummy_attr(void);
+
+/* Whether the kernel would let this process open such an event, with or without kernel mode: 0, or the errno. */
+int perf_probe(pid_t tid, int cpu, bool kernel_mode);
 
 /* Says why perf_event_open failed with `error`, a negative errno, and what to do. */
 int perf_refuse(struct refusal *refusal, int error);

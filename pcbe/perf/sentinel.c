@@ -7,7 +7,6 @@
 
 int sentinel_add(struct sentinel *sentinel, const struct native_target *thread) {
 	struct perf_event_attr attr = perf_dummy_attr();
-	attr.disabled = true;
 	attr.inherit = thread->follow_threads;
 	attr.inherit_thread = thread->follow_threads && !thread->follow_processes;
 	if (!sentinel->ring.page) {

@@ -4,7 +4,6 @@
 
 void warmth_keep(struct warmth *warmth, const struct encoding *encoding) {
 	struct perf_event_attr attr = perf_dummy_attr();
-	attr.disabled = true;
 	if (encoding->pmu->kind == PMU_SOFTWARE && encoding->config[0] < PERF_COUNT_SW_MAX)
 		attr.config = encoding->config[0];
 	if (!(warmth->held & BIT(attr.config)) && (warmth->fds[attr.config] = perf_open(&attr, 0, -1, -1)) >= 0)
