@@ -13,6 +13,7 @@ proto_library = static_library(
     'cpu_list.c',
     'framing.c',
     'listing.c',
+    'pentium_events.c',
     'refusal.c',
     'spec.c',
     'support.c',

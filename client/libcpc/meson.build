@@ -7,7 +7,7 @@ libcpc_parts = static_library(
 )
 libcpc_parts_dep = declare_dependency(link_with: libcpc_parts, include_directories: '.', dependencies: proto_dep)
 
-libcpc_pentium_sources = files('pentium.c', 'pentium_events.c')
+libcpc_pentium_sources = files('pentium.c')
 libcpc_symbols = files('libcpc.sym')
 libcpc = shared_library(
   'cpc',

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "client/libcpc/counters.h"
+#include "proto/pentium_events.h"
 
 #define SPEC_LENGTH_MAX 1024
 #define P5_PIC_SHIFT 16
@@ -73,6 +74,15 @@ static void set_field(cpc_event_t *event, enum field field, unsigned pic, unsign
 	uint32_t *word = &event->ce_pes[is_p6(event->ce_cpuver) ? pic : 0];
 	if (bits.mask)
 		*word = (*word & ~bits.mask) | (bits.inverted ? !value : value) << next_bit(bits.mask, 0);
+}
+
+const char *pentium_event_name(int cpuver, unsigned pic, unsigned code) {
+	static const enum pentium_model models[] = {PENTIUM_P5, PENTIUM_P5_MMX, PENTIUM_P6, PENTIUM_P6_MMX};
+	for (const struct legacy_event *event = pentium_events; is_pentium(cpuver) && event->name; event++)
+		if (event->code == code && event->lineages & models[cpuver - CPC_PENTIUM] &&
+		    (!event->pics || event->pics & BIT(pic)))
+			return event->name;
+	return NULL;
 }
 
 struct parser {

@@ -1,5 +1,5 @@
 /* Counts a cgroup, or a breakdown by task or cgroup, from the slices that the sampler hands out. */
-#include "daemon/engine/lineage.h"
+#include "daemon/engine/roster.h"
 #include "daemon/engine/sampler.h"
 #include "pcbe/perf/perf.h"
 
@@ -8,7 +8,7 @@ struct sampled {
 	struct subscriber subscriber;
 	bool is_subscribed;
 	struct sampled_group **groups; /* one for each of the binding's; NULL if programmed */
-	struct lineage lineage;
+	struct roster roster;
 	struct row_table rows;
 	uint64_t n_losses;
 	bool is_doubted;
@@ -60,7 +60,7 @@ static struct gathered_row *cgroup_row(struct sampled *self, const struct cgroup
 static bool is_in_target(struct sampled *self, const struct slice_key *key, const struct slice_totals *totals) {
 	const struct target *target = &self->part.binding->target;
 	if (target_is_task(target))
-		return lineage_has(&self->lineage, key, totals);
+		return roster_has(&self->roster, key, totals);
 	return target->kind == TARGET_CGROUP || cpu_list_has(&target->cpus, key->cpu);
 }
 
@@ -98,20 +98,20 @@ static void take_news(struct subscriber *subscriber, const struct slice_news *ne
 	struct sampled *self = CONTAINER_OF(subscriber, struct sampled, subscriber);
 	const struct binding *binding = self->part.binding;
 	if (!node && target_is_task(&binding->target))
-		lineage_take_news(&self->lineage, news);
+		roster_take_news(&self->roster, news);
 	else if (news->kind == NEWS_RMDIR && !subscriber->by_task && !target_is_task(&binding->target) &&
 	         (!subscriber->cgroup || cgroup_node_is_within(node, subscriber->cgroup)))
 		cgroup_row(self, node);
 }
 
 static void tidy(struct subscriber *subscriber) {
-	lineage_prune(&CONTAINER_OF(subscriber, struct sampled, subscriber)->lineage);
+	roster_prune(&CONTAINER_OF(subscriber, struct sampled, subscriber)->roster);
 }
 
 static int open_sampled(struct part *part, struct refusal *refusal) {
 	struct sampled *self = sampled_of(part);
 	const struct binding *binding = part->binding;
-	const struct target *target = self->lineage.target = &binding->target;
+	const struct target *target = self->roster.target = &binding->target;
 	self->rows.n_requests = binding->n_requests;
 	self->groups = calloc(binding->n_groups, sizeof(*self->groups));
 	self->requests = calloc(binding->n_requests, sizeof(*self->requests));
@@ -129,7 +129,7 @@ static int open_sampled(struct part *part, struct refusal *refusal) {
 		return r;
 	self->is_subscribed = true;
 	self->n_losses = sampler_n_losses(sampler_of(self));
-	if (target_is_task(target) && (r = lineage_add_present_threads(&self->lineage)) < 0)
+	if (target_is_task(target) && (r = roster_add_present_threads(&self->roster)) < 0)
 		return perf_refuse(refusal, r);
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++) {
 		const struct group *group = &binding->groups[i];
@@ -144,8 +144,8 @@ static void collect(struct sampled *self) {
 	sampler_collect(sampler_of(self));
 	bool has_lost = self->n_losses != sampler_n_losses(sampler_of(self));
 	self->n_losses = sampler_n_losses(sampler_of(self));
-	self->lineage.may_have_missed |= has_lost && target_is_task(self->lineage.target);
-	has_lost = self->part.is_enabled && (has_lost || self->lineage.may_have_missed);
+	self->roster.may_have_missed |= has_lost && target_is_task(self->roster.target);
+	has_lost = self->part.is_enabled && (has_lost || self->roster.may_have_missed);
 	self->is_doubted |= has_lost;
 	self->rows.has_lost |= has_lost;
 }
@@ -177,7 +177,7 @@ static void close_sampled(struct part *part) {
 		sampler_put_group(sampler_of(self), self->groups[i]);
 	if (self->is_subscribed)
 		sampler_leave(sampler_of(self), &self->subscriber);
-	lineage_clear(&self->lineage);
+	roster_clear(&self->roster);
 	row_table_clear(&self->rows);
 	free(self->groups);
 	free(self->requests);

@@ -8,7 +8,7 @@
 
 struct alias {
 	const char *names; /* between blanks; the first is the canonical one */
-	enum lineage lineages;
+	unsigned lineages;
 	const char *candidates;
 };
 

@@ -31,7 +31,7 @@ static const struct {
 static const struct legacy_event *table_for(const struct processor *processor) {
 	if (processor->lineage & K8_AND_10H)
 		return legacy_amd_events;
-	return processor->lineage & (ANY_P5 | ANY_P6) ? legacy_intel_events : NULL;
+	return processor->lineage & (ANY_P5 | ANY_P6) ? pentium_events : NULL;
 }
 
 static void describe(struct event_list *list, const struct legacy_event *row, struct event *event) {

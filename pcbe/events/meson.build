@@ -8,7 +8,6 @@ encoder_sources += files(
   'host_processor.c',
   'legacy.c',
   'legacy_amd.c',
-  'legacy_intel.c',
   'nearest.c',
   'processor.c',
   'resolve.c',

@@ -1,15 +1,15 @@
 /* What a processor's id says about the events that it has. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/pentium_events.h"
 
 /* A line of processors that share their events. Bits, so that a table row can name several. */
 enum lineage {
 	LINEAGE_UNKNOWN = 1 << 0,
-	LINEAGE_P5 = 1 << 1,
-	LINEAGE_P5_MMX = 1 << 2,
-	LINEAGE_P6 = 1 << 3,
-	LINEAGE_P6_MMX = 1 << 4,
+	LINEAGE_P5 = PENTIUM_P5,
+	LINEAGE_P5_MMX = PENTIUM_P5_MMX,
+	LINEAGE_P6 = PENTIUM_P6,
+	LINEAGE_P6_MMX = PENTIUM_P6_MMX,
 	LINEAGE_INTEL = 1 << 5, /* with architectural performance monitoring */
 	LINEAGE_K8 = 1 << 6,
 	LINEAGE_K8_D = 1 << 7,
@@ -23,8 +23,6 @@ enum lineage {
 	LINEAGE_ARM = 1 << 15,
 	LINEAGE_POWER = 1 << 16,
 
-	ANY_P5 = LINEAGE_P5 | LINEAGE_P5_MMX,
-	ANY_P6 = LINEAGE_P6 | LINEAGE_P6_MMX,
 	ANY_INTEL = ANY_P5 | ANY_P6 | LINEAGE_INTEL,
 	ANY_K8 = LINEAGE_K8 | LINEAGE_K8_D | LINEAGE_K8_E,
 	K8_AND_10H = ANY_K8 | LINEAGE_10H,

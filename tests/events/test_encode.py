@@ -62,7 +62,7 @@ def test_a_refused_event_does_not_hide_the_others(rig):
         (["zen3", "cycles"], "not a processor id"),
         ([ZEN3], "name an event"),
         ([ZEN3, "--event-tables", "absent", "cycles"], "not a directory"),
-        ([ZEN3, "--jsno", "cycles"], "'--jsno' is not an option"),
+        ([ZEN3, "--jsno", "cycles"], "--jsno is not an option"),
     ],
 )
 def test_misuse(rig, arguments, words):

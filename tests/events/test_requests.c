@@ -54,7 +54,7 @@ Test(requests, too_many_attributes_are_refused) {
 	Cpcd__Request *request = set_add_request(set, "", "cycles", "");
 	for (int i = 0; i <= REQUEST_ATTRIBUTES_MAX; i++)
 		request_add_attribute(request, "inv", 1);
-	cr_expect_eq(resolve(request), CPCD__CODE__BAD_SPEC);
+	cr_expect_eq(resolve(request), CPCD__CODE__INVALID_ATTRIBUTE);
 }
 
 Test(requests, an_unknown_mode_is_refused) {

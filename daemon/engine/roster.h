@@ -5,7 +5,7 @@
 #include "pcbe/perf/slices_abi.h"
 
 /* Starts zeroed but for its target. */
-struct lineage {
+struct roster {
 	const struct target *target;
 	void *members;
 	struct tid_list exited;
@@ -13,10 +13,10 @@ struct lineage {
 };
 
 /* Call it once forks are being told of, and before the next news is taken. */
-int lineage_add_present_threads(struct lineage *lineage);
-void lineage_take_news(struct lineage *lineage, const struct slice_news *news);
-bool lineage_has(struct lineage *lineage, const struct slice_key *key, const struct slice_totals *totals);
+int roster_add_present_threads(struct roster *roster);
+void roster_take_news(struct roster *roster, const struct slice_news *news);
+bool roster_has(struct roster *roster, const struct slice_key *key, const struct slice_totals *totals);
 
 /* Forgets threads that have gone, once all their slices have been taken. */
-void lineage_prune(struct lineage *lineage);
-void lineage_clear(struct lineage *lineage);
+void roster_prune(struct roster *roster);
+void roster_clear(struct roster *roster);
