@@ -42,7 +42,7 @@ struct native_group {
 struct pcbe_ops {
 	const char *name;
 
-	/* The PICs and extra registers that nobody else has enabled. Our own count as free. */
+	/* The PICs and extra registers that nobody else has enabled. Our own count as free. -ENXIO: offline. */
 	int (*find_free)(const struct pmu *pmu, unsigned cpu, uint64_t *pics, unsigned *extras, struct refusal *refusal);
 	/* Makes our PICs count `frame`, and stops those that it leaves out: an empty frame stops all. A PIC whose entry
 	 * is unchanged counts on undisturbed; the others start from any value. The frame is not kept. On failure all

@@ -95,6 +95,11 @@ static inline unsigned pmu_pic_width(const struct pmu *pmu, unsigned pic) {
 	return pic < FIXED_PIC_BASE ? pmu->general_width : pmu->fixed_width;
 }
 
+/* Whether it has nothing to count while the CPU that reads it is offline. A domain's other CPUs work on. */
+static inline bool encoding_stops_with_cpu(const struct encoding *encoding) {
+	return !(encoding->flags & ENCODING_PER_DOMAIN);
+}
+
 /* Whether one counter can serve both. */
 bool encoding_equal(const struct encoding *a, const struct encoding *b);
 bool encodings_equal(const struct encoding *a, const struct encoding *b, size_t n);

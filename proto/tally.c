@@ -4,7 +4,7 @@ void scaler_add_partial(struct scaler *scaler, const struct tally *interval) {
 	struct tally scaled = *interval;
 	/* Core types are read one after another, so their running times can add up to a little too much. */
 	scaled.running_ns = min_u64(scaled.running_ns, scaled.enabled_ns);
-	scaler->carried_ns += scaled.enabled_ns - scaled.running_ns;
+	scaler->carried_ns += scaled.enabled_ns - min_u64(scaled.running_ns + scaled.offline_ns, scaled.enabled_ns);
 	if (scaled.running_ns) {
 		double missed = (double)scaled.count * (double)scaler->carried_ns / (double)scaled.running_ns + 0.5;
 		scaled.count += missed < 0x1p62 ? (uint64_t)missed : BIT(62);

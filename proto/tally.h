@@ -11,11 +11,12 @@ struct tally {
 	uint64_t high; /* bounds only the time spent running; see tally_is_bounded() */
 	uint64_t enabled_ns;
 	uint64_t running_ns;
+	uint64_t offline_ns; /* of the time not running: nothing happened then, so no count is made up for it */
 };
 
 /* What a counter that belongs to one target alone has seen. */
 static inline struct tally tally_of_counter(uint64_t count, uint64_t enabled_ns, uint64_t running_ns) {
-	return (struct tally){count, count, count, enabled_ns, running_ns};
+	return (struct tally){count, count, count, enabled_ns, running_ns, 0};
 }
 
 /* A counter's totals as they are `now`, but never behind those that were seen before. */
@@ -30,6 +31,7 @@ static inline void tally_add(struct tally *sum, const struct tally *term) {
 	sum->high += term->high;
 	sum->enabled_ns += term->enabled_ns;
 	sum->running_ns += term->running_ns;
+	sum->offline_ns += term->offline_ns;
 }
 
 static inline struct tally tally_sub(const struct tally *later, const struct tally *earlier) {
@@ -39,6 +41,7 @@ static inline struct tally tally_sub(const struct tally *later, const struct tal
 		.high = later->high - earlier->high,
 		.enabled_ns = later->enabled_ns - earlier->enabled_ns,
 		.running_ns = later->running_ns - earlier->running_ns,
+		.offline_ns = later->offline_ns - earlier->offline_ns,
 	};
 }
 
@@ -82,7 +85,7 @@ static inline void scaler_add(struct scaler *scaler, const struct tally *interva
 void tally_to_reading(const struct tally *tally, Cpcd__Reading *reading);
 
 static inline struct tally tally_of_reading(const Cpcd__Reading *reading) {
-	return (struct tally){reading->count, reading->low, reading->high, reading->enabled_ns, reading->running_ns};
+	return (struct tally){reading->count, reading->low, reading->high, reading->enabled_ns, reading->running_ns, 0};
 }
 
 /* The virtual tick of a target that has run for `run_ns`. */

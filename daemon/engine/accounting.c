@@ -96,6 +96,8 @@ static void book_demand(struct demand *demand, const struct snapshot *snapshot, 
 		for (size_t i = 0; i < demand->n_slots; i++) {
 			uint64_t delta = slot_of(demand->needs[i])->interval.delta;
 			struct tally fresh = tally_of_counter(ran ? delta : 0, elapsed_ns, ran ? elapsed_ns : 0);
+			if (!ran && snapshot->was_offline && encoding_stops_with_cpu(&demand->needs[i]->encoding))
+				fresh.offline_ns = elapsed_ns;
 			tally_add(&demand->totals[i], &fresh);
 		}
 		if (!LIST_EMPTY(&demand->task_taps))

@@ -64,6 +64,7 @@ struct snapshot {
 	uint64_t values[PIC_LIMIT];
 	struct stamp stamps[PIC_LIMIT];
 	uint64_t time_ns; /* when the last had been read */
+	bool was_offline; /* the CPU, since the previous snapshot */
 };
 
 /* Starts zeroed but for its PMU. */

@@ -167,8 +167,10 @@ void shared_group_set_enabled(struct shared_group *shared, bool enabled) {
 
 static void add_gap(struct shared_group *shared, uint64_t gap_ns) {
 	shared->gap_ns += gap_ns;
-	for (size_t i = 0; i < shared->n_members; i++)
+	for (size_t i = 0; i < shared->n_members; i++) {
 		shared->totals[i].enabled_ns += gap_ns;
+		shared->totals[i].offline_ns += encoding_stops_with_cpu(&shared->members[i]) ? gap_ns : 0;
+	}
 }
 
 /* When a CPU goes offline the kernel stops its counters for good, and the only sign is that their time stands still. */

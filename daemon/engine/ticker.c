@@ -79,6 +79,7 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 	struct snapshot snapshot;
 	snapshot.passed_over = ledger_pics(&bank->ledger) & ~pics;
+	snapshot.was_offline = bank->is_offline;
 	uint64_t started_ns = monotonic_ns(), lost = 0;
 	for (int retry = 0; !read_pics(bank, pics, &snapshot) && retry < SLOW_READ_RETRIES; retry++) {
 		if (kind == READ_FOR_TICK)
@@ -131,6 +132,7 @@ int ticker_survey(struct bank *bank, struct refusal *refusal) {
 	int r = bank->pmu->ops->find_free(bank->pmu, bank->cpu, &found.pics, &found.extras, refusal);
 	if (r < 0)
 		found = (struct resources){0};
+	bank->is_offline = r == -ENXIO;
 	bank->free_pics = found.pics;
 	if (r == 0)
 		explain_losses(bank);

@@ -200,8 +200,8 @@ __attribute__((noinline)) int read_counter(__u64 counter, __u64 elapsed_ns, __u6
 		bpf_perf_event_read_value(&counters, bpf_get_smp_processor_id() * SLICE_COUNTERS + counter, &now, sizeof(now));
 	now.counter += is_switch & state->settings.counts_switches >> counter;
 	if (failed || now.enabled <= start->enabled) {
-		/* The counter has died with its CPU, or this CPU has none. */
-		sum->enabled_ns += elapsed_ns;
+		/* The counter has died with its CPU, or this CPU has none. An idle slice may span all the time offline. */
+		sum->enabled_ns += state->key.cgroup ? elapsed_ns : 1;
 	} else {
 		sum->count += now.counter > start->counter ? now.counter - start->counter : 0;
 		sum->enabled_ns += now.enabled - start->enabled;

@@ -45,3 +45,11 @@ Test(tally, core_types_are_summed_before_scaling) {
 	cr_expect_eq(tally_state(&sum), CPCD__STATE__EXACT);
 	cr_expect_eq(tally_count(&sum), 970);
 }
+
+Test(tally, time_offline_is_a_gap_that_is_not_made_up_for) {
+	struct scaler scaler = {0};
+	scaler_add(&scaler, &(struct tally){.enabled_ns = 1010, .offline_ns = 1000});
+	add(&scaler, 100, 10, 10);
+	cr_expect_eq(tally_state(&scaler.total), CPCD__STATE__ESTIMATED);
+	cr_expect_eq(tally_count(&scaler.total), 200);
+}
