@@ -153,7 +153,7 @@ void msr_bank_stop(struct msr_bank *bank) {
 	registers = registers_of(bank->devices, bank->cpu);
 	release_gates(bank, &registers, 0);
 	release_extras(bank, &registers, &(struct setting){0});
-	bank->running = bank->pairs = bank->lost = bank->disturbed = 0;
+	bank->running = bank->pairs = bank->lost = bank->disturbed = bank->read_pics = 0;
 }
 
 static int check_free(const struct msr_bank *bank, struct registers *registers, const struct setting *setting,
@@ -222,6 +222,7 @@ static int apply(struct msr_bank *bank, const struct setting *setting, struct re
 	bank->running = setting->pics;
 	bank->pairs = setting->pairs;
 	bank->disturbed &= unchanged;
+	bank->read_pics &= unchanged;
 	bank->lost = 0;
 	return 0;
 }
@@ -239,15 +240,38 @@ int msr_bank_program(struct msr_bank *bank, const struct frame *frame, struct re
 	return r;
 }
 
+int msr_bank_borrow(struct msr_bank *bank, unsigned pic, const struct encoding *encoding) {
+	struct registers registers = registers_of(bank->devices, bank->cpu);
+	struct setting setting = {0};
+	setting.controls[pic] = layout_control_value(encoding, pic, 0);
+	start_pics(bank, &registers, &setting, BIT(pic));
+	bank->fault = registers.fault;
+	return registers.fault.error;
+}
+
+void msr_bank_give_back(struct msr_bank *bank, unsigned pic) {
+	struct registers registers = registers_of(bank->devices, bank->cpu);
+	release_pics(bank, &registers, BIT(pic));
+	release_gates(bank, &registers, bank->running);
+}
+
+static void note_value(struct msr_bank *bank, unsigned pic, uint64_t value) {
+	bank->has_advanced |= bank->read_pics & BIT(pic) && bank->low_words[pic] != (uint32_t)value;
+	bank->read_pics |= bank->running & BIT(pic);
+	bank->low_words[pic] = (uint32_t)value;
+}
+
 int msr_bank_read_pic(struct msr_bank *bank, unsigned pic, uint64_t *value) {
 	if (pic >= PIC_LIMIT || !(bank->pmu->pics & BIT(pic)))
 		return -EINVAL;
 	uint32_t address = layout_counter(bank->pmu, pic);
 	int r = devices_read(bank->devices, bank->cpu, address, value);
-	if (r == 0)
+	if (r == 0) {
 		*value &= low_bits(pmu_pic_width(bank->pmu, pic));
-	else
+		note_value(bank, pic, *value);
+	} else {
 		bank->fault = (struct fault){r, FAULT_READ, bank->cpu, address};
+	}
 	/* Whatever the registers hold when the CPU returns, they must be checked again. */
 	if (r == -ENXIO)
 		bank->lost = bank->running;

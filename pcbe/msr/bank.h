@@ -13,6 +13,13 @@ struct msr_bank {
 	uint64_t lost;      /* known not to count as programmed: the next frame sets them up afresh */
 	uint64_t disturbed; /* seen to have stopped, which the engine has yet to learn */
 	struct fault fault; /* behind the last refusal with the code DEVICE_FAULT */
+
+	/* For test_count_finds_frozen(). */
+	uint64_t read_pics;            /* the running PICs that have been read since they were set up */
+	uint32_t low_words[PIC_LIMIT]; /* of their values then */
+	bool has_advanced;             /* one of them, since the last call */
+	bool is_frozen;
+	uint64_t judged_ns;
 };
 
 /* These are the operations of struct pcbe_ops. */
@@ -20,6 +27,10 @@ int msr_bank_find_free(struct msr_bank *bank, uint64_t *pics, unsigned *extras, 
 int msr_bank_program(struct msr_bank *bank, const struct frame *frame, struct refusal *refusal);
 int msr_bank_read_pic(struct msr_bank *bank, unsigned pic, uint64_t *value);
 int msr_bank_find_lost(struct msr_bank *bank, uint64_t among, uint64_t *pics);
+
+/* Runs a free PIC beside the frame, and stops it again, even after a failure. The encoding must need nothing else. */
+int msr_bank_borrow(struct msr_bank *bank, unsigned pic, const struct encoding *encoding);
+void msr_bank_give_back(struct msr_bank *bank, unsigned pic);
 
 /* Undoes all that the record lists, as far as the device allows. What it cannot undo stays in the record. */
 void msr_bank_stop(struct msr_bank *bank);

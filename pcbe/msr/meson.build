@@ -6,4 +6,5 @@ pcbe_sources += files(
   'msr.c',
   'record.c',
   'registers.c',
+  'test_count.c',
 )

@@ -7,10 +7,7 @@
 #include "pcbe/msr/bank.h"
 #include "pcbe/msr/cpuid.h"
 #include "pcbe/msr/diagnosis.h"
-
-/* A real PIC has advanced by the second read, since it counts the first. */
-#define TEST_COUNT_READS 50
-#define TEST_COUNT_PAUSE_US 1000
+#include "pcbe/msr/test_count.h"
 
 struct msr_backend {
 	struct devices *devices;
@@ -32,7 +29,13 @@ static int refuse_cpu(const struct pmu *pmu, unsigned cpu, struct refusal *refus
 static int find_free(const struct pmu *pmu, unsigned cpu, uint64_t *pics, unsigned *extras, struct refusal *refusal) {
 	if (!cpu_list_has(&pmu->cpus, cpu))
 		return refuse_cpu(pmu, cpu, refusal);
-	return msr_bank_find_free(bank_of(pmu, cpu), pics, extras, refusal);
+	struct msr_bank *bank = bank_of(pmu, cpu);
+	int r = msr_bank_find_free(bank, pics, extras, refusal);
+	if (r < 0 || !bank->is_frozen || !test_count_finds_frozen(bank))
+		return r;
+	struct pcbe_note note;
+	diagnose_not_counting(bank, &note);
+	return refuse(refusal, DEVICE_FAULT, "%s; %s", note.cause, note.fix);
 }
 
 static int program(const struct pmu *pmu, unsigned cpu, const struct frame *frame, struct refusal *refusal) {
@@ -46,7 +49,13 @@ static int read_pic(const struct pmu *pmu, unsigned cpu, unsigned pic, uint64_t 
 }
 
 static int find_lost(const struct pmu *pmu, unsigned cpu, uint64_t among, uint64_t *pics) {
-	return cpu_list_has(&pmu->cpus, cpu) ? msr_bank_find_lost(bank_of(pmu, cpu), among, pics) : -ESRCH;
+	if (!cpu_list_has(&pmu->cpus, cpu))
+		return -ESRCH;
+	struct msr_bank *bank = bank_of(pmu, cpu);
+	int r = msr_bank_find_lost(bank, among, pics);
+	if (r == 0 && !*pics && test_count_finds_frozen(bank))
+		*pics = bank->lost = bank->running;
+	return r;
 }
 
 static const struct pcbe_ops msr_ops = {
@@ -130,51 +139,6 @@ static void stop_banks(struct msr_backend *msr) {
 			msr_bank_stop(&msr->banks[i]);
 }
 
-enum verdict {
-	VERDICT_COUNTS,
-	VERDICT_STANDS_STILL,
-	VERDICT_FAULT,
-	VERDICT_NONE, /* the CPU is offline, or others have its PICs */
-};
-
-static enum verdict verdict_of_failure(const struct msr_bank *bank) {
-	return bank->fault.error && bank->fault.error != -ENXIO ? VERDICT_FAULT : VERDICT_NONE;
-}
-
-static enum verdict watch_pic(struct msr_bank *bank, unsigned pic) {
-	uint64_t first, later;
-	if (msr_bank_read_pic(bank, pic, &first) < 0)
-		return verdict_of_failure(bank);
-	for (unsigned i = 0; i < TEST_COUNT_READS; i++) {
-		if (msr_bank_read_pic(bank, pic, &later) < 0)
-			return verdict_of_failure(bank);
-		if (later != first)
-			return VERDICT_COUNTS;
-		usleep(TEST_COUNT_PAUSE_US);
-	}
-	return VERDICT_STANDS_STILL;
-}
-
-static enum verdict test_count(struct msr_bank *bank) {
-	struct encoding encoding = {.pmu = bank->pmu, .mode = CPCD__MODE__MODE_ALL};
-	struct refusal refusal;
-	uint64_t free_pics;
-	unsigned free_extras;
-	if ((!model_generic_event(bank->pmu, PERF_COUNT_HW_CPU_CYCLES, &encoding.config[0]) &&
-	     !model_generic_event(bank->pmu, PERF_COUNT_HW_INSTRUCTIONS, &encoding.config[0])) ||
-	    model_complete(&encoding, &refusal) < 0 || msr_bank_find_free(bank, &free_pics, &free_extras, &refusal) < 0)
-		return verdict_of_failure(bank);
-	unsigned pic = next_bit(encoding.pics & free_pics, 0);
-	if (pic == PIC_LIMIT)
-		return VERDICT_NONE;
-	struct frame frame = {0};
-	frame.pics[pic].encoding = &encoding;
-	enum verdict verdict =
-		msr_bank_program(bank, &frame, &refusal) < 0 ? verdict_of_failure(bank) : watch_pic(bank, pic);
-	msr_bank_stop(bank);
-	return verdict;
-}
-
 /* On the first CPU that allows a verdict. If none does, every PIC is in use, so someone has found that they work. */
 static int prove_counting(const struct pmu *pmu, struct pcbe_note *diagnosis) {
 	FOR_EACH_CPU (cpu, &pmu->cpus) {
@@ -183,8 +147,7 @@ static int prove_counting(const struct pmu *pmu, struct pcbe_note *diagnosis) {
 		case VERDICT_COUNTS:
 			return 0;
 		case VERDICT_STANDS_STILL:
-			note_fill(diagnosis, "not-counting", NO_PMU_FIX,
-			          "the PMU accepts writes but does not count: a test count on CPU %u never advanced", cpu);
+			diagnose_not_counting(bank, diagnosis);
 			return -ENODEV;
 		case VERDICT_FAULT:
 			diagnose_fault(&bank->fault, bank->devices->root, bank->devices->sysfs, diagnosis);

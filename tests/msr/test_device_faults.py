@@ -254,6 +254,35 @@ def test_a_pmu_that_stops_counting_gives_no_exact_zero(rig):
     model.set_health("counts")
 
 
+@pytest.mark.parametrize("processor, config", [("zen4", 0xC2), ("skylake", 0xC4), ("p6", 0xC4)])
+def test_a_pmu_that_freezes_with_its_registers_intact_is_found_out(rig, processor, config):
+    model, daemon = start(rig, processor)
+    client = daemon.connect()
+    counting = Counting(client, "branches")
+    counting.check_exact([model.rate(config)])
+    model.set_health("frozen")
+    wait_until(lambda: client.sample(counting.bound).readings[0].state != pb.EXACT, "the reading to say so")
+    assert "does not count" in wait_for_note(client, "device-fault").cause
+    refusal = refusal_of(client, "instructions", cpus=[0])
+    assert refusal.code == pb.DEVICE_FAULT and "does not count" in refusal.text
+    (frozen,) = client.sample(counting.bound).readings
+    model.set_health("counts")
+    wait_until(lambda: client.sample(counting.bound).readings[0].low > frozen.low, "counting to resume")
+    counting.release()
+    assert model.running() == []
+
+
+@pytest.mark.parametrize("processor", ["zen4", "skylake"])
+def test_an_event_that_never_happens_is_an_exact_zero(rig, processor):
+    """The model's CPU 100 is no real one, so it has no page faults."""
+    model, daemon = start(rig, processor, cpus=[100], watchdog=True)
+    client = daemon.connect()
+    bound, since = client.bind(model.fault_event, cpus=[100]), model.write_count()
+    wait_until(lambda: client.sample(bound) and model.writes(since), "a test count")
+    (reading,) = client.sample(bound).readings
+    assert reading.state == pb.EXACT and reading.count == 0 and len(model.running()) == 1
+
+
 @pytest.mark.parametrize("processor, config", [("zen4", 0xC2), ("skylake", 0xC4)])
 @pytest.mark.parametrize("sampled_meanwhile", [True, False])
 def test_a_cpu_goes_offline_and_returns(rig, processor, config, sampled_meanwhile):
@@ -270,6 +299,24 @@ def test_a_cpu_goes_offline_and_returns(rig, processor, config, sampled_meanwhil
     check_gap_and_recovery(counting, 2 * model.rate(config))
     assert [pic.cpu for pic in model.running()] == [0, 1]
     unaffected.check_exact([model.rate(config)])
+
+
+def test_nothing_is_made_up_for_the_time_that_a_cpu_was_offline(rig):
+    model, daemon = start(rig, cpus=[0, 1])
+    client = daemon.connect()
+    counting = Counting(client, "branches", cpus=[1])
+    counting.sample()
+    model.set_online(1, False)
+    client.sample(counting.bound)
+    wait_for_note(client, "device-fault")
+    left_ns = time.monotonic_ns()
+    time.sleep(0.6)
+    gap_ns = time.monotonic_ns() - left_ns
+    model.set_online(1, True)
+    wait_until(lambda: model.running(1), "CPU 1 to count")
+    (reading,) = counting.sample()
+    assert reading.state == pb.ESTIMATED and reading.enabled_ns - reading.running_ns >= gap_ns
+    assert reading.count <= 1.1 * model.rate(0xC2) * (counting.longest_ns - gap_ns)
 
 
 def test_a_bind_to_all_cpus_picks_up_one_that_returns(rig):

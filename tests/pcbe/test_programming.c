@@ -62,6 +62,8 @@ Test(programming, a_rotation_reads_and_writes_each_changed_select_once) {
 	simulation.n_accesses = 0;
 	program(0, next);
 	cr_assert_eq(simulation.n_accesses, 2 * 3 + 1, "%u", simulation.n_accesses);
+	/* With no PIC seen to advance, the first check makes a test count. */
+	assert_hex(lost_pics(0), 0);
 	simulation.n_accesses = 0;
 	program(0, next);
 	cr_assert_eq(simulation.n_accesses, 0);

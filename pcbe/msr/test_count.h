@@ -1,0 +1,22 @@
+/* Proof that a core PMU counts: cycles, on a PIC that nobody is using, beside whatever the bank runs. */
+#pragma once
+
+#include "pcbe/msr/bank.h"
+#include "pcbe/note.h"
+
+enum verdict {
+	VERDICT_COUNTS,
+	VERDICT_STANDS_STILL,
+	VERDICT_FAULT, /* the bank's `fault` says which */
+	VERDICT_NONE,  /* no PIC is to spare, the CPU is offline, or the PMU has no event that must advance */
+};
+
+enum verdict test_count(struct msr_bank *bank);
+
+/*
+ * A PIC that stands still may have nothing to count, or its PMU may have stopped with its registers intact, as when a
+ * hypervisor takes the counters away. So where no PIC has advanced for a second, a test count decides.
+ */
+bool test_count_finds_frozen(struct msr_bank *bank);
+
+void diagnose_not_counting(const struct msr_bank *bank, struct pcbe_note *note);
