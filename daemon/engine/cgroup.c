@@ -159,6 +159,24 @@ void cgroup_tree_free(struct cgroup_tree *tree) {
 	free(tree);
 }
 
+void cgroup_tree_visit_threads(const struct cgroup_tree *tree, void (*visit)(void *context, pid_t tid, uint64_t cgroup),
+                               void *context) {
+	const struct cgroup_node *node;
+	TAILQ_FOREACH (node, &tree->parents_first, link) {
+		char path[PATH_MAX], line[32];
+		bool fits = node->path && snprintf(path, sizeof(path), "%s/cgroup.threads", relative(node->path)) < PATH_MAX;
+		int fd = fits ? openat(tree->root_fd, path, O_RDONLY | O_CLOEXEC) : -1;
+		FILE *threads = fd < 0 ? NULL : fdopen(fd, "r");
+		if (!threads) {
+			close_fd(&fd);
+			continue;
+		}
+		while (fgets(line, sizeof(line), threads))
+			visit(context, (pid_t)strtol(line, NULL, 10), node->id);
+		fclose(threads);
+	}
+}
+
 uint64_t cgroup_tree_task_cgroup(const struct cgroup_tree *tree, pid_t tid) {
 	char path[32], text[4 * PATH_MAX] = "\n";
 	snprintf(path, sizeof(path), "/proc/%d/cgroup", tid);

@@ -61,6 +61,9 @@ void cgroup_tree_mark_removed(struct cgroup_tree *tree, struct cgroup_node *node
 /* Forgets cgroups that were removed a while ago and that nothing counts. */
 void cgroup_tree_prune(struct cgroup_tree *tree);
 
+void cgroup_tree_visit_threads(const struct cgroup_tree *tree, void (*visit)(void *context, pid_t tid, uint64_t cgroup),
+                               void *context);
+
 /* The id of a task's cgroup, or 0. */
 uint64_t cgroup_tree_task_cgroup(const struct cgroup_tree *tree, pid_t tid);
 

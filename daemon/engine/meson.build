@@ -9,6 +9,7 @@ daemon_sources += files(
   'engine.c',
   'estimator.c',
   'grouping.c',
+  'homes.c',
   'host.c',
   'hotplug.c',
   'ledger.c',

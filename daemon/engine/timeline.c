@@ -59,8 +59,9 @@ static bool credit_cgroup(const struct timeline *timeline, uint64_t cgroup, unsi
 }
 
 static bool is_watched(const struct timeline *timeline, const struct slice *slice, unsigned cpu, uint64_t run_ns) {
+	uint64_t former = slice->cgroup ? slice->former_cgroup : homes_find(&timeline->homes, slice->tid);
 	return credit_cgroup(timeline, slice->cgroup, cpu, run_ns) || slice->membership || slice->tid == TID_UNKNOWN ||
-	       (slice->tid && timeline->n_everything) || credit_cgroup(timeline, slice->former_cgroup, cpu, 0);
+	       (slice->tid && timeline->n_everything) || credit_cgroup(timeline, former, cpu, 0);
 }
 
 static void start_slice(struct timeline *timeline, unsigned cpu, pid_t tid, uint64_t time_ns) {
@@ -135,6 +136,13 @@ static void replace_membership(struct timeline *timeline, pid_t tid, struct memb
 			start_slice(timeline, cpu, tid, time_ns);
 }
 
+/* Whether a watch may count one of these tasks and not the other. */
+static bool differ_to_a_watch(struct timeline *timeline, const struct slice *slice, pid_t tid, unsigned cpu) {
+	uint64_t home = homes_find(&timeline->homes, slice->tid), other = homes_find(&timeline->homes, tid);
+	return slice->membership || *find_link(timeline, tid) ||
+	       (home != other && (credit_cgroup(timeline, home, cpu, 0) || credit_cgroup(timeline, other, cpu, 0)));
+}
+
 static void take_switch(struct timeline *timeline, const struct switch_record *record) {
 	struct cpu_timeline *line = &timeline->cpus[record->cpu];
 	if (line->is_new) {
@@ -145,8 +153,9 @@ static void take_switch(struct timeline *timeline, const struct switch_record *r
 	pid_t current = current_slice(line)->tid;
 	if (record->next_tid == current)
 		return;
-	/* A watched task has left the CPU with no record of when. */
-	if (record->tid > 0 && record->tid != current && current_slice(line)->membership)
+	/* One task has taken over from another with no record of when. */
+	if (record->tid > 0 && record->tid != current && current != -1 &&
+	    differ_to_a_watch(timeline, current_slice(line), record->tid, record->cpu))
 		set_task(timeline, current_slice(line), TID_UNKNOWN);
 	start_slice(timeline, record->cpu, record->next_tid, record->time_ns);
 	current_slice(line)->pid = record->next_pid;
@@ -158,12 +167,9 @@ static void take_cgroup(struct timeline *timeline, const struct switch_record *r
 	pid_t tid = current_slice(line)->tid;
 	if (!tid || tid == TID_UNKNOWN || (record->tid != tid && record->tid != -1))
 		return;
-	struct last_cgroup *last = &timeline->last_cgroups[(unsigned)tid % TIMELINE_BUCKETS];
-	uint64_t former = current_slice(line)->cgroup   ? current_slice(line)->cgroup
-	                  : last->tid == tid && tid > 0 ? last->cgroup
-	                                                : 0;
+	uint64_t former = current_slice(line)->cgroup ? current_slice(line)->cgroup : homes_find(&timeline->homes, tid);
 	bool has_moved = former && former != record->cgroup;
-	*last = (struct last_cgroup){tid, record->cgroup};
+	homes_set(&timeline->homes, tid, record->cgroup);
 	for (size_t i = line->n_slices;
 	     i-- && line->slices[i].tid == tid && (i + 1 == line->n_slices || !line->slices[i].cgroup);) {
 		line->slices[i].cgroup = record->cgroup;
@@ -242,6 +248,7 @@ void timeline_take(struct timeline *timeline, const struct switch_record *record
 		take_switch(timeline, record);
 		break;
 	case SWITCH_FORK:
+		homes_take_fork(&timeline->homes, record->parent_tid, record->tid);
 		take_fork(timeline, record);
 		break;
 	case SWITCH_CGROUP:
@@ -251,6 +258,7 @@ void timeline_take(struct timeline *timeline, const struct switch_record *record
 		take_exec(timeline, record);
 		break;
 	case SWITCH_EXIT:
+		homes_take_exit(&timeline->homes, record->tid);
 		replace_membership(timeline, record->tid, NULL, record->time_ns);
 		break;
 	case SWITCH_LOST:
@@ -369,6 +377,7 @@ void timeline_free(struct timeline *timeline) {
 			membership_unref(timeline->cpus[cpu].slices[i].membership);
 		free(timeline->cpus[cpu].slices);
 	}
+	homes_clear(&timeline->homes);
 	free(timeline->cpus);
 	free(timeline);
 }

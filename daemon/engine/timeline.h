@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "daemon/engine/cgroup.h"
+#include "daemon/engine/homes.h"
 #include "pcbe/perf/switches.h"
 
 /* The tasks that one binding counts. */
@@ -70,10 +71,7 @@ struct timeline {
 	LIST_HEAD(, watch) watches;
 	size_t n_everything;
 	struct cgroup_tree *tree; /* set by the owner, while a watch needs it; each record's cgroup must be in it */
-	struct last_cgroup {
-		pid_t tid;
-		uint64_t cgroup;
-	} last_cgroups[TIMELINE_BUCKETS];
+	struct homes homes;       /* the owner fills it when it sets the tree, and clears it with the tree */
 	struct membership *buckets[TIMELINE_BUCKETS];
 };
 

@@ -162,6 +162,10 @@ static int start_tracking(struct tracker *tracker, struct refusal *refusal) {
 	              refusal->text);
 }
 
+static void note_home(void *homes, pid_t tid, uint64_t cgroup) {
+	homes_set(homes, tid, cgroup);
+}
+
 static int start_following_cgroups(struct tracker *tracker, struct refusal *refusal) {
 	if (tracker->timeline->tree)
 		return 0;
@@ -170,7 +174,11 @@ static int start_following_cgroups(struct tracker *tracker, struct refusal *refu
 			refusal, NOT_SUPPORTED,
 			"counting a cgroup on msr takes the perf_event controller, which a version 1 mount has; unmount that");
 	int r = cgroup_tree_new(&tracker->timeline->tree, refusal);
-	return r < 0 || (r = switches_tell_cgroups(tracker->switches, true)) == 0 ? r : perf_refuse(refusal, r);
+	if (r < 0)
+		return r;
+	/* Or a task that is moved in its first slice would seem to have been in the new cgroup all along. */
+	cgroup_tree_visit_threads(tracker->timeline->tree, note_home, &tracker->timeline->homes);
+	return (r = switches_tell_cgroups(tracker->switches, true)) < 0 ? perf_refuse(refusal, r) : 0;
 }
 
 static void stop_following_cgroups_if_unwatched(struct tracker *tracker) {
@@ -182,7 +190,7 @@ static void stop_following_cgroups_if_unwatched(struct tracker *tracker) {
 	switches_tell_cgroups(tracker->switches, false);
 	cgroup_tree_free(timeline->tree);
 	timeline->tree = NULL;
-	memset(timeline->last_cgroups, 0, sizeof(timeline->last_cgroups));
+	homes_clear(&timeline->homes);
 }
 
 static void stop_if_unwatched(struct tracker *tracker) {

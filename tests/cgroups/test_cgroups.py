@@ -101,6 +101,21 @@ def test_the_timer_keeps_the_truth_within_bounds_as_a_task_moves(rig):
     assert sum(reading.count for reading, _ in readings) == pytest.approx(60000, rel=0.3)
 
 
+def test_the_timer_keeps_the_truth_within_bounds_for_a_task_that_leaves_in_its_first_slice(rig):
+    daemon, faults = daemon_with(rig, "timer")
+    os.sched_setaffinity(daemon.model.pid, CPUS[:1])
+    client, directory, elsewhere = daemon.connect(), rig.cgroup(), rig.cgroup()
+    workload = workload_in(rig, directory)
+    os.sched_setaffinity(workload.pid, CPUS[-1:])
+    bound = client.bind(f"{faults},page-faults:u", cgroup=cgroup_id(directory))
+    workload.go("repeat 200 [ pages 500 ]")
+    time.sleep(0.01)
+    move(workload, elsewhere)
+    workload.settle()
+    reading, truth = client.sample(bound).readings
+    assert reading.low <= truth.count and (reading.unbounded or truth.count <= reading.high)
+
+
 @ALL_METHODS
 def test_an_idle_cgroup_reads_an_exact_zero(rig, method):
     daemon, faults = daemon_with(rig, method)

@@ -7,6 +7,7 @@ test(
       'test_apportion.c',
       'test_estimator.c',
       'test_ledger.c',
+      'test_moves.c',
       'test_placement.c',
       'test_rotation.c',
       'test_timeline.c',

@@ -72,7 +72,8 @@ static void note_truth(struct simulated_cpu *cpu, unsigned event) {
 
 void simulate_read(struct simulated_cpu *cpu) {
 	uint64_t pics = ledger_pics(&cpu->ledger), unread_events = low_bits(SIMULATED_EVENTS);
-	struct snapshot snapshot = {.pics = pics & ~cpu->unreadable_pics};
+	struct snapshot snapshot = {.pics = pics & ~(cpu->unreadable_pics | cpu->passed_over),
+	                            .passed_over = cpu->passed_over};
 	cpu->timeline->cpus[0].keep_from_ns = cpu->now_ns;
 	FOR_EACH_BIT (pic, snapshot.pics) {
 		snapshot.stamps[pic].before_ns = cpu->now_ns;

@@ -19,6 +19,7 @@ struct simulated_cpu {
 	unsigned mean_slice_us;
 	unsigned longest_read_us;
 	uint64_t unreadable_pics;
+	uint64_t passed_over; /* PICs that a read leaves out on purpose */
 	bool loses_records;
 
 	struct truth truth; /* at the latest snapshot */

@@ -1,5 +1,6 @@
 #include <criterion/criterion.h>
 #include <errno.h>
+#include <string.h>
 
 #include "tests/engine/simulated_cpu.h"
 
@@ -50,6 +51,43 @@ Test(ledger, a_read_too_late_to_see_every_wrap_is_time_not_running) {
 	cr_assert_geq(cpu->n_wraps, 2);
 	cr_expect_eq(tally_state(totals_of(binding)), CPCD__STATE__WAITING);
 	simulate_release(cpu, binding);
+	simulated_cpu_free(cpu);
+}
+
+Test(ledger, a_counter_that_someone_zeroed_is_not_taken_for_a_wrap) {
+	struct simulated_cpu *cpu = steady_cpu(2, 48);
+	struct simulated_binding *binding = simulate_bind(cpu, 0, WHOLE_CPU, 0x1);
+	read_after(cpu, 1000000);
+	uint64_t before = totals_of(binding)->low;
+	memset(cpu->values, 0, sizeof(cpu->values));
+	read_after(cpu, 1000);
+	cr_expect_eq(totals_of(binding)->low, before);
+	cr_expect_eq(tally_state(totals_of(binding)), CPCD__STATE__ESTIMATED);
+	simulate_release(cpu, binding);
+	simulated_cpu_free(cpu);
+}
+
+Test(ledger, a_sample_reads_only_the_pics_that_its_groups_are_tied_to) {
+	struct simulated_cpu *cpu = steady_cpu(6, 48);
+	struct simulated_binding *own = simulate_bind(cpu, 0, WHOLE_CPU, 0x1),
+							 *tied = simulate_bind(cpu, 1, WHOLE_CPU, 0x3);
+	struct simulated_binding *apart = simulate_bind(cpu, 2, WHOLE_CPU, 0xc);
+	struct tap *taps[] = {&own->tap};
+	cr_expect_eq(ledger_pics_for(&cpu->ledger, taps, 1), demand_pics(tied->tap.demand));
+
+	cpu->passed_over = demand_pics(apart->tap.demand);
+	read_after(cpu, 1000);
+	expect_exact(cpu, own);
+	cr_expect_eq(totals_of(apart)->enabled_ns, 0);
+	cpu->passed_over = 0;
+	read_after(cpu, 1000);
+	expect_exact(cpu, apart);
+
+	struct simulated_binding *task = simulate_bind(cpu, 2, 1, 0x4);
+	cr_expect_eq(ledger_pics_for(&cpu->ledger, taps, 1), ledger_pics(&cpu->ledger));
+	struct simulated_binding *all[] = {own, tied, apart, task};
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		simulate_release(cpu, all[i]);
 	simulated_cpu_free(cpu);
 }
 

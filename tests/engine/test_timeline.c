@@ -169,6 +169,13 @@ Test(timeline, a_last_record_without_a_tid_belongs_to_the_task_last_switched_in)
 	cr_expect_eq(run_ns(watch), 70);
 }
 
+Test(timeline, a_watched_task_that_came_with_no_record_makes_the_slice_unknown) {
+	watch_thread(timeline, THREAD, false, 0);
+	record_switch(timeline, 0, 10, IDLE, STRANGER);
+	record_switch(timeline, 0, 30, THREAD, IDLE);
+	cr_expect_eq(timeline->cpus[0].slices[1].tid, TID_UNKNOWN);
+}
+
 Test(timeline, a_reused_tid_is_a_new_task) {
 	const struct watch *exited = watch_thread(timeline, THREAD, false, 0);
 	const struct watch *vanished = watch_thread(timeline, CHILD, false, 0);
