@@ -104,19 +104,42 @@ void settings_finish(struct settings *settings) {
 	free(settings->cgroup_events);
 }
 
-static int take_line(void *settings, const struct config_line *line, struct refusal *refusal) {
+struct parse {
+	struct settings *settings;
+	unsigned keys_seen;
+};
+
+/* A second value would silently take the place of the first. */
+static int check_once(struct parse *parse, const char *key, struct refusal *refusal) {
+	static const char *const keys[] = {"socket", "listen", "events", "cgroup-events", "max-series"};
+	for (unsigned i = 0; i < ARRAY_SIZE(keys); i++) {
+		if (strcasecmp(key, keys[i]) != 0)
+			continue;
+		if (parse->keys_seen & 1U << i)
+			return refuse(refusal, BAD_SPEC, "%s is set twice; %s", keys[i],
+			              strstr(keys[i], "events") ? "put all the events on one line" : "remove one");
+		parse->keys_seen |= 1U << i;
+	}
+	return 0;
+}
+
+static int take_line(void *context, const struct config_line *line, struct refusal *refusal) {
+	struct parse *parse = context;
 	if (!*line->section)
 		return refuse(refusal, BAD_SPEC, "this line is in no section; put [exporter] above it");
 	if (strcasecmp(line->section, "exporter") != 0)
 		return refuse(refusal, BAD_SPEC, "unknown section [%.60s]; write [exporter]", line->section);
-	return line->key ? settings_set(settings, line->key, line->value, refusal) : 0;
+	if (!line->key)
+		return 0;
+	int r = check_once(parse, line->key, refusal);
+	return r < 0 ? r : settings_set(parse->settings, line->key, line->value, refusal);
 }
 
 int settings_read(struct settings *settings, const char *path, struct refusal *refusal) {
 	FILE *file = fopen(path, "re");
 	if (!file)
 		return refuse(refusal, BAD_SPEC, "cannot read %.300s: %s", path, strerror(errno));
-	int r = config_file_read(file, path, take_line, settings, refusal);
+	int r = config_file_read(file, path, take_line, &(struct parse){.settings = settings}, refusal);
 	fclose(file);
 	return r;
 }

@@ -61,7 +61,8 @@ group *cpcd*, which has them all. The server has neither TLS nor authentication.
 # CONFIGURATION
 
 The file has the syntax of *cpcd.conf*(5), and one section. Its keys are the
-first six options, which override them. Repeat *cgroups* for more globs.
+first six options, which override them. Repeat *cgroups* for more globs; any
+other key may stand only once.
 
 ```
 [exporter]

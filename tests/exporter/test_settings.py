@@ -28,11 +28,19 @@ def test_bad_arguments_name_the_remedy(rig, arguments, remedy):
     assert result.returncode == 2 and remedy in result.stderr
 
 
-@pytest.mark.parametrize("text", ["[exporter]\n\nlisen = x", "\n[daemon]\nsocket = x", "[exporter]\n#\nevents"])
-def test_a_bad_file_is_refused_with_its_line(rig, text):
+@pytest.mark.parametrize(
+    "text, complaint",
+    [
+        ("[exporter]\n\nlisen = x", "3: unknown key"),
+        ("\n[daemon]\nsocket = x", "2: unknown section"),
+        ("[exporter]\n#\nevents", "3: 'events' is neither"),
+        ("[exporter]\nevents = cycles\nEvents = faults", "3: events is set twice"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(rig, text, complaint):
     (rig.home / "bad.conf").write_text(text)
     result = rig.run("cpcd-exporter", "--config", "bad.conf", "--check-config")
-    assert result.returncode == 2 and ("bad.conf:3:" in result.stderr or "bad.conf:2: unknown section" in result.stderr)
+    assert result.returncode == 2 and f"bad.conf:{complaint}" in result.stderr
 
 
 def test_the_file_is_read_as_people_save_it_and_flags_win(rig):
