@@ -56,7 +56,6 @@ enum encoding_flag {
 	ENCODING_WIDE = 1 << 1,       /* sees more than one hardware thread, so only CPUs can be its target */
 	ENCODING_PER_DOMAIN = 1 << 2, /* counted once for each domain, through pmu.domain_cpu */
 	ENCODING_PAIRED = 1 << 3,     /* also occupies the PIC after its own */
-	ENCODING_PICNUM = 1 << 4,     /* `pics` was narrowed by the picnum attribute */
 };
 
 /* One request on one PMU, complete and checked. */

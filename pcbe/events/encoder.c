@@ -241,7 +241,6 @@ static int pin_to_pic(struct encoding *encoding, uint64_t pic, struct refusal *r
 		return r;
 	}
 	encoding->pics = BIT(pic);
-	encoding->flags |= ENCODING_PICNUM;
 	return 0;
 }
 

@@ -3,15 +3,13 @@
 import csv
 import ctypes.util
 import json
-import os
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from rig import BUILD_DIR
 
-BUILD = Path(os.environ.get("CPCD_BUILD_DIR", Path(__file__).parents[2] / "build"))
-MODELESS, WIDE, PER_DOMAIN, PAIRED, PICNUM = (1 << bit for bit in range(5))
+MODELESS, WIDE, PER_DOMAIN, PAIRED = (1 << bit for bit in range(4))
 FIXED = 32
 
 K8, K8_D, K8_E = "AuthenticAMD-15-5-A", "AuthenticAMD-15-1F-0", "AuthenticAMD-15-21-2"
@@ -79,7 +77,7 @@ class Machine:
     """With no sysfs tree, it has the PMUs of the msr back end."""
 
     def __init__(self, processor, sysfs=None, tables=""):
-        self.argv = [BUILD / "tests/events/resolver", processor, sysfs.root if sysfs else "", tables]
+        self.argv = [BUILD_DIR / "tests/events/resolver", processor, sysfs.root if sysfs else "", tables]
         self.problems = []
 
     def resolve(self, specs):
@@ -122,5 +120,5 @@ def pic_mask(numbers):
 
 
 def require_libpfm():
-    if b"libpfm.so.4" not in (BUILD / "tests/events/resolver").read_bytes() or not ctypes.util.find_library("pfm"):
+    if b"libpfm.so.4" not in (BUILD_DIR / "tests/events/resolver").read_bytes() or not ctypes.util.find_library("pfm"):
         pytest.skip("built without libpfm4, or it is not installed")

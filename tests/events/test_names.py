@@ -90,7 +90,7 @@ def test_refusals(processor, spec, code, words):
 
 def test_picnum_narrows_the_pics():
     general, fixed = Machine(SKYLAKE_X).resolve(["cycles/picnum=2/", "cycles/picnum=33/"])
-    assert (general.pics, general.flags, general.event) == (1 << 2, PICNUM, "cycles/picnum=2/")
+    assert (general.pics, general.event) == (1 << 2, "cycles/picnum=2/")
     assert fixed.pics == 1 << FIXED + 1
 
 
