@@ -47,10 +47,18 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
 	return a > b ? a : b;
 }
 
-static inline uint64_t monotonic_ns(void) {
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+static inline uint64_t read_clock_ns(clockid_t clock) {
+	struct timespec now = {0};
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t monotonic_ns(void) {
+	return read_clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t thread_cpu_ns(void) {
+	return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static inline struct timespec timespec_of(uint64_t ns) {

@@ -40,12 +40,6 @@ bool take_naps(unsigned long n) {
 	return true;
 }
 
-uint64_t thread_cpu_ns(void) {
-	struct timespec time = {0};
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
-}
-
 bool spin_for_ms(unsigned long n) {
 	uint64_t start_ns = thread_cpu_ns();
 	while (start_ns && thread_cpu_ns() - start_ns < n * NS_PER_MS)

@@ -22,4 +22,3 @@ bool touch_pages(unsigned long n);
 bool take_naps(unsigned long n);
 
 bool spin_for_ms(unsigned long n);
-uint64_t thread_cpu_ns(void);

@@ -50,12 +50,6 @@ void time_switches(char **arguments) {
 		errx(EXIT_FAILURE, "the timing process failed");
 }
 
-static uint64_t thread_cpu_ns(void) {
-	struct timespec used;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 /* A tick with nothing in it but a sleep and reads: the time that passes in the reads, and the CPU time of each part. */
 void time_device_reads(char **arguments) {
 	int n_ticks = number(arguments[0]), n_reads = number(arguments[1]), address = number(arguments[3]);
