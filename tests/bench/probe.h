@@ -1,5 +1,4 @@
-/* The benchmark's inner loops. Each command prints JSON: lists of nanoseconds, by name. Any failure ends the program.
- */
+/* The benchmark's inner loops. Each command prints JSON: lists of nanoseconds, by name. A failure ends the program. */
 #pragma once
 
 #include <err.h>

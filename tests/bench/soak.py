@@ -84,7 +84,7 @@ def soak(bench, report):
     visitors = [Visitor(daemon, bench.workload(), cgroup, seed)
                 for seed, daemon in enumerate(daemons * CLIENTS_PER_DAEMON)]
     for visitor in visitors:
-        (cgroup / "cgroup.procs").write_text(str(visitor.workload.pid))
+        visitor.workload.move_to(cgroup)
     n_visits, rests = 0, []
     with concurrent.futures.ThreadPoolExecutor(len(visitors)) as threads:
         for _ in range(N_STRETCHES):

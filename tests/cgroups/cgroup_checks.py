@@ -4,9 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from rig import ALLOW_ALL, wait_until
-
-WITHOUT_BPF = ("setpriv", "--bounding-set=-bpf,-sys_admin", "--")
+from rig import ALLOW_ALL, WITHOUT_BPF, wait_until
 
 
 def daemon_with(rig, method, config=ALLOW_ALL):
@@ -21,10 +19,6 @@ def daemon_with(rig, method, config=ALLOW_ALL):
 
 def cgroup_id(directory):
     return directory.stat().st_ino
-
-
-def move(workload, directory):
-    (directory / "cgroup.procs").write_text(str(workload.pid))
 
 
 def child_of(directory, name):

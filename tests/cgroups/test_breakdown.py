@@ -1,12 +1,10 @@
 """One binding with a row for each thread, process or cgroup."""
 
 import json
-import os
-import shutil
 
 import pytest
-from cgroup_checks import cgroup_id, child_of, daemon_with, let_rest, move
-from rig import NOBODY, OTHER, ROOT, Refused, allow, pb
+from cgroup_checks import cgroup_id, child_of, daemon_with, let_rest
+from rig import NOBODY, OTHER, Refused, allow, pb
 
 pytestmark = pytest.mark.root
 
@@ -70,9 +68,9 @@ def test_a_cgroup_that_came_and_went_between_samples_has_a_row(rig):
     bound = client.bind("page-faults:u", cgroup=cgroup_id(top), breakdown=pb.BY_CGROUP)
     brief = child_of(top, "brief")
     brief_id = cgroup_id(brief)
-    move(workload, brief)
+    workload.move_to(brief)
     workload.do("pages 2000")
-    move(workload, top)
+    workload.move_to(top)
     brief.rmdir()
     row = rows_by_id(client.sample(bound))[brief_id]
     assert row.ended and row.name.decode() == f"/{top.name}/brief"
@@ -100,7 +98,7 @@ def test_a_caller_sees_only_its_own_cgroups(rig):
     client = daemon.connect(NOBODY)
     bound = client.bind(faults, cpus=[], breakdown=pb.BY_CGROUP)
     for directory in (own, foreign):
-        move(workload, directory)
+        workload.move_to(directory)
         workload.do("pages 1000")
     rows = rows_by_id(client.sample(bound))
     assert cgroup_id(own) in rows and cgroup_id(foreign) not in rows
@@ -137,13 +135,7 @@ def test_without_bpf_a_breakdown_is_refused_with_the_reason(rig):
 
 def test_a_privileged_child_of_the_target_is_not_counted(rig):
     daemon, faults = daemon_with(rig, "bpf", allow("own-tasks"))
-    set_id = rig.directory(ROOT) / "workload"
-    shutil.copy(rig.program("workload"), set_id)
-    os.chown(set_id, OTHER.uid, OTHER.gid)
-    set_id.parent.chmod(0o755)
-    set_id.chmod(0o4755)
-    if os.statvfs(set_id).f_flag & os.ST_NOSUID:
-        pytest.skip("the temporary directory does not allow set-id programs")
+    set_id = rig.set_id_copy("workload")
     client, workload = daemon.connect(NOBODY), rig.workload()
     bound = client.bind(faults, process=workload.pid, inherit=True, breakdown=pb.BY_PROCESS)
     workload.do(f"pages 1000 forks 1 [ exec {set_id} forks 1 [ pages 10000 ] pages 10000 ]")

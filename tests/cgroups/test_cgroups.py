@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from cgroup_checks import cgroup_id, child_of, daemon_with, let_rest, move
+from cgroup_checks import cgroup_id, child_of, daemon_with, let_rest
 from kernel_counter import CONTEXT_SWITCHES, PAGE_FAULTS, KernelCounter
 from rig import CPUS, NOBODY, OTHER, Refused, allow, pb
 
@@ -32,7 +32,7 @@ class Watched:
 
 def workload_in(rig, directory):
     workload = rig.workload()
-    move(workload, directory)
+    workload.move_to(directory)
     let_rest(workload)
     return workload
 
@@ -76,7 +76,7 @@ def test_a_running_task_that_is_moved_is_charged_as_the_kernel_charges_it(rig, m
     n_moves = 20
     for turn in range(1, n_moves + 1):
         time.sleep(0.003)
-        move(workload, directories[turn % 2])
+        workload.move_to(directories[turn % 2])
     workload.settle()
     let_rest(workload)
     # A move can interrupt the kernel as it hands one fault to each counter in turn, even to two of its own.
@@ -92,7 +92,7 @@ def test_the_timer_keeps_the_truth_within_bounds_as_a_task_moves(rig):
     workload.go(f"cpu {CPUS[-1]} repeat 100 [ pages 500 ] forks 20 [ pages 500 ]")
     for turn in range(1, 7):
         time.sleep(0.02)
-        move(workload, directories[turn % 2])
+        workload.move_to(directories[turn % 2])
     workload.settle()
     let_rest(workload)
     readings = [client.sample(bound).readings for bound in bindings]
@@ -110,7 +110,7 @@ def test_the_timer_keeps_the_truth_within_bounds_for_a_task_that_leaves_in_its_f
     bound = client.bind(f"{faults},page-faults:u", cgroup=cgroup_id(directory))
     workload.go("repeat 200 [ pages 500 ]")
     time.sleep(0.01)
-    move(workload, elsewhere)
+    workload.move_to(elsewhere)
     workload.settle()
     reading, truth = client.sample(bound).readings
     assert reading.low <= truth.count and (reading.unbounded or truth.count <= reading.high)

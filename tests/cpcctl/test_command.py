@@ -2,11 +2,10 @@
 
 import json
 import os
-import shutil
 import signal
 
 import pytest
-from rig import ALLOW_ALL, ROOT, wait_until
+from rig import ALLOW_ALL, wait_until
 
 MODES = ["", "-r 2", "-I 10", "-a", "-a -A", "--timeout 60000", "-o counts", "--json", "--csv", "-x ,"]
 
@@ -122,12 +121,6 @@ def test_losing_the_daemon_is_a_failure_that_lets_the_command_finish(rig):
 
 @pytest.mark.root
 def test_a_privileged_exec_is_said_to_end_the_counting(rig):
-    program = rig.directory(ROOT) / "id"
-    shutil.copy(shutil.which("id"), program)
-    os.chown(program, 65533, 65533)
-    program.chmod(0o4755)
-    if rig.run(program, "-u").stdout != "65533\n":
-        pytest.skip("set-id programs have no effect here")
-    daemon = rig.daemon()
+    program, daemon = rig.set_id_copy("id"), rig.daemon()
     assert "ended early" in daemon.cpcctl("stat", "--", "env", program).stderr
     assert daemon.stat("-e", "faults", "--", "env", program)[0]["ended"] == "privileged-exec"

@@ -114,7 +114,7 @@ def test_the_name_of_a_cgroup_stays_text(rig):
     daemon, parent = rig.daemon(ALLOW_ALL), rig.cgroup()
     cgroup = parent / os.fsdecode(ODD_NAME.replace(b"\n", b"\r"))  # The kernel refuses a newline.
     cgroup.mkdir()
-    (cgroup / "cgroup.procs").write_text(str(rig.workload("background [ sleep 100000 2000 ] serve").pid))
+    rig.workload("background [ sleep 100000 2000 ] serve").move_to(cgroup)
 
     def run_stat(*options):
         return daemon.cpcctl("stat", "-G", cgroup, "-e", "cs", *options, "true", check=True).stderr

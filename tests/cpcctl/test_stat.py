@@ -152,7 +152,7 @@ def test_each_cgroup_gets_its_own_rows(rig):
     for name in pages:
         (parent / name).mkdir()
         targets[name] = rig.workload()
-        (parent / name / "cgroup.procs").write_text(str(targets[name].pid))
+        targets[name].move_to(parent / name)
     command = rig.command("wait")
     process = attach(daemon, "-G", f"{parent}/a,/{parent.name}/b", "-G", parent / "with,comma", "--", *command)
     process.read_line()

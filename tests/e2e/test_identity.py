@@ -1,6 +1,5 @@
 """Who the caller and the target are, when that changes or is seen through a namespace."""
 
-import os
 import shutil
 import socket
 from pathlib import Path
@@ -14,15 +13,7 @@ pytestmark = pytest.mark.root
 
 @pytest.fixture(params=["set-uid", "set-gid"])
 def set_id_workload(request, rig):
-    """It lends the ids of a user who owns nothing, and only the tests' ordinary user can reach it."""
-    directory = rig.directory(NOBODY)
-    directory.chmod(0o700)
-    if os.statvfs(directory).f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
-        pytest.skip("set-id programs have no effect in the temporary directory")
-    program = Path(shutil.copy(rig.program("workload"), directory))
-    os.chown(program, OTHER.uid, OTHER.gid)
-    program.chmod(0o4755 if request.param == "set-uid" else 0o2755)
-    return program
+    return rig.set_id_copy("workload", 0o4755 if request.param == "set-uid" else 0o2755)
 
 
 def unshare(rig, *flags, user=ROOT):

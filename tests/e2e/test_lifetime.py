@@ -1,6 +1,5 @@
 """Counters are shared, and go when their last holder or the daemon goes."""
 
-import signal
 
 import pytest
 from checks import assert_serves, fault_event
@@ -90,7 +89,7 @@ def test_a_client_gets_an_error_and_no_count_when_the_daemon_is_killed(rig, daem
     assert stat.read_line()
     daemon.kill()
     result = stat.finish("pages 5000\n")
-    assert result.returncode == 125 != 128 + signal.SIGPIPE
+    assert result.returncode == 125
     assert "cpcd" in result.stderr.splitlines()[-1]
 
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from rig import ALLOW_ALL, ROOT
+from rig import ALLOW_ALL, ROOT, WITHOUT_BPF
 from scraping import Exporter, require_program
 
 pytestmark = pytest.mark.root
@@ -14,7 +14,7 @@ EVENTS = "cpcd_cgroup_events_total"
 
 def touch_pages(rig, cgroup, pages):
     workload = rig.workload()
-    (cgroup / "cgroup.procs").write_text(str(workload.pid))
+    workload.move_to(cgroup)
     workload.finish(f"pages {pages}\n")
 
 
@@ -30,7 +30,7 @@ def test_cgroups_come_and_go(rig, method):
     top = rig.cgroup()
     a, deep, idle, gone = make_children(top, "a", "a/deep", "idle", "gone")
     # Without these capabilities the daemon has no BPF.
-    prefix = ["setpriv", "--bounding-set=-bpf,-sys_admin"] if method == "one by one" else []
+    prefix = WITHOUT_BPF if method == "one by one" else []
     daemon = rig.daemon(ALLOW_ALL, prefix=prefix)
     globs = ["--cgroups", f"/{top.name}/*", "--cgroups", f"{top.name}/", "--cgroups", f"/{top.name}/a"]
     exporter = Exporter(daemon, "-e", "page-faults:u", *globs)
@@ -103,7 +103,7 @@ def test_in_a_cgroup_namespace_paths_are_the_exporters_own(rig):
 def test_cgroups_over_the_quota_are_announced(rig):
     top = rig.cgroup()
     make_children(top, *"abcde")
-    daemon = rig.daemon(ALLOW_ALL, prefix=["setpriv", "--bounding-set=-bpf,-sys_admin"], max_bindings=3)
+    daemon = rig.daemon(ALLOW_ALL, prefix=WITHOUT_BPF, max_bindings=3)
     exporter = Exporter(daemon, "-e", "page-faults", "--cgroups", f"/{top.name}/*")
     page = exporter.scrape()
     assert len(page.select(EVENTS)) == 2 and page.total("cpcd_exporter_cgroups_refused") == 3

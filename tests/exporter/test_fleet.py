@@ -57,7 +57,7 @@ def fleet(module_rig):
     for model in [None, None, rig.model("zen3")]:
         cgroup = rig.cgroup()
         workloads.append(rig.workload())
-        (cgroup / "cgroup.procs").write_text(str(workloads[-1].pid))
+        workloads[-1].move_to(cgroup)
         daemon = rig.daemon(ALLOW_ALL, model=model, prefix=energy_meter(rig))
         events = "{cycles,instructions},branch-misses,cpu-clock,page-faults,power/energy-pkg/"
         exporters.append(Exporter(daemon, "-e", events, "--cgroups", f"/{cgroup.name}"))

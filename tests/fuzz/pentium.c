@@ -1,5 +1,4 @@
-/* The grammar of libcpc's version 1. The first byte picks the processor. An event's text must parse to the same text.
- */
+/* libcpc's version 1 grammar. The first byte picks the processor. An event's text must parse to the same text. */
 #include <string.h>
 
 #include "client/libcpc/libcpc.h"

@@ -18,6 +18,8 @@ def allow(grants):
 
 ALLOW_ALL = allow("all")
 APPORTIONED = allow("own-tasks apportioned")
+# A prefix for the daemon, after which it cannot load its BPF program.
+WITHOUT_BPF = ("setpriv", "--bounding-set=-bpf,-sys_admin", "--")
 
 
 class Daemon:

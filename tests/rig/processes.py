@@ -82,6 +82,9 @@ class Process(subprocess.Popen):
             line += byte
         return line.decode(errors="surrogateescape")
 
+    def move_to(self, cgroup):
+        (cgroup / "cgroup.procs").write_text(str(self.pid))
+
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 

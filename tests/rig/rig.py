@@ -11,7 +11,7 @@ import pytest
 
 from . import stage
 from .daemon import Daemon
-from .processes import IS_ROOT, NOBODY, PATIENCE, ROOT, Process, Workload, as_user, wait_until
+from .processes import IS_ROOT, NOBODY, OTHER, PATIENCE, ROOT, Process, Workload, as_user, wait_until
 
 CPUS = sorted(os.sched_getaffinity(0))
 
@@ -60,6 +60,17 @@ class Rig(contextlib.ExitStack):
         result = self.spawn(*argv, **options).finish(input, timeout)
         assert not check or result.returncode == 0, f"{argv} ended with status {result.returncode}:\n{result.stderr}"
         return result
+
+    def set_id_copy(self, program, mode=0o4755):
+        """It lends the ids of OTHER, who owns nothing, and only NOBODY can reach it."""
+        directory = self.directory(NOBODY)
+        directory.chmod(0o700)
+        if os.statvfs(directory).f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+            pytest.skip("set-id programs have no effect in the temporary directory")
+        copy = Path(shutil.copy(shutil.which(self.program(program)), directory))
+        os.chown(copy, OTHER.uid, OTHER.gid)
+        copy.chmod(mode)
+        return copy
 
     def command(self, steps):
         """The command line of a workload."""
