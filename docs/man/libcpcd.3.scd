@@ -181,7 +181,9 @@ Look at the state before using a count:
 	The daemon has stopped, or was silent for 20 seconds. Connect and bind again.
 
 *-ECHILD*
-	The handle was made before *fork*(2). The child can only free it.
+	The handle was made before *fork*(2). The child can only free it. Until it
+	does, execs or exits, it holds the connection open, so the bindings of a parent
+	that dies are not released.
 
 # EXAMPLE
 
