@@ -42,12 +42,13 @@ def test_hotplug_on_perf(guest):
     assert leaving["state"] == "estimated" and leaving["enabled_ns"] - leaving["running_ns"] > 1.5e9
 
 
-@pytest.mark.parametrize("target", ["-C 1", "-G /"])
+@pytest.mark.parametrize("target", ["-C 1", "-C 1 --per-thread"])
 def test_nothing_is_made_up_for_the_time_that_a_cpu_was_offline(guest, target):
     guest.start_daemon("[daemon]\nbackend = perf\n")
     script = f"echo 0 >{CPU_1}; sleep 4; echo 1 >{CPU_1}; sleep 0.5; workload cpu 1 pages 5000"
-    (row,) = guest.rows(f"cpcctl stat --json {target} -e page-faults -- sh -c '{script}'")
-    assert row["state"] == "estimated" and 5000 <= row["low"] <= row["count"] < 1.3 * row["low"]
+    rows = guest.rows(f"cpcctl stat --json {target} -e page-faults -- sh -c '{script}'")
+    low, count = (sum(row[field] or 0 for row in rows) for field in ("low", "count"))
+    assert rows[-1]["state"] == "estimated" and 5000 <= low <= count < 1.3 * low
 
 
 def test_a_missing_module(guest):
