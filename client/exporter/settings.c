@@ -8,6 +8,26 @@
 #include "proto/config_file.h"
 #include "proto/spec.h"
 
+enum key {
+	KEY_SOCKET,
+	KEY_LISTEN,
+	KEY_EVENTS,
+	KEY_CGROUP_EVENTS,
+	KEY_CGROUPS,
+	KEY_MAX_SERIES,
+	N_KEYS,
+};
+
+static const char *const key_names[N_KEYS] = {"socket", "listen", "events", "cgroup-events", "cgroups", "max-series"};
+
+/* N_KEYS if there is none. */
+static enum key find_key(const char *name) {
+	enum key key = 0;
+	while (key < N_KEYS && strcasecmp(name, key_names[key]) != 0)
+		key++;
+	return key;
+}
+
 /* Names other than localhost are not resolved, so that no name server decides who can reach us. */
 static int set_address(struct settings *settings, const char *value, struct refusal *refusal) {
 	char host[NI_MAXHOST] = "";
@@ -67,27 +87,34 @@ void settings_clear_globs(struct settings *settings) {
 	}
 }
 
-int settings_set(struct settings *settings, const char *key, const char *value, struct refusal *refusal) {
-	if (!strcasecmp(key, "socket"))
-		return set_text(&settings->socket, value, refusal);
-	if (!strcasecmp(key, "listen"))
-		return set_address(settings, value, refusal);
-	if (!strcasecmp(key, "events"))
-		return set_spec(&settings->events, value, refusal);
-	if (!strcasecmp(key, "cgroup-events"))
-		return set_spec(&settings->cgroup_events, value, refusal);
-	if (!strcasecmp(key, "cgroups"))
-		return add_glob(settings, value, refusal);
-	if (strcasecmp(key, "max-series") != 0)
-		return refuse(refusal, BAD_SPEC,
-		              "unknown key '%s': the keys are socket, listen, events, cgroup-events, cgroups and max-series",
-		              key);
+static int set_max_series(struct settings *settings, const char *value, struct refusal *refusal) {
 	uint64_t number;
 	if (parse_u64(value, &number) < 0 || !number || number > INT_MAX)
 		return refuse(refusal, BAD_SPEC, "'%s' is not a value for max-series: write a number from 1 to %d", value,
 		              INT_MAX);
 	settings->max_series = (size_t)number;
 	return 0;
+}
+
+int settings_set(struct settings *settings, const char *key, const char *value, struct refusal *refusal) {
+	switch (find_key(key)) {
+	case KEY_SOCKET:
+		return set_text(&settings->socket, value, refusal);
+	case KEY_LISTEN:
+		return set_address(settings, value, refusal);
+	case KEY_EVENTS:
+		return set_spec(&settings->events, value, refusal);
+	case KEY_CGROUP_EVENTS:
+		return set_spec(&settings->cgroup_events, value, refusal);
+	case KEY_CGROUPS:
+		return add_glob(settings, value, refusal);
+	case KEY_MAX_SERIES:
+		return set_max_series(settings, value, refusal);
+	default:
+		return refuse(refusal, BAD_SPEC,
+		              "unknown key '%s': the keys are socket, listen, events, cgroup-events, cgroups and max-series",
+		              key);
+	}
 }
 
 void settings_init(struct settings *settings) {
@@ -106,20 +133,17 @@ void settings_finish(struct settings *settings) {
 
 struct parse {
 	struct settings *settings;
-	unsigned keys_seen;
+	bool has_key[N_KEYS];
 };
 
-/* A second value would silently take the place of the first. */
-static int check_once(struct parse *parse, const char *key, struct refusal *refusal) {
-	static const char *const keys[] = {"socket", "listen", "events", "cgroup-events", "max-series"};
-	for (unsigned i = 0; i < ARRAY_SIZE(keys); i++) {
-		if (strcasecmp(key, keys[i]) != 0)
-			continue;
-		if (parse->keys_seen & 1U << i)
-			return refuse(refusal, BAD_SPEC, "%s is set twice; %s", keys[i],
-			              strstr(keys[i], "events") ? "put all the events on one line" : "remove one");
-		parse->keys_seen |= 1U << i;
-	}
+/* A second value would silently take the place of the first. Globs add up. */
+static int check_once(struct parse *parse, enum key key, struct refusal *refusal) {
+	if (key == N_KEYS || key == KEY_CGROUPS)
+		return 0;
+	if (parse->has_key[key])
+		return refuse(refusal, BAD_SPEC, "%s is set twice; %s", key_names[key],
+		              key == KEY_EVENTS || key == KEY_CGROUP_EVENTS ? "put all the events on one line" : "remove one");
+	parse->has_key[key] = true;
 	return 0;
 }
 
@@ -131,7 +155,7 @@ static int take_line(void *context, const struct config_line *line, struct refus
 		return refuse(refusal, BAD_SPEC, "unknown section [%.60s]; write [exporter]", line->section);
 	if (!line->key)
 		return 0;
-	int r = check_once(parse, line->key, refusal);
+	int r = check_once(parse, find_key(line->key), refusal);
 	return r < 0 ? r : settings_set(parse->settings, line->key, line->value, refusal);
 }
 
