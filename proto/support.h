@@ -35,6 +35,11 @@ static inline unsigned count_bits(uint64_t mask) {
 	return (unsigned)__builtin_popcountll(mask);
 }
 
+/* The mask must not be 0. */
+static inline unsigned highest_bit(uint64_t mask) {
+	return 63 - (unsigned)__builtin_clzll(mask);
+}
+
 static inline uint64_t low_bits(unsigned width) {
 	return width >= 64 ? UINT64_MAX : BIT(width) - 1;
 }

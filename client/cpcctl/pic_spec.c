@@ -53,7 +53,7 @@ static int take_event(struct parser *parser, const char *event, int pic) {
 	/* A code can mean another event on another PIC. */
 	bool pins = pic != EVERY_PIC || !listed;
 	if (pic == EVERY_PIC) {
-		unsigned above = parser->used ? 64 - (unsigned)__builtin_clzll(parser->used) : 0;
+		unsigned above = parser->used ? highest_bit(parser->used) + 1 : 0;
 		pic = (int)next_bit(listed ? listed->pics : low_bits(n_pics), above);
 		if (pic == PIC_LIMIT)
 			return fault(EINVAL, 0, "no counter is left for '%.100s'; write it earlier, or in another -c", event);

@@ -18,7 +18,7 @@ static bool is_paired(const struct need *need) {
  * the kernel takes general ones from the lowest up. */
 static unsigned take_choice(uint64_t *choices, int preferred) {
 	bool can_stay = preferred >= 0 && *choices & BIT(preferred);
-	unsigned choice = can_stay ? (unsigned)preferred : 63 - (unsigned)__builtin_clzll(*choices);
+	unsigned choice = can_stay ? (unsigned)preferred : highest_bit(*choices);
 	*choices &= ~BIT(choice);
 	return choice;
 }

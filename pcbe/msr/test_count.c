@@ -43,7 +43,7 @@ enum verdict test_count(struct msr_bank *bank) {
 		return VERDICT_NONE;
 
 	/* The highest, since the lowest are the kernel's first choice, and the reserve. */
-	unsigned pic = 63 - (unsigned)__builtin_clzll(spare);
+	unsigned pic = highest_bit(spare);
 	enum verdict verdict = msr_bank_borrow(bank, pic, &encoding) < 0 ? verdict_of_failure(bank) : watch_pic(bank, pic);
 	msr_bank_give_back(bank, pic);
 	return verdict;

@@ -1,4 +1,5 @@
 #include "tests/libcpc/fixture.h"
+#include "proto/support.h"
 
 cpc_t *cpc;
 cpc_set_t *set;
@@ -39,14 +40,8 @@ uint64_t value_in(cpc_set_t *bound, int index) {
 	return value;
 }
 
-static long thread_ms(void) {
-	struct timespec used;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return used.tv_sec * 1000 + used.tv_nsec / 1000000;
-}
-
 void spin_ms(long milliseconds) {
-	for (long until = thread_ms() + milliseconds; thread_ms() < until;)
+	for (uint64_t until_ns = thread_cpu_ns() + (uint64_t)milliseconds * NS_PER_MS; thread_cpu_ns() < until_ns;)
 		continue;
 }
 

@@ -100,7 +100,7 @@ static void serve(int filesystem_fd, int signal_fd) {
 	for (;;) {
 		uint64_t due_ns = filesystem_answer_due();
 		uint64_t wait_ns = due_ns - min_u64(due_ns, monotonic_ns());
-		struct timespec timeout = {(time_t)(wait_ns / NS_PER_S), (long)(wait_ns % NS_PER_S)};
+		struct timespec timeout = timespec_of(wait_ns);
 		if (ppoll(fds, ARRAY_SIZE(fds), due_ns == UINT64_MAX ? NULL : &timeout, NULL) < 0 && errno != EINTR)
 			return;
 		if ((fds[0].revents && !filesystem_serve()) || (fds[1].revents && !read_commands()) || fds[2].revents)
