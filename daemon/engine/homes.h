@@ -1,5 +1,4 @@
-/* The cgroup that each thread was last known to be in. The kernel tells of no move, so only a change shows one. Pure.
- */
+/* Each thread's last known cgroup. The kernel tells of no move, so only a change shows one. Pure. */
 #pragma once
 
 #include "proto/support.h"

@@ -13,7 +13,7 @@ struct shared_group {
 	const struct pcbe_ops *ops;
 	struct native_target target;
 	struct native_group *native; /* NULL while the CPU is offline */
-	bool needs_no_pic;
+	bool is_software;
 	uint64_t cgroup_id;
 	int cgroup_fd;
 	struct shared_group *canary; /* a cgroup's time says nothing of its CPU, so a dummy on the whole CPU does */
@@ -81,7 +81,7 @@ int shared_group_get(struct engine *engine, struct payer *payer, const struct gr
 		.payer = payer,
 		.ops = group_ops(group),
 		.target = {.tid = -1, .cpu = (int)cpu},
-		.needs_no_pic = group->lead->pmu->kind == PMU_SOFTWARE,
+		.is_software = group->lead->pmu->kind == PMU_SOFTWARE,
 		.cgroup_fd = -1,
 		.n_users = 1,
 		.n_members = group->n_members,
@@ -123,7 +123,7 @@ static uint64_t take_values(struct shared_group *shared) {
 	if (!shared->native || shared->ops->read_group(shared->native, &values) < 0)
 		return 0;
 	/* A cgroup's two times drift apart in the kernel, even for events that never wait for a PIC. */
-	if (shared->needs_no_pic)
+	if (shared->is_software)
 		values.enabled_ns = values.running_ns;
 	uint64_t enabled_ns = values.enabled_ns - shared->seen[0].enabled_ns;
 	for (size_t i = 0; i < shared->n_members; i++) {
