@@ -1,6 +1,8 @@
 """Fixtures and markers for every pytest file. tests/rig/README.md explains them."""
 
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -46,6 +48,20 @@ def test_data():
     if not directory:
         pytest.skip("CPCD_TEST_DATA is not set")
     return Path(directory)
+
+
+@pytest.fixture(name="german")
+def german_locale(rig):
+    """Only the numbers are German, because compiling a whole locale takes seconds."""
+    if not shutil.which("localedef"):
+        pytest.skip("localedef is not installed")
+    directory = rig.directory()
+    source = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3;3\nEND LC_NUMERIC\n'
+    subprocess.run(["localedef", "-c", directory / "de_DE"], input=source, text=True, capture_output=True, check=False)
+    env = {"LOCPATH": directory, "LC_ALL": "de_DE", "LANG": "de_DE"}
+    if rig.run("/usr/bin/printf", "%.1f", "1", env=env).stdout != "1,0":
+        pytest.skip("localedef cannot make a locale here")
+    return env
 
 
 def pytest_collection_modifyitems(items):

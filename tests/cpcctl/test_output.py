@@ -5,8 +5,6 @@ import io
 import json
 import os
 import re
-import shutil
-import subprocess
 
 import pytest
 from rig import ALLOW_ALL
@@ -48,20 +46,6 @@ def test_separated_values_have_the_columns_of_perf(daemon):
         r"\d+;;faults:u;\d+\.\d\d%;\d+;100\.00;\d+\.\d{3};[KM]?/sec\n",
         output,
     )
-
-
-@pytest.fixture(name="german")
-def german_locale(rig):
-    """Only the numbers are German, because compiling a whole locale takes seconds."""
-    if not shutil.which("localedef"):
-        pytest.skip("localedef is not installed")
-    directory = rig.directory()
-    source = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3;3\nEND LC_NUMERIC\n'
-    subprocess.run(["localedef", "-c", directory / "de_DE"], input=source, text=True, capture_output=True, check=False)
-    env = {"LOCPATH": directory, "LC_ALL": "de_DE", "LANG": "de_DE"}
-    if rig.run("/usr/bin/printf", "%.1f", "1", env=env).stdout != "1,0":
-        pytest.skip("localedef cannot make a locale here")
-    return env
 
 
 def test_the_locale_changes_nothing(rig, daemon, german):

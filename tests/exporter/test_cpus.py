@@ -1,9 +1,10 @@
 """Per-CPU series, and events that cannot be counted."""
 
+import re
 import time
 
 import pytest
-from rig import ALLOW_ALL, CPUS
+from rig import ALLOW_ALL, CPUS, wait_until
 from scraping import Exporter, energy_meter
 
 pytestmark = pytest.mark.root
@@ -48,6 +49,18 @@ def test_energy_is_in_joules_and_on_one_cpu(rig):
     faults = page.total("cpcd_cpu_events_total", event="page-faults", cpu=cpu)
     labels = {"cpu": cpu, "event": "power/energy-pkg/", "mode": "all"}
     assert page.select("cpcd_cpu_energy_joules_total") == [(labels, pytest.approx(faults / 2, rel=0.2))]
+
+
+def test_a_fraction_has_a_point_under_a_german_locale(rig, german):
+    exporter = Exporter(rig.daemon(ALLOW_ALL, prefix=energy_meter(rig)), env=german)
+
+    def page_with_half_a_joule():
+        rig.run(*rig.command(f"cpu {CPUS[0]} pages 2001"), check=True)
+        page = exporter.fresh()
+        return page.total("cpcd_cpu_energy_joules_total") % 1 and page
+
+    page = wait_until(page_with_half_a_joule, "an odd number of page faults")
+    assert re.search(r"^cpcd_cpu_energy_joules_total{.*} \d{4,}\.5$", page.text, re.MULTILINE)
 
 
 def test_a_bad_event_is_reported_and_spares_the_others(rig):
