@@ -72,7 +72,7 @@ static void add_metric(struct pool *pool, const struct catalog *catalog, size_t 
 		return;
 	*metric = found;
 	char **const fields[] = {&metric->name,    &metric->expression, &metric->scale_unit, &metric->brief,
-	                         &metric->details, &metric->source,     &metric->pmu};
+	                         &metric->details, &metric->source,     &metric->pmu,        &metric->constraint};
 	keep_texts(pool, fields, ARRAY_SIZE(fields), &metric->groups, &metric->n_groups);
 	listing->metrics[listing->n_metrics++] = metric;
 }

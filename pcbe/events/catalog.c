@@ -210,4 +210,5 @@ void catalog_metric(const struct catalog *catalog, size_t index, Cpcd__Metric *o
 	out->details = text_field(metric->details);
 	out->source = text_field(source_names[layer]);
 	out->pmu = text_field(metric->core_type);
+	out->constraint = text_field(metric->constraint);
 }

@@ -51,6 +51,7 @@ struct metric {
 	const char *brief;
 	const char *details;
 	const char *core_type;
+	const char *constraint;
 };
 
 struct event_name {

@@ -257,6 +257,7 @@ static void add_metric(struct reader *reader) {
 		.brief = keep_text(reader, "BriefDescription"),
 		.details = keep_details(reader),
 		.core_type = one_core_type ? unit : NULL,
+		.constraint = keep_text(reader, "MetricConstraint"),
 	};
 	if (metric.expression)
 		event_list_add_metric(reader->file->list, &metric);
