@@ -8,13 +8,14 @@
 #include <stdatomic.h>
 
 #include "daemon/engine/ledger.h"
+#include "daemon/engine/reserve.h"
 #include "daemon/engine/tracker.h"
 #include "daemon/engine/troubles.h"
 
 /* What all banks have in common. */
 struct bank_setting {
 	struct tracker *tracker;
-	unsigned reserve; /* general PICs to leave free */
+	struct reserve reserve;
 	unsigned n_host_cpus;
 	atomic_uint n_rotating;
 	atomic_uint n_pics_in_use;

@@ -56,14 +56,14 @@ static int add_banks(struct engine *engine) {
 	return 0;
 }
 
-int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserve, struct engine **out) {
+int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct reserve *reserve, struct engine **out) {
 	struct engine *engine = calloc(1, sizeof(*engine));
 	if (!engine)
 		return -ENOMEM;
 	struct cpu_list online;
 	engine->pcbe = pcbe;
 	engine->tick_hz = host_tick_hz();
-	engine->bank_setting.reserve = reserve;
+	engine->bank_setting.reserve = *reserve;
 	pthread_mutex_init(&engine->bank_setting.troubles.lock, NULL);
 	engine->bank_setting.n_host_cpus = host_online_cpus(&online) == 0 ? cpu_list_count(&online) : 1;
 	engine->cpu_limit = host_cpu_limit();

@@ -32,7 +32,7 @@ struct engine {
 	struct event *cool_down;
 };
 
-int engine_new(const struct pcbe *pcbe, struct event_base *loop, unsigned reserve, struct engine **out);
+int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct reserve *reserve, struct engine **out);
 
 /* It must have no bindings. */
 void engine_free(struct engine *engine);
