@@ -53,8 +53,8 @@ struct pmu_list {
 
 enum encoding_flag {
 	ENCODING_MODELESS = 1 << 0,   /* cannot tell user mode from kernel mode, and reads the same for everyone */
-	ENCODING_WIDE = 1 << 1,       /* sees more than one hardware thread, so only CPUs can be its target */
-	ENCODING_PER_DOMAIN = 1 << 2, /* counted once for each domain, through pmu.domain_cpu */
+	ENCODING_WIDE = 1 << 1,       /* sees more than one hardware thread, so it takes the `cpus` grant */
+	ENCODING_PER_DOMAIN = 1 << 2, /* counted once for each domain, through pmu.domain_cpu; only for CPUs */
 	ENCODING_PAIRED = 1 << 3,     /* also occupies the PIC after its own */
 };
 

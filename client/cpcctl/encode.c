@@ -49,7 +49,7 @@ static const struct {
 	unsigned flag;
 	const char *meaning;
 } flag_meanings[] = {
-	{ENCODING_WIDE, "it sees more than one hardware thread, so only CPUs can be its target"},
+	{ENCODING_WIDE, "it sees more than one hardware thread, so it takes the 'cpus' grant"},
 	{ENCODING_PER_DOMAIN, "it is counted once for all the CPUs that share the unit"},
 	{ENCODING_PAIRED, "it also occupies the next PIC"},
 };

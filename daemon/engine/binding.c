@@ -43,9 +43,9 @@ static int check_request(const struct binding *binding, const struct resolution 
 	bool is_seen = binding->target.kind != TARGET_CPUS;
 	for (size_t i = 0; i < resolution->n_encodings; i++) {
 		const struct encoding *encoding = &resolution->encodings[i];
-		if (!binding_counts_whole_cpus(binding) && encoding->flags & ENCODING_WIDE)
+		if (!binding_counts_whole_cpus(binding) && encoding->flags & ENCODING_PER_DOMAIN)
 			return refuse(refusal, NOT_SUPPORTED,
-			              "it sees more than one hardware thread, so it cannot be counted for a task or a cgroup; "
+			              "its counter is shared by several cores, so it cannot be counted for a task or a cgroup; "
 			              "count CPUs (-a)");
 		if (binding->overflow.period && (pmu_is_programmed(encoding->pmu) || resolution->n_encodings > 1))
 			return refuse(refusal, NOT_SUPPORTED,

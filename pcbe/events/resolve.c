@@ -315,7 +315,7 @@ int catalog_resolve_listed(const struct catalog *catalog, Cpcd__Event *event, Cp
 	int r = catalog_resolve(catalog, &request, mode, out, refusal);
 	if (r == 0 && out->encodings) {
 		event->pics = out->encodings[0].pics;
-		event->cpus_only = (out->encodings[0].flags & ENCODING_WIDE) != 0;
+		event->cpus_only = (out->encodings[0].flags & ENCODING_PER_DOMAIN) != 0;
 	}
 	return r;
 }
