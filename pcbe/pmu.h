@@ -56,6 +56,9 @@ enum encoding_flag {
 	ENCODING_WIDE = 1 << 1,       /* sees more than one hardware thread, so it takes the `cpus` grant */
 	ENCODING_PER_DOMAIN = 1 << 2, /* counted once for each domain, through pmu.domain_cpu; only for CPUs */
 	ENCODING_PAIRED = 1 << 3,     /* also occupies the PIC after its own */
+	ENCODING_SLOTS = 1 << 4,      /* Intel's top-down slots, on fixed PIC 3 */
+	/* A share of the slots, from Intel's metrics register. Its group's leader must be slots, whose mode it has. */
+	ENCODING_NEEDS_SLOTS = 1 << 5,
 };
 
 /* One request on one PMU, complete and checked. */

@@ -6,7 +6,7 @@
 #include "pcbe/events/fields.h"
 #include "pcbe/events/layers.h"
 #include "pcbe/events/units.h"
-#include "pcbe/models/models.h"
+#include "pcbe/models/layout.h"
 
 /* Where a generic event names its core type (PERF_PMU_TYPE_SHIFT). */
 #define GENERIC_PMU_SHIFT 32
@@ -204,6 +204,16 @@ static void mark_scope(const struct draft *draft) {
 		encoding->flags |= ENCODING_WIDE;
 }
 
+static void mark_topdown(const struct draft *draft) {
+	struct encoding *encoding = draft->encoding;
+	if (encoding->pmu->kind != PMU_CORE || draft->catalog->processor.lineage != LINEAGE_INTEL)
+		return;
+	if (select_is_slots(encoding->config[0]))
+		encoding->flags |= ENCODING_SLOTS;
+	else if (select_is_metric(encoding->config[0]))
+		encoding->flags |= ENCODING_NEEDS_SLOTS;
+}
+
 static int complete(const struct draft *draft) {
 	struct encoding *encoding = draft->encoding;
 	if (encoding->pmu->kind == PMU_SOFTWARE)
@@ -218,6 +228,7 @@ static int complete(const struct draft *draft) {
 	if (draft->origin->flags & EVENT_FIRST_EXTRA_ONLY)
 		encoding->extras &= ~encoding->extras + 1;
 	mark_scope(draft);
+	mark_topdown(draft);
 	return 0;
 }
 

@@ -21,7 +21,6 @@
 #define LEGACY_GENERAL_PICS UINT64_C(0xff)
 #define KNOWN_FIXED_PICS UINT64_C(0x7f)
 #define FIXED_REFERENCE_CYCLES 2
-#define FIXED_ONLY_EVENT(index) (((index) + 1) << 8)
 
 /* What the first fixed PICs count, as a general PIC would be told to. */
 static const uint16_t fixed_equivalents[] = {0xc0, 0x3c};

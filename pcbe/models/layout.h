@@ -16,6 +16,21 @@
 #define SELECT_INVERT BIT(23)
 #define SELECT_CMASK UINT64_C(0xff000000)
 
+/* Intel's tables and Linux give code 0 to what no general PIC counts: the fixed PICs and the metrics register. */
+#define FIXED_ONLY_EVENT(index) (((index) + 1) << 8)
+#define FIXED_SLOTS 3
+#define METRIC_EVENT(index) ((0x80 + (index)) << 8)
+#define N_METRIC_EVENTS 8
+
+static inline bool select_is_slots(uint64_t select) {
+	return (select & (SELECT_EVENT | SELECT_UMASK)) == FIXED_ONLY_EVENT(FIXED_SLOTS);
+}
+
+static inline bool select_is_metric(uint64_t select) {
+	uint64_t event = select & (SELECT_EVENT | SELECT_UMASK);
+	return !(event & SELECT_EVENT) && event >= METRIC_EVENT(0) && event < METRIC_EVENT(N_METRIC_EVENTS);
+}
+
 /* What the second PIC of a pair holds: AMD's merge event. */
 #define MERGE_SELECT (UINT64_C(0xf000000ff) | SELECT_ENABLE)
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from rig import BUILD_DIR
 
-MODELESS, WIDE, PER_DOMAIN, PAIRED = (1 << bit for bit in range(4))
+MODELESS, WIDE, PER_DOMAIN, PAIRED, SLOTS, NEEDS_SLOTS = (1 << bit for bit in range(6))
 FIXED = 32
 
 K8, K8_D, K8_E = "AuthenticAMD-15-5-A", "AuthenticAMD-15-1F-0", "AuthenticAMD-15-21-2"
@@ -32,6 +32,8 @@ INTEL_CORE = SELECT | {
     "ldlat": "config1:0-15",
     "frontend": "config1:0-23",
 }
+METRICS = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"]
+TOPDOWN = {"slots": "event=0x00,umask=0x4"} | {name: f"event=0x00,umask={0x80 + i:#x}" for i, name in enumerate(METRICS)}
 UNCORE = SELECT | {"thresh": "config:24-31"}
 AMD_L3 = {
     "event": "config:0-7",

@@ -51,6 +51,23 @@ def test_the_final_bits_are_judged(sysfs):
         machine.refuses(spec, "attribute-out-of-range", "lie in no field")
 
 
+def test_slots_and_its_shares_are_marked_whatever_their_name(sysfs, test_data):
+    machine = Machine(ICELAKE_X, sysfs.add("cpu", INTEL_CORE, TOPDOWN), test_data / "pmu-events")
+    for found in machine.resolve(["slots", "TOPDOWN.SLOTS", "r400", "cpu/event=0,umask=4/", "cpu/slots/"]):
+        assert (found.config, found.flags) == (0x400, SLOTS)
+    for found in machine.resolve([*METRICS, "r8000", "cpu/event=0,umask=0x83/"]):
+        assert found.flags == NEEDS_SLOTS
+    assert [found.flags for found in machine.resolve(["topdown.slots_p", "r8001", "ref-cycles"])] == [0, 0, 0]
+
+
+def test_only_performance_cores_have_slots(sysfs):
+    sysfs.add("cpu_core", INTEL_CORE, TOPDOWN, cpus="0-3")
+    sysfs.add("cpu_atom", INTEL_CORE, {"topdown-retiring": "event=0xc2,umask=0x0"}, cpus="4-7")
+    slots, retiring = Machine(ALDER_LAKE, sysfs).resolve(["slots", "topdown-retiring"])
+    assert [(e.pmu, e.flags) for e in slots.encodings] == [("cpu_core", SLOTS)]
+    assert [(e.pmu, e.flags) for e in retiring.encodings] == [("cpu_atom", 0), ("cpu_core", NEEDS_SLOTS)]
+
+
 def test_northbridge_events_are_read_once_for_each_package(sysfs):
     machine = Machine(FAMILY_10H, sysfs.add("cpu", AMD_CORE))
     for found in machine.resolve(["L3_miss", "r40000f7e1"]):
