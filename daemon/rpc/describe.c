@@ -7,6 +7,7 @@
 #include "daemon/rpc/pool.h"
 #include "pcbe/models/models.h"
 #include "pcbe/perf/perf.h"
+#include "pcbe/perf/test_count.h"
 
 static Cpcd__Pmu *describe_pmu(struct pool *pool, const struct pmu *pmu) {
 	Cpcd__Pmu *message = pool_message(pool, &cpcd__pmu__descriptor);
@@ -65,7 +66,7 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 	}
 }
 
-#define PRESENT_NOTES_MAX (N_TROUBLES + 3)
+#define PRESENT_NOTES_MAX (N_TROUBLES + 4)
 
 static bool is_perf_denied(void) {
 	/* A CPU's event first, since the first task's costs milliseconds. */
@@ -80,6 +81,12 @@ static void add_present_notes(struct pool *pool, struct engine *engine, const ch
 	for (enum trouble_kind kind = 0; kind < N_TROUBLES; kind++)
 		if (troubles_describe(&engine->bank_setting.troubles, kind, &note))
 			add_note(pool, description, note.topic, note.cause, note.fix);
+	for (size_t i = 0; i < engine->pcbe->pmus.n_pmus; i++) {
+		if (perf_finds_not_counting(engine->pcbe->pmus.pmus[i], &note)) {
+			add_note(pool, description, note.topic, note.cause, note.fix);
+			break;
+		}
+	}
 	if (tracker_lost_records(engine->bank_setting.tracker))
 		add_note(pool, description, "lost-records",
 		         "context-switch records have been lost, and tasks' readings for those times are marked as not running",

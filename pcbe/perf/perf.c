@@ -6,8 +6,13 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "pcbe/perf/test_count.h"
+
 /* A group cannot be read while the kernel copies it for a new task or takes the copy apart. */
 #define READ_ATTEMPTS 100
+
+/* An error that perf_event_open itself never gives. */
+#define GROUP_IS_FULL (-EXFULL)
 
 static int open_with_flags(struct perf_event_attr *attr, int subject, int cpu, int group_fd, unsigned long flags) {
 	int fd = (int)syscall(SYS_perf_event_open, attr, subject, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC);
@@ -25,6 +30,41 @@ static int open_on_target(struct perf_event_attr *attr, const struct native_targ
 	if (target->cgroup_fd)
 		return open_with_flags(attr, *target->cgroup_fd, target->cpu, group_fd, PERF_FLAG_PID_CGROUP);
 	return perf_open(attr, target->tid, target->cpu, group_fd);
+}
+
+/* The kernel answers EINVAL alike for an event that it cannot count and for a group that is too large. */
+static int open_in_group(struct perf_event_attr *attr, const struct native_target *target, int group_fd) {
+	int fd = open_on_target(attr, target, group_fd);
+	if (fd != -EINVAL || group_fd < 0)
+		return fd;
+	struct perf_event_attr lone = *attr;
+	lone.disabled = true;
+	if ((fd = open_on_target(&lone, target, -1)) < 0)
+		return fd;
+	close(fd);
+	return GROUP_IS_FULL;
+}
+
+/* Some PMUs cannot leave guests out, and Apple's can do nothing else. Only the kernel's refusal tells. */
+int perf_open_member(struct perf_event_attr *attr, const struct native_target *target, int group_fd) {
+	int fd = open_in_group(attr, target, group_fd);
+	if (fd != -EINVAL && fd != -EOPNOTSUPP)
+		return fd;
+	attr->exclude_guest = !attr->exclude_guest;
+	int other = open_in_group(attr, target, group_fd);
+	return other == -EINVAL || other == -EOPNOTSUPP ? fd : other;
+}
+
+struct encoding perf_dummy_encoding(const struct pmu_list *pmus) {
+	struct pmu *const *software = pmus->pmus;
+	while ((*software)->kind != PMU_SOFTWARE)
+		software++;
+	return (struct encoding){
+		.pmu = *software,
+		.perf_type = PERF_TYPE_SOFTWARE,
+		.config = {PERF_COUNT_SW_DUMMY},
+		.mode = CPCD__MODE__MODE_USER,
+	};
 }
 
 struct perf_event_attr perf_dummy_attr(void) {
@@ -70,6 +110,9 @@ int perf_refuse(struct refusal *refusal, int error) {
 	case ENOSPC:
 	case EBUSY:
 		return refuse(refusal, RESOURCE_UNAVAIL, "the kernel has no counter free for it; stop what holds the PMU");
+	case -GROUP_IS_FULL:
+		return refuse(refusal, CONFLICTING_REQS,
+		              "it does not fit on the PICs together with the rest of its group; make the group smaller");
 	case ENOSYS:
 		return refuse(refusal, NOT_SUPPORTED, "this kernel has no perf_event_open; use one with CONFIG_PERF_EVENTS");
 	default:
@@ -116,6 +159,8 @@ void perf_fill_attr(const struct encoding *encoding, const struct native_target 
 		.exclude_user = !(mode & CPCD__MODE__MODE_USER),
 		.exclude_kernel = !(mode & CPCD__MODE__MODE_KERNEL),
 		.exclude_hv = mode != CPCD__MODE__MODE_ALL,
+		/* What a virtual machine does is its CPU's work and its cgroup's, but not that of the thread that hosts it. */
+		.exclude_guest = target->tid >= 0 && encoding->pmu->kind == PMU_CORE,
 	};
 	const struct pmu_format *rdpmc = target->direct ? pmu_find_format(encoding->pmu, "rdpmc") : NULL;
 	if (rdpmc && rdpmc->word == 1)
@@ -139,16 +184,16 @@ static int signal_on_overflow(int fd, const struct native_target *target) {
 	return 0;
 }
 
-/* The kernel answers EINVAL alike for an event that it cannot count and for a group that is too large. */
-static int refuse_member(struct perf_event_attr *attr, const struct native_target *target, bool leader, int error,
-                         struct refusal *refusal) {
-	attr->disabled = true;
-	int alone = !leader && error == -EINVAL ? open_on_target(attr, target, -1) : error;
-	if (alone < 0)
-		return perf_refuse(refusal, alone);
-	close(alone);
-	return refuse(refusal, CONFLICTING_REQS,
-	              "it does not fit on the PICs together with the rest of its group; make the group smaller");
+static int check_pace(const struct encoding *members, size_t n_members, struct refusal *refusal) {
+	struct pcbe_note note;
+	for (size_t i = 0; i < n_members; i++) {
+		if (perf_finds_not_counting(members[i].pmu, &note)) {
+			int r = refuse(refusal, DEVICE_FAULT, "%s; %s", note.cause, note.fix);
+			refusal->request = (int)i;
+			return r;
+		}
+	}
+	return 0;
 }
 
 static int open_group(const struct encoding *members, size_t n_members, const struct native_target *target,
@@ -156,13 +201,13 @@ static int open_group(const struct encoding *members, size_t n_members, const st
 	struct native_group *group = calloc(1, sizeof(*group) + n_members * sizeof(group->fds[0]));
 	if (!group)
 		return refuse_no_memory(refusal);
-	int r = 0;
+	int r = check_pace(members, n_members, refusal);
 	for (size_t i = 0; i < n_members && r == 0; i++) {
 		struct perf_event_attr attr;
 		perf_fill_attr(&members[i], target, i == 0, &attr);
-		int fd = open_on_target(&attr, target, i ? group->fds[0] : -1);
+		int fd = perf_open_member(&attr, target, i ? group->fds[0] : -1);
 		if (fd < 0) {
-			r = refuse_member(&attr, target, i == 0, fd, refusal);
+			r = perf_refuse(refusal, fd);
 			refusal->request = (int)i;
 			break;
 		}

@@ -14,6 +14,12 @@ int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
 void perf_fill_attr(const struct encoding *encoding, const struct native_target *target, bool leader,
                     struct perf_event_attr *attr);
 
+/* Opens that, with `exclude_guest` turned round if the PMU insists. A descriptor, or an error for perf_refuse(). */
+int perf_open_member(struct perf_event_attr *attr, const struct native_target *target, int group_fd);
+
+/* An event that counts nothing, for the sake of its enabled and running times. */
+struct encoding perf_dummy_encoding(const struct pmu_list *pmus);
+
 /* A disabled event that counts nothing, and that any user may open on a task of their own. */
 struct perf_event_attr perf_dummy_attr(void);
 

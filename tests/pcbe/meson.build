@@ -21,3 +21,9 @@ test(
   suite: 'pcbe',
   timeout: 300,
 )
+
+test(
+  'pcbe-perf',
+  executable('test-perf', 'test_perf.c', link_args: '-Wl,--wrap=syscall', dependencies: [criterion, pcbe_dep]),
+  suite: 'pcbe',
+)
