@@ -49,6 +49,9 @@ static int open_thread(struct attachment *attachment, pid_t tid, struct refusal 
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
 		if (group_is_attached(binding, &binding->groups[i]))
 			r = native_open(binding->engine, binding->payer, &binding->groups[i], &target, &natives[i], refusal);
+	/* Last, so that no child is forked with clocks that excuse the absence of counters. */
+	if (r == 0)
+		r = core_clocks_add_thread(&attachment->core_clocks, binding, &target, refusal);
 	if (r < 0)
 		close_thread(attachment, attachment->n_threads);
 	else
@@ -165,6 +168,7 @@ void attachment_close(struct attachment *attachment) {
 		close_thread(attachment, i);
 	for (size_t i = 0; i < attachment->n_witnesses; i++)
 		ring_close(&attachment->witnesses[i].ring);
+	core_clocks_close(&attachment->core_clocks, attachment->binding);
 	sentinel_clear(&attachment->sentinel);
 	free(attachment->natives);
 	free(attachment->witnesses);

@@ -1,7 +1,7 @@
 /* The kernel's counters for a binding's native groups, on each thread of a task target. For the event loop only. */
 #pragma once
 
-#include "daemon/engine/part.h"
+#include "daemon/engine/core_clocks.h"
 #include "pcbe/perf/clone_witness.h"
 #include "pcbe/perf/sentinel.h"
 
@@ -10,6 +10,7 @@ struct attachment {
 	const struct binding *binding;
 	struct native_group **natives; /* for each thread, one for each of the binding's groups; NULL if not attached */
 	size_t n_threads;
+	struct core_clocks core_clocks;
 	struct sentinel sentinel;
 	struct clone_witness *witnesses;
 	size_t n_witnesses;

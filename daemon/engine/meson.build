@@ -6,6 +6,7 @@ daemon_sources += files(
   'binding.c',
   'breakdown.c',
   'cgroup.c',
+  'core_clocks.c',
   'engine.c',
   'estimator.c',
   'grouping.c',

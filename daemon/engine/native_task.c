@@ -1,11 +1,18 @@
 /*
  * Counts a task through the kernel, which saves and restores its counters. Every task target has this part, since it
  * also tells when the task has ended.
+ *
+ * On a hybrid, a request's time is that of several events, which are switched and read one after another. They are
+ * nested: the core clocks start first, then the groups in their order, and reads and stops go the other way. So the
+ * innermost one's time is all accounted for, unless the request really was off a PIC.
  */
 #include <string.h>
 
 #include "daemon/engine/attachment.h"
 #include "pcbe/perf/perf.h"
+
+/* The core clocks run on when an overflow stops the group. After this long they no longer speak for it. */
+#define CLOCK_OVERRUN_NS NS_PER_MS
 
 struct native_task {
 	struct part part;
@@ -13,8 +20,10 @@ struct native_task {
 	bool has_started;
 	uint64_t armed_at; /* the notifying request's count when its period began */
 	struct native_request {
-		struct tally now;  /* scratch for a read */
-		struct tally seen; /* the kernel's totals that have been counted, or passed over while disabled */
+		const struct group *group; /* the first that has it */
+		uint64_t surplus_ns;       /* of the core clocks' time: what passed while the group was not enabled */
+		struct tally now;          /* scratch for a read */
+		struct tally seen;         /* the kernel's totals that have been counted, or passed over while disabled */
 		struct tally raw;
 		struct meter meter;
 	} * requests;
@@ -33,6 +42,11 @@ static int open_task(struct part *part, struct refusal *refusal) {
 	const struct binding *binding = self->attachment.binding = part->binding;
 	if (!(self->requests = calloc(binding->n_requests, sizeof(*self->requests))))
 		return refuse_no_memory(refusal);
+	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++)
+		for (size_t i = 0; !group->same_as_previous && i < group->n_members; i++)
+			self->requests[group->requests[i]].group = group;
+	/* A client would take time on another core type for time off a PIC. */
+	part->binding->direct &= !core_clocks_are_needed(binding);
 	int r = attachment_open(&self->attachment, refusal);
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
 		engine_keep_warm(binding->engine, binding->groups[i].members, binding->groups[i].n_members);
@@ -44,7 +58,7 @@ static int read_thread(struct native_task *self, struct native_group *const *nat
 	const struct binding *binding = self->part.binding;
 	struct tally sums[PERF_GROUP_MAX];
 	size_t n_sums = 0;
-	for (size_t i = 0; i < binding->n_groups; i++) {
+	for (size_t i = binding->n_groups; i--;) {
 		const struct group *group = &binding->groups[i];
 		struct perf_group_values values;
 		if (!natives[i])
@@ -52,32 +66,54 @@ static int read_thread(struct native_task *self, struct native_group *const *nat
 		int r = group_ops(group)->read_group(natives[i], &values);
 		if (r < 0)
 			return r;
-		bool is_last_type = i + 1 == binding->n_groups || !group[1].same_as_previous;
 		for (size_t j = 0; j < group->n_members; j++) {
 			struct tally counter = tally_of_counter(values.counts[j], values.enabled_ns, values.running_ns);
-			if (j < n_sums && group->same_as_previous)
+			if (j < n_sums)
 				tally_add_core_type(&counter, &sums[j]);
 			sums[j] = counter;
-			if (is_last_type)
+			if (!group->same_as_previous)
 				tally_add(&self->requests[group->requests[j]].now, &counter);
 		}
-		n_sums = group->n_members;
+		n_sums = group->same_as_previous ? group->n_members : 0;
 	}
 	return 0;
 }
 
-static int catch_up(struct native_task *self, bool counts) {
+static uint64_t excess(uint64_t a, uint64_t b) {
+	return a > b ? a - b : 0;
+}
+
+static uint64_t time_elsewhere_ns(const struct native_task *self, const struct native_request *request) {
+	return core_clocks_elsewhere_ns(&self->attachment.core_clocks, self->part.binding, request->group) -
+	       request->surplus_ns;
+}
+
+/* The request's totals, which are enabled only while the task is on a core type that can count it. */
+static struct tally settle(const struct native_task *self, struct native_request *request, bool is_stopped) {
+	/* While a child's counts are being handed to its parent, the kernel's sums can fall back for a moment. */
+	struct tally steady = tally_steadied(&request->now, &request->seen);
+	uint64_t idle_ns = excess(request->now.enabled_ns, request->now.running_ns);
+	uint64_t elsewhere_ns = time_elsewhere_ns(self, request);
+	/* The nesting can only understate the time off a PIC. */
+	uint64_t off_ns = max_u64(request->seen.enabled_ns - request->seen.running_ns, excess(idle_ns, elsewhere_ns));
+	uint64_t overrun_ns = excess(elsewhere_ns, excess(idle_ns, off_ns));
+	bool is_in_doubt = self->part.binding->overflow.period && idle_ns && overrun_ns > CLOCK_OVERRUN_NS;
+	steady.enabled_ns = steady.running_ns + max_u64(off_ns, is_in_doubt);
+	request->surplus_ns += is_stopped ? overrun_ns : 0;
+	return steady;
+}
+
+static int catch_up(struct native_task *self, bool counts, bool is_stopped) {
 	const struct binding *binding = self->part.binding;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		self->requests[i].now = (struct tally){0};
-	for (size_t i = 0; i < self->attachment.n_threads; i++) {
-		int r = read_thread(self, &self->attachment.natives[i * binding->n_groups]);
-		if (r < 0)
-			return r;
-	}
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < self->attachment.n_threads; i++)
+		r = read_thread(self, &self->attachment.natives[i * binding->n_groups]);
+	if (r < 0 || (r = core_clocks_read(&self->attachment.core_clocks)) < 0)
+		return r;
 	for (struct native_request *request = self->requests; request < self->requests + binding->n_requests; request++) {
-		/* While a child's counts are being handed to its parent, the kernel's sums can fall back for a moment. */
-		struct tally steady = tally_steadied(&request->now, &request->seen), fresh = tally_sub(&steady, &request->seen);
+		struct tally steady = settle(self, request, is_stopped), fresh = tally_sub(&steady, &request->seen);
 		if (counts)
 			tally_add(&request->raw, &fresh);
 		request->seen = steady;
@@ -91,14 +127,20 @@ static int refuse_read(struct refusal *refusal, int error) {
 
 static void switch_counters(const struct native_task *self, bool enabled) {
 	const struct binding *binding = self->part.binding;
-	for (size_t i = 0; i < self->attachment.n_threads * binding->n_groups; i++)
+	if (enabled)
+		core_clocks_set_enabled(&self->attachment.core_clocks, true);
+	for (size_t n = self->attachment.n_threads * binding->n_groups, step = 0; step < n; step++) {
+		size_t i = enabled ? step : n - 1 - step;
 		if (self->attachment.natives[i])
 			group_ops(&binding->groups[i % binding->n_groups])->enable_group(self->attachment.natives[i], enabled);
+	}
+	if (!enabled)
+		core_clocks_set_enabled(&self->attachment.core_clocks, false);
 }
 
 static void stop(struct native_task *self) {
 	switch_counters(self, false);
-	if (catch_up(self, true) < 0)
+	if (catch_up(self, true, true) < 0)
 		self->attachment.may_have_missed = true;
 }
 
@@ -119,13 +161,16 @@ static int arm(struct native_task *self, struct refusal *refusal) {
 	int r = native_open(binding->engine, binding->payer, group, &target, &native, refusal);
 	if (r < 0)
 		return r;
+	core_clocks_set_enabled(&self->attachment.core_clocks, true);
 	r = sentinel_has_ended(&self->attachment.sentinel) ? -ESRCH : group_ops(group)->arm_group(native);
 	native_close(binding->engine, binding->payer, group_ops(group), r < 0 ? native : self->attachment.natives[0]);
 	if (r < 0)
 		return perf_refuse(refusal, r);
 	self->attachment.natives[0] = native;
-	for (size_t i = 0; i < binding->n_requests; i++)
+	for (size_t i = 0; i < binding->n_requests; i++) {
 		self->requests[i].seen = (struct tally){0};
+		self->requests[i].surplus_ns += time_elsewhere_ns(self, &self->requests[i]);
+	}
 	return 0;
 }
 
@@ -146,7 +191,7 @@ static int set_task_enabled(struct part *part, bool enabled, struct refusal *ref
 		return arm(self, refusal);
 	/* An exec enables the counters even if they were disabled before it. */
 	bool on_exec = part->binding->target.on_exec;
-	int r = on_exec && self->has_started ? catch_up(self, false) : 0;
+	int r = on_exec && self->has_started ? catch_up(self, false, false) : 0;
 	if (r < 0)
 		return refuse_read(refusal, r);
 	if (!on_exec || self->has_started)
@@ -164,7 +209,7 @@ static Cpcd__Ending task_ending(struct part *part) {
 static int sample_task(struct part *part, struct sample *sample, struct refusal *refusal) {
 	struct native_task *self = native_task_of(part);
 	const struct binding *binding = part->binding;
-	int r = part->is_enabled ? catch_up(self, true) : 0;
+	int r = part->is_enabled ? catch_up(self, true, false) : 0;
 	if (r < 0)
 		return refuse_read(refusal, r);
 	bool doubted = attachment_may_have_missed(&self->attachment);

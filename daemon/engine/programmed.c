@@ -27,9 +27,9 @@ struct programmed {
 
 	/* For a task, a cgroup or a breakdown by either. */
 	struct watch *watch;
-	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with */
+	uint64_t *run_ns;  /* by CPU: the watch's run time that has been dealt with */
+	uint64_t blind_ns; /* of that, on CPUs of unknown type; time on another known type is nothing to a request */
 	struct watched_request {
-		uint64_t uncovered_ns; /* run time on CPUs that cannot count it */
 		struct tally raw;
 		struct meter meter;
 	} * requests;
@@ -130,17 +130,20 @@ static bool can_do_without(const struct programmed *self, const struct refusal *
 	return !counts_cpus(self) || (self->part.binding->target.all_cpus && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL);
 }
 
-static bool has_blind_cpu(const struct binding *binding) {
+/* Whether it is not known which PMU of this kind the CPU has. */
+static bool is_blind(const struct binding *binding, enum pmu_kind kind, unsigned cpu) {
 	const struct pmu_list *pmus = &binding->engine->pcbe->pmus;
-	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
-		FOR_EACH_CPU (cpu, &binding->target.cpus) {
-			bool is_seen = !group_is_programmed(group);
-			for (size_t i = 0; !is_seen && i < pmus->n_pmus; i++)
-				is_seen = pmus->pmus[i]->kind == group->lead->pmu->kind && cpu_list_has(&pmus->pmus[i]->cpus, cpu);
-			if (!is_seen)
+	for (size_t i = 0; i < pmus->n_pmus; i++)
+		if (pmus->pmus[i]->kind == kind && cpu_list_has(&pmus->pmus[i]->cpus, cpu))
+			return false;
+	return true;
+}
+
+static bool has_blind_cpu(const struct binding *binding) {
+	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++)
+		FOR_EACH_CPU (cpu, &binding->target.cpus)
+			if (group_is_programmed(group) && is_blind(binding, group->lead->pmu->kind, cpu))
 				return true;
-		}
-	}
 	return false;
 }
 
@@ -188,13 +191,6 @@ static int forecast_programmed(struct part *part, struct refusal *refusal) {
 	return r;
 }
 
-static bool covers(const struct resolution *resolution, unsigned cpu) {
-	for (size_t i = 0; i < resolution->n_encodings; i++)
-		if (cpu_list_has(&resolution->encodings[i].pmu->cpus, cpu))
-			return true;
-	return false;
-}
-
 /* Deals with the time that the task ran where no bank sees it. Gives whether the watch may have missed a task. */
 static bool consult_timeline(struct programmed *self, bool counts) {
 	const struct binding *binding = self->part.binding;
@@ -202,9 +198,8 @@ static bool consult_timeline(struct programmed *self, bool counts) {
 	const struct timeline *timeline = tracker_lock(tracker_of(self), &now_ns);
 	for (unsigned cpu = 0; cpu < binding->engine->cpu_limit; cpu++) {
 		uint64_t run_ns = max_u64(self->run_ns[cpu], timeline_run_ns(timeline, self->watch, cpu, now_ns));
-		for (size_t i = 0; counts && run_ns > self->run_ns[cpu] && i < binding->n_requests; i++)
-			if (!covers(&binding->requests[i].resolution, cpu))
-				self->requests[i].uncovered_ns += run_ns - self->run_ns[cpu];
+		if (counts && run_ns > self->run_ns[cpu] && is_blind(binding, PMU_CORE, cpu))
+			self->blind_ns += run_ns - self->run_ns[cpu];
 		self->run_ns[cpu] = run_ns;
 	}
 	bool may_have_missed = self->watch->may_have_missed;
@@ -264,7 +259,7 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 	const struct binding *binding = part->binding;
 	bool doubted = self->watch && consult_timeline(self, part->is_enabled);
 	for (size_t i = 0; self->watch && i < binding->n_requests; i++)
-		self->requests[i].raw = (struct tally){.enabled_ns = self->requests[i].uncovered_ns};
+		self->requests[i].raw = (struct tally){.enabled_ns = self->blind_ns};
 	struct collection collection = {.self = self, .sample = sample};
 	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
 		collection.lane = lane;
