@@ -16,14 +16,29 @@ struct pmu *pmu_list_add(struct pmu_list *list, const char *name, enum pmu_kind 
 	return *place = pmu;
 }
 
-void pmu_list_clear(struct pmu_list *list) {
-	for (size_t i = 0; i < list->n_pmus; i++) {
-		free(list->pmus[i]->domain_cpu);
-		free(list->pmus[i]->formats);
-		free((void *)list->pmus[i]->model);
-		free(list->pmus[i]);
+int pmu_list_retire(struct pmu_list *list, size_t index) {
+	struct pmu **place = ARRAY_APPEND(list->retired, list->n_retired);
+	if (!place)
+		return -ENOMEM;
+	*place = list->pmus[index];
+	for (list->n_pmus--; index < list->n_pmus; index++)
+		list->pmus[index] = list->pmus[index + 1];
+	return 0;
+}
+
+static void free_pmus(struct pmu **pmus, size_t n_pmus) {
+	for (size_t i = 0; i < n_pmus; i++) {
+		free(pmus[i]->domain_cpu);
+		free(pmus[i]->formats);
+		free((void *)pmus[i]->model);
+		free(pmus[i]);
 	}
-	free(list->pmus);
+	free(pmus);
+}
+
+void pmu_list_clear(struct pmu_list *list) {
+	free_pmus(list->pmus, list->n_pmus);
+	free_pmus(list->retired, list->n_retired);
 	*list = (struct pmu_list){0};
 }
 
@@ -54,7 +69,7 @@ uint64_t pmu_format_bits(const struct pmu *pmu, unsigned word) {
 const char *pmu_kind_name(enum pmu_kind kind) {
 	static const char *const names[] = {
 		[PMU_SOFTWARE] = "software", [PMU_CORE] = "core",     [PMU_THREAD] = "thread", [PMU_L3] = "l3",
-		[PMU_FABRIC] = "fabric",     [PMU_UNCORE] = "uncore", [PMU_ENERGY] = "energy",
+		[PMU_FABRIC] = "fabric",     [PMU_UNCORE] = "uncore", [PMU_ENERGY] = "energy", [PMU_OTHER] = "other",
 	};
 	return names[kind];
 }

@@ -17,6 +17,7 @@ enum pmu_kind {
 	PMU_FABRIC,
 	PMU_UNCORE,
 	PMU_ENERGY,
+	PMU_OTHER, /* any other that counts; since its scope is not known, it is taken to be as wide */
 };
 
 /* An attribute's place in an encoding, as in sysfs: its value fills the mask's bits from the lowest up. */
@@ -43,12 +44,15 @@ struct pmu {
 	/* Set by the back end that drives it. NULL in a PMU that serves only to encode. */
 	const struct pcbe_ops *ops;
 	void *backend;
+	bool is_shared; /* we program it, and the kernel drives it too, and takes its PICs without asking */
 };
 
 /* Owns its PMUs, whose addresses never change. Starts zeroed. */
 struct pmu_list {
 	struct pmu **pmus;
 	size_t n_pmus;
+	struct pmu **retired; /* those that the kernel no longer has, to which encodings may still point */
+	size_t n_retired;
 };
 
 enum encoding_flag {
@@ -76,6 +80,8 @@ struct encoding {
 
 /* Appends a zeroed PMU with this name and kind. NULL when out of memory. */
 struct pmu *pmu_list_add(struct pmu_list *list, const char *name, enum pmu_kind kind);
+/* Takes a PMU off the list without freeing it. Those after it move up. */
+int pmu_list_retire(struct pmu_list *list, size_t index);
 void pmu_list_clear(struct pmu_list *list);
 
 int pmu_add_format(struct pmu *pmu, const char *name, unsigned word, uint64_t mask);

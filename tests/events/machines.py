@@ -33,7 +33,7 @@ INTEL_CORE = SELECT | {
     "frontend": "config1:0-23",
 }
 METRICS = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"]
-TOPDOWN = {"slots": "event=0x00,umask=0x4"} | {name: f"event=0x00,umask={0x80 + i:#x}" for i, name in enumerate(METRICS)}
+TOPDOWN = {"slots": "event=0,umask=0x4"} | {name: f"event=0,umask={0x80 + i:#x}" for i, name in enumerate(METRICS)}
 UNCORE = SELECT | {"thresh": "config:24-31"}
 AMD_L3 = {
     "event": "config:0-7",
