@@ -20,6 +20,7 @@ subdir('exporter')
 subdir('service')
 subdir('fuzz')
 subdir('bench')
+subdir('guests')
 
 fs = import('fs')
 # The distribution's pytest and protobuf belong to the distribution's Python, whatever comes first in PATH.

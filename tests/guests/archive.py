@@ -1,4 +1,4 @@
-"""Kernels and libraries for the guests, from the Debian archive that apt is set up for. Installs nothing."""
+"""Kernels, libraries and sources for the guests, from the Debian archive that apt is set up for. Installs nothing."""
 
 import contextlib
 import hashlib
@@ -14,9 +14,9 @@ from rig.stage import BUILD_DIR
 CACHE = BUILD_DIR / "guests"
 
 
-def host(*argv, **options):
+def host(*argv, timeout=900, **options):
     """Runs a command on the build machine, and gives its output."""
-    result = subprocess.run(list(map(str, argv)), capture_output=True, text=True, timeout=900, **options)
+    result = subprocess.run(list(map(str, argv)), capture_output=True, text=True, timeout=timeout, **options)
     assert result.returncode == 0, f"{argv} failed:\n{result.stdout[-6000:]}{result.stderr[-6000:]}"
     return result.stdout
 
@@ -85,3 +85,16 @@ def fetch(architecture, packages, modules=()):
         with contextlib.suppress(OSError):  # Another run has fetched the same meanwhile.
             root.rename(cached)
     return cached
+
+
+def fetch_source(package, directory):
+    """Unpacks a source package below an empty directory. It comes from wherever apt finds Debian's binaries."""
+    state = directory / "apt"
+    apt = _private_apt("amd64", state)
+    host("apt-get", *apt, "update")
+    fields = ["--format", "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)", "Origin: Debian", "Created-By: Packages"]
+    (state / "sources.list").write_text(host("apt-get", *apt, "indextargets", *fields))
+    apt += [f"-oDir::Etc::SourceList={state}/sources.list", "-oDir::Etc::SourceParts=/dev/null"]
+    host("apt-get", *apt, "update")
+    host("apt-get", *apt, "source", package, cwd=directory)
+    return next(path for path in directory.glob(f"{package}-*") if path.is_dir())

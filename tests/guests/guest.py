@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 
 # Seconds. The lifetime ends a guest even if the test that started it has been killed.
 STEP_TIME = 240
-LIFETIME = 900
+LIFETIME = 1800
 
 X86_MODULES = (
     *("virtio", "virtio_ring", "virtio_pci", "virtio_pci_legacy_dev", "virtio_pci_modern_dev"),
@@ -25,8 +25,8 @@ X86_MODULES = (
 )
 
 ACCOUNTS = {
-    "etc/passwd": "root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\n",
-    "etc/group": "root:x:0:\nuser:x:1000:\n",
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n",
+    "etc/group": "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n",
     "etc/nsswitch.conf": "passwd: files\ngroup: files\n",
 }
 
@@ -116,16 +116,22 @@ class Guest:
         self.wait_for("cpcctl status || { cat /run/cpcd.log; false; }")
 
 
-def x86_guest(directory, files, cpus, arguments=""):
-    """CPUs that claim a PMU, and the build machine's /usr. `files` are added to its root."""
+def require_x86():
     if os.uname().machine != "x86_64":
         pytest.skip("the x86-64 guest borrows /usr from an x86-64 build machine")
+
+
+def x86_guest(directory, files, cpus, arguments="", qemu=("qemu-system-x86_64", "-cpu", "EPYC"), shares=None):
+    """It has the build machine's /usr. `files` are added to its root, and each of `shares` is mounted there."""
+    require_x86()
     debian, root = fetch("amd64", ("busybox-static",), X86_MODULES), directory / "root"
     shutil.copytree(debian / "lib/modules", root / "lib/modules")
     (release,) = os.listdir(root / "lib/modules")
     host("/sbin/depmod", "--basedir", root, release)
     populate(root, {"init": HERE / "init-x86", "bin/busybox": next(debian.glob("**/bin/busybox"))})
     populate(root / "guest", {**ACCOUNTS, **files})
-    qemu = f"qemu-system-x86_64 -cpu EPYC -smp {cpus} -m 768 -vga none -virtfs".split()
-    qemu += ["local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap"]
+    qemu = [*qemu, *f"-smp {cpus} -m 768 -vga none".split()]
+    for name, path in {"usr": "/usr", **(shares or {})}.items():
+        qemu += ["-virtfs", f"local,path={path},mount_tag={name},security_model=none,readonly=on,multidevs=remap"]
+    arguments += f' shares="{" ".join(shares)}"' if shares else ""
     return Guest(qemu, debian / "vmlinuz", root, f"console=ttyS0 mitigations=off init_on_alloc=0 {arguments}")
