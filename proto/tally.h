@@ -56,10 +56,11 @@ static inline bool tally_is_bounded(const struct tally *tally) {
 	return tally->running_ns >= tally->enabled_ns;
 }
 
+/* A difference that was off a PIC throughout is an estimate if a count was made up for it. */
 static inline Cpcd__State tally_state(const struct tally *tally) {
 	if (tally_is_bounded(tally))
 		return tally->low == tally->high ? CPCD__STATE__EXACT : CPCD__STATE__ESTIMATED;
-	return tally->running_ns ? CPCD__STATE__ESTIMATED : CPCD__STATE__WAITING;
+	return tally->running_ns || tally->count ? CPCD__STATE__ESTIMATED : CPCD__STATE__WAITING;
 }
 
 /* The best estimate. A difference may hold a count that was made up for time before it, which the bounds undo. */
@@ -67,20 +68,25 @@ static inline uint64_t tally_count(const struct tally *tally) {
 	return max_u64(tally->low, tally_is_bounded(tally) ? min_u64(tally->count, tally->high) : tally->count);
 }
 
-/* Makes up for time off a PIC, one interval at a time, so that the count never decreases. Starts zeroed. */
+/*
+ * Makes up for time off a PIC. It pools intervals into windows of many turns and scales each window as a whole, so the
+ * estimate does not depend on how often it is read. The count never decreases: what was made up in excess is held back
+ * from what falls due later. Starts zeroed.
+ */
 struct scaler {
 	struct tally total;
-	uint64_t carried_ns; /* enabled time that waits for an interval with a rate to apply to it */
+	struct scaler_window {
+		uint64_t count;
+		uint64_t running_ns;
+		uint64_t missed_ns; /* off a PIC, in intervals that also ran */
+		uint64_t waited_ns; /* in those that did not */
+	} window;
+	double earlier_rate; /* of the previous window, per ns */
+	uint64_t settled;    /* what is due for all previous windows */
+	uint64_t made_up;    /* what the total holds beyond what was counted */
 };
 
-void scaler_add_partial(struct scaler *scaler, const struct tally *interval);
-
-static inline void scaler_add(struct scaler *scaler, const struct tally *interval) {
-	if (interval->running_ns == interval->enabled_ns && !scaler->carried_ns)
-		tally_add(&scaler->total, interval);
-	else
-		scaler_add_partial(scaler, interval);
-}
+void scaler_add(struct scaler *scaler, const struct tally *interval);
 
 void tally_to_reading(const struct tally *tally, Cpcd__Reading *reading);
 

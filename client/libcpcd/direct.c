@@ -93,7 +93,7 @@ static void raise_to_floor(struct direct_request *request, struct tally *tally) 
 
 void direct_scale(struct direct_request *request, struct tally *tally) {
 	if (!request->scaled)
-		request->scaler.total = request->raw;
+		scaler_add(&request->scaler, &request->raw);
 	request->scaled = true;
 	/* Times worked out from a user page can be a rounding ahead of read()'s. */
 	struct tally raw = tally_steadied(tally, &request->raw);

@@ -50,7 +50,7 @@ static inline struct tally meter_advance(struct meter *meter, const struct tally
 
 /* Marks the present interval as one in which something may have gone uncounted, so that it is not exact. */
 static inline void meter_doubt(struct meter *meter) {
-	scaler_add(&meter->scaler, &(struct tally){.enabled_ns = 1});
+	scaler_add(&meter->scaler, &(struct tally){.enabled_ns = 1, .offline_ns = 1});
 }
 
 /* Advances a meter, and gives its scaled totals. */
