@@ -187,6 +187,7 @@ void catalog_event(const struct catalog *catalog, size_t index, Cpcd__Event *out
 	out->brief = text_field(event->brief);
 	out->details = text_field(event->details);
 	out->period = event->period;
+	out->retire_latency = event->retire_latency;
 }
 
 size_t catalog_n_metrics(const struct catalog *catalog) {

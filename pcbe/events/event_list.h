@@ -33,6 +33,7 @@ struct event {
 	const char *obstacle;   /* why it cannot be counted on any back end */
 	const char *scale_unit; /* a number and a unit: "64Bytes" */
 	uint64_t period;
+	double retire_latency; /* typical, in cycles; 0 if the table gives none */
 	uint32_t pics;         /* the general PICs that can count it; 0 for no limit */
 	uint32_t pics_smt_off; /* the same where a core gives all its PICs to one thread; 0 for no difference */
 	uint32_t generic_config;

@@ -222,6 +222,7 @@ static void describe(struct reader *reader) {
 		event->details = NULL;
 	}
 	event->period = number_of(reader, "SampleAfterValue");
+	event->retire_latency = json_number_value(json_object_get(reader->entry, "RetirementLatencyMean"));
 	event->scale_unit = keep_text(reader, "ScaleUnit");
 }
 
