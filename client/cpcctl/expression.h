@@ -14,7 +14,10 @@ enum leaf_kind {
 	LEAF_FACT,         /* #smt_on, without the # */
 	LEAF_HAS_EVENT,    /* has_event(NAME) */
 	LEAF_SOURCE_COUNT, /* source_count(NAME) */
-	LEAF_IS_PROCESSOR  /* strcmp_cpuid_str(NAME) */
+	LEAF_IS_PROCESSOR, /* strcmp_cpuid_str(NAME) */
+	LEAF_LATENCY,      /* NAME:R or PMU@NAME@R, without the R: the event's retirement latency */
+	LEAF_HAS_LATENCY,  /* 0 < NAME:R, by which a formula chooses a latency of its own where there is none */
+	LEAF_IS_WITHHELD   /* in no expression: whether NAME is an any-thread event that the caller may not count */
 };
 
 /* A name comes as a spec would have it: without backslashes, and with '/' for '@'. NAN stands for "not known". */
@@ -24,5 +27,8 @@ typedef double leaf_lookup(void *context, enum leaf_kind kind, const char *name)
  * Gives a finite number, or NAN after a zero divisor, an overflow or a leaf that is not known. An `if` looks up only
  * the branch that it takes, or both if its condition is NAN. So evaluating with every event NAN visits just the events
  * that this machine needs.
+ *
+ * `A if #smt_on else B` gives B, the per-thread form, where an event of A is withheld and B is more than a constant.
+ * LEAF_IS_WITHHELD is looked up only where the answer 1 has that effect.
  */
 double expression_evaluate(const struct expression *expression, leaf_lookup *lookup, void *context);

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <strings.h>
 
 #include "client/cpcctl/expression_tree.h"
 
@@ -41,8 +42,42 @@ static double apply(int operation, double a, double b) {
 	}
 }
 
+static bool is_smt_fact(const struct expression *expression) {
+	return expression->operation == OPERATION_LEAF && expression->leaf == LEAF_FACT &&
+	       strcasecmp(expression->name, "smt_on") == 0;
+}
+
+static bool has_name(const struct expression *expression) {
+	if (!expression)
+		return false;
+	if (expression->operation == OPERATION_LEAF)
+		return expression->leaf == LEAF_NAME;
+	return has_name(expression->operands[0]) || has_name(expression->operands[1]) || has_name(expression->operands[2]);
+}
+
+/* An inner choice on #smt_on makes its own way round such an event. */
+static bool has_withheld_event(const struct expression *expression, leaf_lookup *lookup, void *context) {
+	if (!expression || (expression->operation == OPERATION_IF && is_smt_fact(expression->operands[1])))
+		return false;
+	if (expression->operation == OPERATION_LEAF)
+		return expression->leaf == LEAF_NAME && lookup(context, LEAF_IS_WITHHELD, expression->name) == 1;
+	for (size_t i = 0; i < ARRAY_SIZE(expression->operands); i++)
+		if (has_withheld_event(expression->operands[i], lookup, context))
+			return true;
+	return false;
+}
+
+static bool is_latency_test(const struct expression *expression) {
+	struct expression *const *operands = expression->operands;
+	return expression->operation == '<' && operands[0]->operation == OPERATION_NUMBER && operands[0]->number == 0 &&
+	       operands[1]->operation == OPERATION_LEAF && operands[1]->leaf == LEAF_LATENCY;
+}
+
 static double evaluate_if(struct expression *const *operands, leaf_lookup *lookup, void *context) {
 	double condition = expression_evaluate(operands[1], lookup, context);
+	if (condition == 1 && is_smt_fact(operands[1]) && has_name(operands[2]) &&
+	    has_withheld_event(operands[0], lookup, context))
+		condition = 0;
 	if (!isnan(condition))
 		return expression_evaluate(operands[condition != 0 ? 0 : 2], lookup, context);
 	expression_evaluate(operands[0], lookup, context);
@@ -56,6 +91,8 @@ double expression_evaluate(const struct expression *expression, leaf_lookup *loo
 		value = expression->number;
 	} else if (expression->operation == OPERATION_LEAF) {
 		value = lookup(context, expression->leaf, expression->name);
+	} else if (is_latency_test(expression)) {
+		value = lookup(context, LEAF_HAS_LATENCY, expression->operands[1]->name);
 	} else if (expression->operation == OPERATION_IF) {
 		value = evaluate_if(expression->operands, lookup, context);
 	} else {

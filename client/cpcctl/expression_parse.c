@@ -7,7 +7,7 @@
 #define NESTING_MAX 64
 #define HEIGHT_MAX 256
 #define DIGITS "0123456789"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_.:@?"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_.:@?="
 
 /* Loosest first. */
 static const char *const binary_levels[] = {"|", "^", "&", "<>", "+-", "*/%"};
@@ -133,6 +133,16 @@ static struct expression *take_leaf(struct parser *parser, enum leaf_kind kind, 
 	return node;
 }
 
+static struct expression *take_name(struct parser *parser) {
+	struct expression *node = take_leaf(parser, LEAF_NAME, "a number, a name or '('");
+	size_t length = node ? strlen(node->name) : 0;
+	if (length > 2 && node->name[length - 1] == 'R' && strchr(":/", node->name[length - 2])) {
+		node->leaf = LEAF_LATENCY;
+		node->name[length - (node->name[length - 2] == ':' ? 2 : 1)] = '\0';
+	}
+	return node;
+}
+
 static struct expression *take_conditional(struct parser *parser);
 
 static struct expression *take_arguments(struct parser *parser, size_t function) {
@@ -164,7 +174,7 @@ static struct expression *take_primary(struct parser *parser) {
 			return take_arguments(parser, i);
 	size_t length = number_length(parser->at);
 	if (!length || name_length(parser->at + length))
-		return take_leaf(parser, LEAF_NAME, "a number, a name or '('");
+		return take_name(parser);
 	struct expression *node = new_number(parser, strtod(parser->at, NULL));
 	parser->at += length;
 	return node;

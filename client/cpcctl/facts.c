@@ -55,10 +55,19 @@ static double count_slots(void) {
 	return slots > 0 ? slots : NAN;
 }
 
+static double smt_is_on(void) {
+	double active = read_number("/sys/devices/system/cpu/smt/active");
+	return isnan(active) ? count_domains("thread_siblings_list") < count_cpus("online") : active == 1;
+}
+
+bool nmi_watchdog_is_on(void) {
+	return read_number("/proc/sys/kernel/nmi_watchdog") > 0;
+}
+
 static double machine_fact(const struct facts *facts, const char *name) {
 	const struct target *target = facts->target;
 	if (strcasecmp(name, "smt_on") == 0)
-		return count_domains("thread_siblings_list") < count_cpus("online");
+		return smt_is_on();
 	if (strcasecmp(name, "core_wide") == 0)
 		return target->kind == TARGET_CPUS && !target->cpus && !target->breakdown;
 	if (strcasecmp(name, "num_cpus") == 0)
@@ -109,12 +118,46 @@ static double count_sources(struct cpcd_client *client, const Cpcd__Description 
 	return count ? (double)count : NAN;
 }
 
+/* `spec` is NAME or PMU/NAME/. */
+static double typical_latency(struct cpcd_client *client, const char *spec) {
+	size_t pmu_length = strchr(spec, '/') ? strcspn(spec, "/") : 0;
+	const char *start = pmu_length ? spec + pmu_length + 1 : spec;
+	char *name = must(strndup(start, strcspn(start, "/")));
+	struct listing listing = {0};
+	double latency = NAN;
+	int r = listing_fetch(&listing, client, name, false);
+	for (size_t i = 0; r == 0 && isnan(latency) && i < listing.n_events; i++) {
+		const Cpcd__Event *event = listing.events[i];
+		if (strcasecmp(event->name, name) == 0 && strncasecmp(event->pmu, spec, pmu_length) == 0 &&
+		    event->retire_latency > 0)
+			latency = event->retire_latency;
+	}
+	listing_clear(&listing);
+	free(name);
+	return latency;
+}
+
+/* The code with which the daemon would refuse the event, or 0. */
+static int refusal_of(const struct facts *facts, const char *event) {
+	if (target_accepts(facts->target, facts->client, event))
+		return 0;
+	return cpcd_last_error_code() ? cpcd_last_error_code() : CPCD__CODE__BAD_CALL;
+}
+
 static double find_out(const struct facts *facts, enum leaf_kind kind, const char *name) {
 	if (kind == LEAF_FACT)
 		return machine_fact(facts, name);
+	if (kind == LEAF_LATENCY)
+		return typical_latency(facts->client, name);
+	if (kind == LEAF_HAS_LATENCY)
+		return typical_latency(facts->client, name) > 0;
+	if (kind == LEAF_IS_WITHHELD)
+		return refusal_of(facts, name) == CPCD__CODE__ATTR_REQUIRES_PRIVILEGE;
 	/* An event that the caller may not count is there all the same: a metric must fail for it, and not do without. */
-	if (kind == LEAF_HAS_EVENT)
-		return target_accepts(facts->target, facts->client, name) || cpcd_last_error_code() == CPCD__CODE__DENIED;
+	if (kind == LEAF_HAS_EVENT) {
+		int code = refusal_of(facts, name);
+		return !code || code == CPCD__CODE__DENIED || code == CPCD__CODE__ATTR_REQUIRES_PRIVILEGE;
+	}
 	Cpcd__Reply *reply;
 	if (checked(client_describe(facts->client, &reply)) < 0)
 		return NAN;

@@ -18,5 +18,7 @@ struct facts {
 double facts_find(struct facts *facts, enum leaf_kind kind, const char *name);
 void facts_clear(struct facts *facts);
 
+bool nmi_watchdog_is_on(void);
+
 /* Whether `processor` is the one that strcmp_cpuid_str() names: on Arm, in that revision or a later one. */
 bool is_processor(const char *processor, const char *named);

@@ -86,8 +86,8 @@ struct metric_value {
 	const char *pmu; /* the core type that it is for, or empty */
 	enum cpcd_state state;
 	enum cpcd_mode mode;
-	bool together; /* its inputs are one group */
-	double value;  /* NAN if there is none; never infinite */
+	const char *basis; /* what an estimate rests on, in a few words */
+	double value;      /* NAN if there is none; never infinite */
 };
 
 /* The words of machine output. */

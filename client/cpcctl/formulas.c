@@ -74,7 +74,9 @@ static double look_up(void *context, enum leaf_kind kind, const char *name) {
 	struct evaluation *evaluation = context;
 	if (evaluation->error)
 		return NAN;
-	struct formula *formula = kind == LEAF_NAME ? find_reference(evaluation, name) : NULL;
+	struct formula *formula = kind == LEAF_NAME || kind == LEAF_IS_WITHHELD ? find_reference(evaluation, name) : NULL;
+	if (formula && kind == LEAF_IS_WITHHELD)
+		return 0;
 	return formula ? evaluate(evaluation, formula) : evaluation->lookup(evaluation->context, kind, name);
 }
 

@@ -19,6 +19,8 @@ cpcctl_sources = files(
   'list.c',
   'memory.c',
   'message.c',
+  'metric.c',
+  'metric_groups.c',
   'metrics.c',
   'omissions.c',
   'output.c',

@@ -5,6 +5,7 @@
 #include "client/cpcctl/memory.h"
 
 struct omission {
+	const char *opening;
 	char *names, *cause;
 };
 
@@ -17,12 +18,16 @@ static const char *without_name(const char *cause, const char *name) {
 }
 
 void omissions_add(struct omissions *omissions, const char *name, const char *cause) {
+	omissions_add_as(omissions, "left out", name, cause);
+}
+
+void omissions_add_as(struct omissions *omissions, const char *opening, const char *name, const char *cause) {
 	cause = without_name(cause, name);
 	size_t index = 0;
 	while (index < omissions->n_causes && strcmp(omissions->by_cause[index].cause, cause) != 0)
 		index++;
 	if (index == omissions->n_causes)
-		APPEND(omissions->by_cause, omissions->n_causes)->cause = must(strdup(cause));
+		*APPEND(omissions->by_cause, omissions->n_causes) = (struct omission){opening, NULL, must(strdup(cause))};
 	append_text(&omissions->by_cause[index].names, ", ", "%s", name);
 }
 
@@ -37,6 +42,7 @@ void omissions_clear(struct omissions *omissions) {
 
 char *omissions_note(const struct omissions *omissions, size_t index) {
 	char *note = NULL;
-	append_text(&note, "", "left out %s: %s", omissions->by_cause[index].names, omissions->by_cause[index].cause);
+	const struct omission *omission = &omissions->by_cause[index];
+	append_text(&note, "", "%s %s: %s", omission->opening, omission->names, omission->cause);
 	return note;
 }

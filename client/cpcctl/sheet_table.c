@@ -75,8 +75,7 @@ static void fill_metric(char **cells, const struct metric_value *metric) {
 		bool exact = metric->state == CPCD_STATE_EXACT;
 		append_text(&cells[CELL_COUNT], "", "%s%s", exact ? "" : "~", grouped(metric->value, 3).text);
 		if (!exact)
-			append_text(&cells[CELL_TRUST], "", "(estimated: inputs counted %s)",
-			            metric->together ? "together" : "at different times");
+			append_text(&cells[CELL_TRUST], "", "(estimated: %s)", metric->basis);
 	}
 	bool long_unit = strlen(metric->unit) > 6;
 	append_text(&cells[long_unit ? CELL_REMARK : CELL_UNIT], "", "%s%s", long_unit ? "# " : "", metric->unit);

@@ -9,11 +9,14 @@
 
 static char visited[512];
 
-/* Facts are 1, and names are not known. */
+/* Facts are 1, names are not known, and those that start with "any" are withheld. */
 static double record_leaf(void *context, enum leaf_kind kind, const char *name) {
 	(void)context;
+	if (kind == LEAF_IS_WITHHELD)
+		return strncmp(name, "any", 3) == 0;
 	size_t length = strlen(visited);
-	snprintf(visited + length, sizeof(visited) - length, "%s%s", length ? " " : "", name);
+	snprintf(visited + length, sizeof(visited) - length, "%s%s%s", length ? " " : "",
+	         kind == LEAF_LATENCY ? "latency-of-" : "", name);
 	return kind == LEAF_NAME ? NAN : 1;
 }
 
@@ -79,6 +82,26 @@ Test(expression, turns_names_into_specs) {
 	cr_expect_str_eq(visited, "cpu/UOPS.MS,cmask=1,edge/k branch-misses A.B:u 4k_walks iffy minor 1e3x");
 	cr_expect_eq(value_of("#SMT_on + has_event(el\\-start) + source_count(X) + strcmp_cpuid_str(0x410fd493)"), 4);
 	cr_expect_str_eq(visited, "SMT_on el-start X 0x410fd493");
+}
+
+Test(expression, takes_the_forms_of_later_tables) {
+	value_of("A.B:R * cpu_core@A.B@R + A.R + R");
+	cr_expect_str_eq(visited, "latency-of-A.B latency-of-cpu_core/A.B/ A.R R");
+	value_of("msr@tsc\\,cpu=cpu_core@ / msr@tsc\\,cpu\\=cpu_atom@");
+	cr_expect_str_eq(visited, "msr/tsc,cpu=cpu_core/ msr/tsc,cpu=cpu_atom/");
+}
+
+Test(expression, goes_round_a_withheld_event_and_no_further) {
+	static const char *const cases[][2] = {
+		{"(any_a / 2 if #SMT_on else a) + (b / 2 if #SMT_on else c)", "SMT_on a SMT_on b"},
+		{"b / (any_a if #SMT_on else a) if #SMT_on else c", "SMT_on b SMT_on a"},
+		{"1 - a / any_a if #SMT_on else 0", "SMT_on a any_a"},
+		{"any_a if #core_wide else a", "core_wide any_a"},
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		value_of(cases[i][0]);
+		cr_expect_str_eq(visited, cases[i][1], "%s visits %s", cases[i][0], visited);
+	}
 }
 
 Test(expression, visits_only_the_branches_that_can_be_taken) {

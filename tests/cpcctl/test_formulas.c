@@ -93,7 +93,7 @@ static double require_spec(void *context, enum leaf_kind kind, const char *name)
 	(void)context;
 	Cpcd__Set *set = NULL;
 	struct refusal why;
-	if (kind == LEAF_NAME && !strchr(name, '?') && spec_parse(name, &set, &why) < 0)
+	if ((kind == LEAF_NAME || kind == LEAF_LATENCY) && !strchr(name, '?') && spec_parse(name, &set, &why) < 0)
 		cr_expect_fail("%s", why.text);
 	set_free(set);
 	return NAN;
