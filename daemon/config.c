@@ -27,6 +27,26 @@ const char *config_key_name(enum config_key key) {
 	return key < KEY_FIRST_QUOTA ? key_names[key] : quota_name((enum quota_kind)(key - KEY_FIRST_QUOTA));
 }
 
+/* "2", or "2@8-31". */
+static int set_reserve(struct reserve *reserve, const char *value, struct refusal *refusal) {
+	size_t length = strcspn(value, " \t@");
+	const char *rest = value + length + strspn(value + length, " \t");
+	char *number = strndup(value, length);
+	if (!number)
+		return refuse_no_memory(refusal);
+	uint64_t n_pics;
+	int r = parse_u64(number, &n_pics);
+	free(number);
+	*reserve = (struct reserve){0};
+	if (r < 0 || n_pics > FIXED_PIC_BASE ||
+	    (*rest && (*rest != '@' || !rest[1] || cpu_list_parse(rest + 1, &reserve->cpus) < 0)))
+		return refuse(refusal, BAD_SPEC,
+		              "reserve must be a whole number from 0 to %d, alone or with CPUs as in 2@8-31, not '%.60s'",
+		              FIXED_PIC_BASE, value);
+	reserve->n_pics = (unsigned)n_pics;
+	return 0;
+}
+
 static int set_key(struct config *config, enum config_key key, const char *value, struct refusal *refusal) {
 	if (key < KEY_BACKEND) {
 		if (!*value)
@@ -42,14 +62,13 @@ static int set_key(struct config *config, enum config_key key, const char *value
 		}
 		return refuse(refusal, BAD_SPEC, "'%.60s' is not a back end; write auto, perf or msr", value);
 	}
-	uint64_t number, least = key != KEY_RESERVE, most = key == KEY_RESERVE ? FIXED_PIC_BASE : UINT32_MAX;
-	if (parse_u64(value, &number) < 0 || number < least || number > most)
-		return refuse(refusal, BAD_SPEC, "%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%.60s'",
-		              config_key_name(key), least, most, value);
 	if (key == KEY_RESERVE)
-		config->reserve = (unsigned)number;
-	else
-		config->limits[key - KEY_FIRST_QUOTA] = number;
+		return set_reserve(&config->reserve, value, refusal);
+	uint64_t number;
+	if (parse_u64(value, &number) < 0 || !number || number > UINT32_MAX)
+		return refuse(refusal, BAD_SPEC, "%s must be a whole number from 1 to %" PRIu32 ", not '%.60s'",
+		              config_key_name(key), UINT32_MAX, value);
+	config->limits[key - KEY_FIRST_QUOTA] = number;
 	return 0;
 }
 
@@ -212,11 +231,22 @@ static void print_rule(const struct rule *rule, FILE *out) {
 	fputs(rule->grants ? "\n" : " none\n", out);
 }
 
+static void print_reserve(const struct reserve *reserve, FILE *out) {
+	fprintf(out, "reserve = %u", reserve->n_pics);
+	if (cpu_list_count(&reserve->cpus)) {
+		char *cpus = cpu_list_format(&reserve->cpus);
+		fprintf(out, "@%s", cpus ? cpus : "(out of memory)");
+		free(cpus);
+	}
+	fputc('\n', out);
+}
+
 void config_print(const struct config *config, FILE *out) {
 	fprintf(out, "[daemon]\n");
 	for (enum config_key key = 0; key < KEY_BACKEND; key++)
 		fprintf(out, "%s = %s\n", key_names[key], config->paths[key]);
-	fprintf(out, "backend = %s\nreserve = %u\n", backend_names[config->backend], config->reserve);
+	fprintf(out, "backend = %s\n", backend_names[config->backend]);
+	print_reserve(&config->reserve, out);
 	for (enum quota_kind kind = 0; kind < N_QUOTAS; kind++)
 		fprintf(out, "%s = %" PRIu64 "\n", quota_name(kind), config->limits[kind]);
 	for (size_t i = 0; i < config->policy.n_rules; i++)
@@ -229,5 +259,7 @@ const char *config_needs_restart(const struct config *running, const struct conf
 			return key_names[key];
 	if (running->backend != loaded->backend)
 		return key_names[KEY_BACKEND];
-	return running->reserve != loaded->reserve ? key_names[KEY_RESERVE] : NULL;
+	bool same_reserve = running->reserve.n_pics == loaded->reserve.n_pics &&
+	                    !memcmp(&running->reserve.cpus, &loaded->reserve.cpus, sizeof(loaded->reserve.cpus));
+	return same_reserve ? NULL : key_names[KEY_RESERVE];
 }

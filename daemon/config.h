@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "daemon/engine/reserve.h"
 #include "daemon/policy/grants.h"
 #include "daemon/policy/quota.h"
 #include "pcbe/pcbe.h"
@@ -22,7 +23,7 @@ enum config_key {
 struct config {
 	char *paths[KEY_BACKEND]; /* by key */
 	enum pcbe_choice backend;
-	unsigned reserve;
+	struct reserve reserve;
 	uint64_t limits[N_QUOTAS];
 	struct policy policy;
 };

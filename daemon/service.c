@@ -176,7 +176,7 @@ static int start(struct service *service, int private_fd, struct refusal *refusa
 		return refuse_no_memory(refusal);
 	if ((r = add_events(service, is_private, refusal)) < 0 || (r = open_back_end(service, refusal)) < 0)
 		return r;
-	if (engine_new(service->pcbe, server->loop, &(struct reserve){config->reserve}, &server->engine) < 0 ||
+	if (engine_new(service->pcbe, server->loop, &config->reserve, &server->engine) < 0 ||
 	    server_init(server, &config->policy) < 0)
 		return refuse_no_memory(refusal);
 	apply_limits(service);

@@ -140,7 +140,7 @@ int ticker_survey(struct bank *bank, struct refusal *refusal) {
 		troubles_note(&bank->setting->troubles, TROUBLE_DEVICE, "%s", refusal->text);
 	bank->lost_pics = 0;
 	/* The kernel takes PICs from the lowest up, so those are the ones to leave to it. */
-	unsigned reserve = bank->pmu->kind == PMU_CORE ? bank->setting->reserve.n_pics : 0;
+	unsigned reserve = bank->pmu->kind == PMU_CORE ? reserve_on(&bank->setting->reserve, bank->cpu) : 0;
 	for (; reserve && found.pics & GENERAL_PICS; reserve--)
 		found.pics &= found.pics - 1;
 	bank->available = found;

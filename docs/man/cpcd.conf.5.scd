@@ -44,9 +44,10 @@ Paths are absolute.
 	or of Intel's perfmon repository. It may be absent. Default:
 	_/usr/share/cpcd/pmu-events_.
 
-*reserve* = _n_
-	The number of counters that the msr back end leaves free on each CPU.
-	Default: 0.
+*reserve* = _n_[@_cpus_]
+	The number of general counters that the msr back end leaves free on each
+	CPU, or on the listed ones alone: *2@8-31* suits a host that gives CPUs 8 to
+	31 to guests. Default: 0.
 
 # QUOTAS
 

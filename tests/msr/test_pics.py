@@ -5,7 +5,7 @@ import time
 import pytest
 from msr_checks import STEADY, Counting, names, refusal_of, request, start, stopped
 from register_model import FIRST_FIXED
-from rig import CPUS, NOBODY, OTHER, allow, pb, wait_until
+from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, allow, pb, wait_until
 
 ZEN = {"cycles": 0x76, "instructions": 0xC0, "branches": 0xC2, "branch-misses": 0xC3, "cache-references": 0xFF60,
        "cache-misses": 0x0964}
@@ -131,6 +131,31 @@ def test_reserve_keeps_pics_free(rig):
     assert sorted(uses(client).values()) == ["counting"] * 3 + ["foreign"] + ["reserved"] * 2
     written = {(write.address - 0xC0010200) // 2 for write in model.writes(since)}
     assert written == {pic for pic, use in uses(client).items() if use == "counting"}
+
+
+def test_reserve_may_name_its_cpus(rig):
+    model, daemon = start(rig, cpus=[0, 1, 2, 3], config="[daemon]\nreserve = 2@1,3-31\n" + ALLOW_ALL)
+    client, group = daemon.connect(), "{%s}" % names(STEADY[:6])
+    Counting(client, group, cpus=[0, 2]).check_exact([2 * model.rate(config) for config in STEADY[:6]])
+    for cpu in (1, 3):
+        assert "'reserve' keeps 2" in refusal_of(client, group, cpus=[cpu]).text
+    assert sorted(pic.cpu for pic in client.status().pics if pic.use == "reserved") == [1, 1, 3, 3]
+
+
+@pytest.mark.parametrize("value, meaning", [("2", "2"), ("0x2", "2"), ("2@8-31", "2@8-31"), ("1 @ 3, 1-2", "1@1-3"),
+                                            *((bad, None) for bad in ["2@", "@1", "2@3-1", "2@1@2", "33@1", "2 1"])])
+def test_the_forms_of_reserve(rig, value, meaning):
+    result = rig.run("cpcd", "--config", "/dev/null", "--check-config", "--reserve", value)
+    if meaning:
+        assert f"reserve = {meaning}\n" in result.stdout
+    else:
+        assert result.returncode > 0 and "2@8-31" in result.stderr
+
+
+def test_a_reload_tells_that_other_reserved_cpus_take_a_restart(rig):
+    _, daemon = start(rig, config="[daemon]\nreserve = 1@0\n")
+    daemon.reload("[daemon]\nreserve = 1@1\n")
+    wait_until(lambda: "reserve" in daemon.log() and "restart" in daemon.log(), "the warning")
 
 
 def test_picnum_chooses_the_pic(rig):
