@@ -55,8 +55,9 @@ kernel tells it who each client is, and *cpcd.conf*(5) what that user may count.
 
 *auto*
 	perf where the kernel drives the core PMU; else msr, if its devices exist and
-	a test count advances; else software events alone. *cpcctl info* says which,
-	and why.
+	a test count advances; else software events alone. Under a hypervisor it
+	never tries msr, since the kernel has already declined that PMU and a test
+	count would taint it. *cpcctl info* says which, and why.
 
 # LIFETIME
 

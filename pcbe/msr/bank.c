@@ -249,16 +249,22 @@ int msr_bank_borrow(struct msr_bank *bank, unsigned pic, const struct encoding *
 	return registers.fault.error;
 }
 
-void msr_bank_give_back(struct msr_bank *bank, unsigned pic) {
+bool msr_bank_give_back(struct msr_bank *bank, unsigned pic) {
 	struct registers registers = registers_of(bank->devices, bank->cpu);
+	struct register_field control = layout_control(bank->pmu, pic);
+	bool was_taken =
+		registers_get(&registers, control) && !registers_hold_claim(&registers, control, &bank->claims->pics[pic]);
 	release_pics(bank, &registers, BIT(pic));
 	release_gates(bank, &registers, bank->running);
+	return was_taken;
 }
 
 static void note_value(struct msr_bank *bank, unsigned pic, uint64_t value) {
-	bank->has_advanced |= bank->read_pics & BIT(pic) && bank->low_words[pic] != (uint32_t)value;
+	struct last_read now = {value, monotonic_ns()}, *last = &bank->last_reads[pic];
+	uint64_t count = (value - last->value) & low_bits(pmu_pic_width(bank->pmu, pic));
+	bank->has_kept_pace |= bank->read_pics & BIT(pic) && keeps_pace(count, now.time_ns - last->time_ns);
 	bank->read_pics |= bank->running & BIT(pic);
-	bank->low_words[pic] = (uint32_t)value;
+	*last = now;
 }
 
 int msr_bank_read_pic(struct msr_bank *bank, unsigned pic, uint64_t *value) {

@@ -15,12 +15,23 @@ struct msr_bank {
 	struct fault fault; /* behind the last refusal with the code DEVICE_FAULT */
 
 	/* For test_count_finds_frozen(). */
-	uint64_t read_pics;            /* the running PICs that have been read since they were set up */
-	uint32_t low_words[PIC_LIMIT]; /* of their values then */
-	bool has_advanced;             /* one of them, since the last call */
+	uint64_t read_pics; /* the running PICs that have been read since they were set up */
+	struct last_read {
+		uint64_t value;
+		uint64_t time_ns;
+	} last_reads[PIC_LIMIT];
+	bool has_kept_pace; /* one of them, since the last call */
 	bool is_frozen;
 	uint64_t judged_ns;
+	uint64_t n_tested, tested_ns; /* the last test count, and how long it took */
 };
+
+/* No processor that is awake has fewer cycles than one in this time, and a PMU 10,000 times too slow has far fewer. */
+#define SLOWEST_CYCLE_NS 100
+
+static inline bool keeps_pace(uint64_t count, uint64_t elapsed_ns) {
+	return count > elapsed_ns / SLOWEST_CYCLE_NS;
+}
 
 /* These are the operations of struct pcbe_ops. */
 int msr_bank_find_free(struct msr_bank *bank, uint64_t *pics, unsigned *extras, struct refusal *refusal);
@@ -30,7 +41,8 @@ int msr_bank_find_lost(struct msr_bank *bank, uint64_t among, uint64_t *pics);
 
 /* Runs a free PIC beside the frame, and stops it again, even after a failure. The encoding must need nothing else. */
 int msr_bank_borrow(struct msr_bank *bank, unsigned pic, const struct encoding *encoding);
-void msr_bank_give_back(struct msr_bank *bank, unsigned pic);
+/* Gives whether someone else has programmed it meanwhile. */
+bool msr_bank_give_back(struct msr_bank *bank, unsigned pic);
 
 /* Undoes all that the record lists, as far as the device allows. What it cannot undo stays in the record. */
 void msr_bank_stop(struct msr_bank *bank);

@@ -3,19 +3,19 @@
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 
 #include "pcbe/events/host_processor.h"
 #include "pcbe/msr/devices.h"
+#include "pcbe/msr/visit.h"
 
 static int cpuid_by_visit(unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {
-	cpu_set_t home[CPU_LIMIT / CPU_SETSIZE], away[CPU_LIMIT / CPU_SETSIZE];
-	CPU_ZERO_S(sizeof(away), away);
-	CPU_SET_S(cpu, sizeof(away), away);
-	if (sched_getaffinity(0, sizeof(home), home) < 0 || sched_setaffinity(0, sizeof(away), away) < 0)
-		return -errno;
-	int r = cpuid_here(NULL, cpu, leaf, subleaf, registers);
-	return sched_setaffinity(0, sizeof(home), home) < 0 ? -errno : r;
+	struct visit visit;
+	int r = visit_begin(&visit, cpu);
+	if (r < 0)
+		return r;
+	r = cpuid_here(NULL, cpu, leaf, subleaf, registers);
+	int returned = visit_end(&visit);
+	return returned < 0 ? returned : r;
 }
 
 int cpuid_of_device(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {

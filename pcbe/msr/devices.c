@@ -95,9 +95,9 @@ static int list_folders(struct devices *devices) {
 static void add_offline_cpus(struct devices *devices) {
 	int fd = devices_open_file(devices, cpu_list_next(&devices->cpus, 0), "msr", O_PATH);
 	struct stat status;
-	bool is_driver = fd >= 0 && fstat(fd, &status) == 0 && S_ISCHR(status.st_mode);
+	devices->is_driver = fd >= 0 && fstat(fd, &status) == 0 && S_ISCHR(status.st_mode);
 	close_fd(&fd);
-	int sysfs_fd = is_driver ? open(devices->sysfs, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	int sysfs_fd = devices->is_driver ? open(devices->sysfs, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 	struct cpu_list present, offline;
 	if (sysfs_fd >= 0 && cpu_list_read(sysfs_fd, "devices/system/cpu/present", &present) == 0 &&
 	    cpu_list_read(sysfs_fd, "devices/system/cpu/offline", &offline) == 0)

@@ -7,6 +7,7 @@ struct devices {
 	char *root;
 	int root_fd;
 	const char *sysfs;
+	bool is_driver;          /* they are the kernel's own */
 	struct cpu_list cpus;    /* online or not */
 	struct cpu_list offline; /* when they were opened */
 	unsigned cpu_limit;      /* above every CPU */

@@ -7,4 +7,5 @@ pcbe_sources += files(
   'record.c',
   'registers.c',
   'test_count.c',
+  'visit.c',
 )

@@ -1,13 +1,18 @@
 #include "pcbe/msr/msr.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "pcbe/events/host_processor.h"
 #include "pcbe/models/models.h"
 #include "pcbe/msr/bank.h"
 #include "pcbe/msr/cpuid.h"
 #include "pcbe/msr/diagnosis.h"
 #include "pcbe/msr/test_count.h"
+
+#define LEAF_FEATURES 1
+#define HAS_HYPERVISOR BIT(31) /* in ECX */
 
 struct msr_backend {
 	struct devices *devices;
@@ -113,6 +118,12 @@ static int find_pmus(struct pcbe *pcbe, struct cpuid_devices *source, struct pcb
 	return 0;
 }
 
+static bool kernel_drives(const struct pmu *pmu, const struct devices *devices) {
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s/bus/event_source/devices/%s", devices->sysfs, pmu->name);
+	return devices->is_driver && access(path, F_OK) == 0;
+}
+
 static int attach_banks(struct msr_backend *msr, const struct pmu_list *pmus, struct pcbe_note *diagnosis) {
 	size_t n_banks = pmus->n_pmus * msr->devices->cpu_limit;
 	if (!(msr->banks = calloc(n_banks, sizeof(*msr->banks))))
@@ -122,6 +133,7 @@ static int attach_banks(struct msr_backend *msr, const struct pmu_list *pmus, st
 	for (size_t i = 0; i < pmus->n_pmus; i++) {
 		struct pmu *pmu = pmus->pmus[i];
 		pmu->ops = &msr_ops;
+		pmu->is_shared = kernel_drives(pmu, msr->devices);
 		pmu->backend = &msr->banks[i * msr->devices->cpu_limit];
 		FOR_EACH_CPU (cpu, &msr->devices->cpus) {
 			if (cpu_list_has(&pmu->cpus, cpu))
@@ -139,19 +151,20 @@ static void stop_banks(struct msr_backend *msr) {
 			msr_bank_stop(&msr->banks[i]);
 }
 
-/* On the first CPU that allows a verdict. If none does, every PIC is in use, so someone has found that they work. */
+/* On the first CPU that allows a verdict. If none does, the PICs advance, or others have found a use for them all. */
 static int prove_counting(const struct pmu *pmu, struct pcbe_note *diagnosis) {
 	FOR_EACH_CPU (cpu, &pmu->cpus) {
 		struct msr_bank *bank = bank_of(pmu, cpu);
 		switch (test_count(bank)) {
 		case VERDICT_COUNTS:
 			return 0;
-		case VERDICT_STANDS_STILL:
+		case VERDICT_DOES_NOT_COUNT:
 			diagnose_not_counting(bank, diagnosis);
 			return -ENODEV;
 		case VERDICT_FAULT:
 			diagnose_fault(&bank->fault, bank->devices->root, bank->devices->sysfs, diagnosis);
 			return bank->fault.error;
+		case VERDICT_UNTIMED:
 		case VERDICT_NONE:
 			break;
 		}
@@ -159,22 +172,52 @@ static int prove_counting(const struct pmu *pmu, struct pcbe_note *diagnosis) {
 	return 0;
 }
 
+static bool shows_hypervisor(const struct cpuid_source *cpuid, const struct cpu_list *cpus) {
+	uint32_t words[4];
+	FOR_EACH_CPU (cpu, cpus)
+		if (cpuid->read(cpuid->context, cpu, LEAF_FEATURES, 0, words) == 0)
+			return words[2] & HAS_HYPERVISOR;
+	return false;
+}
+
+static bool host_shows_hypervisor(void) {
+	return shows_hypervisor(&(struct cpuid_source){cpuid_here, NULL}, &(struct cpu_list){{1}});
+}
+
+/*
+ * `auto` comes here only if the kernel drives no core PMU. A guest's kernel has then tried the counters and found
+ * them wanting, as on AMD, where CPUID cannot deny having any. A test count would most likely just taint it.
+ */
+static int decline_guest(struct pcbe_note *diagnosis) {
+	note_fill(diagnosis, "hypervisor",
+	          "turn on the virtual machine's PMU, or try 'backend = msr', whose test write taints the kernel; software "
+	          "events need neither",
+	          "the kernel has declined the PMU that this hypervisor shows, so cpcd has written no MSR to test it");
+	return -ENODEV;
+}
+
 static int set_up(struct msr_backend *msr, struct pcbe *pcbe, const struct pcbe_config *config, const char *sysfs,
                   struct pcbe_note *diagnosis) {
+	bool is_auto = config->choice == PCBE_AUTO;
 	struct fault fault;
 	int r = devices_open(config->device_root, sysfs, &msr->devices, &fault);
 	if (r < 0) {
 		diagnose_fault(&fault, config->device_root, sysfs, diagnosis);
+		if (r == -ENOENT && is_auto && host_shows_hypervisor())
+			snprintf(diagnosis->fix, sizeof(diagnosis->fix),
+			         "if this virtual machine has hardware counters, run 'modprobe msr' or pass the devices into the "
+			         "container, and try 'backend = msr'");
 		return r;
 	}
 	struct cpuid_devices source = {.devices = msr->devices, .fd = -1};
 	r = find_pmus(pcbe, &source, diagnosis);
+	bool is_guest = is_auto && shows_hypervisor(&(struct cpuid_source){cpuid_of_device, &source}, &msr->devices->cpus);
 	close_fd(&source.fd);
 	if (r < 0 || (r = record_open(config->state_dir, msr->devices, pcbe, &msr->record, diagnosis)) < 0 ||
 	    (r = attach_banks(msr, &pcbe->pmus, diagnosis)) < 0)
 		return r;
 	stop_banks(msr);
-	return prove_counting(pcbe->pmus.pmus[0], diagnosis);
+	return is_guest ? decline_guest(diagnosis) : prove_counting(pcbe->pmus.pmus[0], diagnosis);
 }
 
 int msr_open(struct pcbe *pcbe, const struct pcbe_config *config, const char *sysfs, struct pcbe_note *diagnosis) {

@@ -6,16 +6,17 @@
 
 enum verdict {
 	VERDICT_COUNTS,
-	VERDICT_STANDS_STILL,
-	VERDICT_FAULT, /* the bank's `fault` says which */
-	VERDICT_NONE,  /* no PIC is to spare, the CPU is offline, or the PMU has no event that must advance */
+	VERDICT_UNTIMED,        /* it advances, but slowly, on a CPU that we cannot keep awake */
+	VERDICT_DOES_NOT_COUNT, /* at all, or at anything like the processor's pace */
+	VERDICT_FAULT,          /* the bank's `fault` says which */
+	VERDICT_NONE,           /* no PIC is ours for it, the CPU is offline, or the PMU has no event that must advance */
 };
 
 enum verdict test_count(struct msr_bank *bank);
 
 /*
- * A PIC that stands still may have nothing to count, or its PMU may have stopped with its registers intact, as when a
- * hypervisor takes the counters away. So where no PIC has advanced for a second, a test count decides.
+ * A PIC that hardly moves may have little to count, or its PMU may have stopped or slowed with its registers intact,
+ * as when a hypervisor takes the counters away. So where no PIC has kept pace for a second, a test count decides.
  */
 bool test_count_finds_frozen(struct msr_bank *bank);
 

@@ -6,7 +6,9 @@ from rig.stage import BUILD_DIR, SHORT_NAMES
 
 CPU_1 = "/sys/devices/system/cpu/cpu1/online"
 ALLOW_WRITES = "/sys/module/msr/parameters/allow_writes"
-CAUSES = {"no-module", "not-counting", "writes-off", "lockdown", "no-permission", "device-error", "register-fault"}
+CAUSES = {"no-module", "hypervisor", "not-counting", "writes-off", "lockdown", "no-permission", "device-error",
+          "register-fault"}
+TAINTED_BY_MSR = 1 << 2
 
 
 @pytest.fixture(scope="module", name="guest")
@@ -22,13 +24,19 @@ def topics(guest):
     return {note["topic"] for note in description["notes"]}
 
 
+def is_tainted(guest):
+    return int(guest.run("cat /proc/sys/kernel/tainted")) & TAINTED_BY_MSR
+
+
 def assert_diagnosis(guest, topic, words):
-    """Told to use msr, the daemon gives up. Left to choose, it counts software events. Both name the one cause."""
+    """Told to use msr, the daemon gives up."""
     status, complaint = guest.attempt("timeout 20 cpcd --backend msr --socket /run/other.sock --state-dir /run/other")
     assert status == 1 and f"({topic})" in complaint and words in complaint
 
+
+def assert_auto_counts_software_events(guest, topic):
     guest.start_daemon()
-    assert topics(guest) & CAUSES == {topic} and words in guest.run("cpcctl info")
+    assert topics(guest) & CAUSES == {topic} and "backend = msr" in " ".join(guest.run("cpcctl info").split())
     assert guest.attempt("cpcctl stat -a -e cycles -- true")[0] == 125
     assert guest.rows("cpcctl stat --json -e page-faults -- workload pages 1000", "user")[0]["count"] >= 1000
 
@@ -54,17 +62,23 @@ def test_nothing_is_made_up_for_the_time_that_a_cpu_was_offline(guest, target):
 def test_a_missing_module(guest):
     guest.run("modprobe -r msr cpuid")
     assert_diagnosis(guest, "no-module", "modprobe msr")
+    assert_auto_counts_software_events(guest, "no-module")
 
 
-def test_a_pmu_that_does_not_count(guest):
+def test_only_an_explicit_msr_tests_a_pmu_that_the_kernel_has_declined(guest):
+    """It comes before any other write, since only a reboot lifts the taint."""
     guest.run("modprobe -a msr cpuid")
+    assert_auto_counts_software_events(guest, "hypervisor")
+    assert not is_tainted(guest)
     assert_diagnosis(guest, "not-counting", "does not count")
+    assert is_tainted(guest)
 
 
 def test_an_offline_cpu(guest):
     guest.run(f"modprobe -a msr cpuid && echo 0 >{CPU_1}")
     try:
         assert_diagnosis(guest, "not-counting", "does not count")
+        assert_auto_counts_software_events(guest, "hypervisor")
         assert "cpu-offline" in topics(guest)
         status, refusal = guest.attempt("cpcctl stat -C 1 -e page-faults -- true")
         assert status == 125 and "offline" in refusal

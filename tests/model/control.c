@@ -106,6 +106,11 @@ static bool vacate_pic(struct cpu *cpu, const uint64_t *arguments) {
 	return true;
 }
 
+/* As the kernel does for a task that it counts: the PIC is programmed, and left free, between two looks at it. */
+static bool visit_pic(struct cpu *cpu, const uint64_t *arguments) {
+	return seize_pic(cpu, arguments) && vacate_pic(cpu, arguments);
+}
+
 static bool set_global_control(struct cpu *cpu, const uint64_t *arguments) {
 	cpu->global_control = arguments[0];
 	cpu_refresh(cpu);
@@ -134,7 +139,7 @@ static bool set_delay(struct cpu *cpu, const uint64_t *arguments) {
 
 static bool set_health(struct cpu *cpu, const uint64_t *arguments) {
 	(void)cpu;
-	if (arguments[0] > HEALTH_DEAF)
+	if (arguments[0] > HEALTH_SLOW)
 		return false;
 	machine.health = (enum health)arguments[0];
 	return true;
@@ -166,6 +171,7 @@ static const struct command commands[] = {
 	{"complaints", false, 0, take_complaints},
 	{"seize", true, 1, seize_pic},           /* PIC */
 	{"vacate", true, 1, vacate_pic},         /* PIC */
+	{"visit", true, 1, visit_pic},           /* PIC */
 	{"global", true, 1, set_global_control}, /* value */
 	{"error", true, 2, set_error},           /* operation, errno */
 	{"online", true, 1, set_online},         /* 0 or 1 */

@@ -39,7 +39,8 @@ static void feature_leaf(const struct cpu *cpu, uint32_t out[4]) {
 	bool mmx = processor->family > 5 || processor->model >= 4;
 	out[EAX] = signature(processor);
 	out[EBX] = (cpu->number & 0xff) << 24 | (machine.cpus_per_package & 0xff) << 16;
-	out[ECX] = flag(!processor->amd && processor->version, 15);                /* PERF_CAPABILITIES */
+	out[ECX] = flag(!processor->amd && processor->version, 15); /* PERF_CAPABILITIES */
+	out[ECX] |= flag(machine.is_virtual, 31);
 	out[EDX] = flag(true, 4) | flag(true, 5) | flag(mmx, 23) | flag(true, 28); /* TSC, MSRs, MMX, several cores */
 }
 

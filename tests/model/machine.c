@@ -86,6 +86,8 @@ uint64_t pic_read(struct cpu *cpu, struct pic *pic) {
 	uint64_t total = events_total(cpu, &pic->source);
 	if (machine.health == HEALTH_COUNTS)
 		pic->value += total - pic->mark;
+	else if (machine.health == HEALTH_SLOW)
+		pic->value += total / SLOWDOWN - pic->mark / SLOWDOWN;
 	pic->mark = total;
 	if (pic->value >> pic->width && pic->source.bank == BANK_CORE)
 		cpu->global_status |= BIT(pic - cpu->pics);

@@ -15,7 +15,7 @@
 
 #define USAGE                                                                                                          \
 	"usage: register-model [--cpus LIST] [--efficient-cpus LIST] [--width BITS] [--cpus-per-l3 N]\n"                   \
-	"       [--cpus-per-package N] PROCESSOR EMPTY-DIRECTORY"
+	"       [--cpus-per-package N] [--virtual] PROCESSOR EMPTY-DIRECTORY"
 
 static void parse_cpus(const char *text, struct cpu_list *out) {
 	if (cpu_list_parse(text, out) < 0)
@@ -37,6 +37,7 @@ static const char *build_machine(int argc, char **argv) {
 		{"width", required_argument, NULL, 'w'},
 		{"cpus-per-l3", required_argument, NULL, 'l'},
 		{"cpus-per-package", required_argument, NULL, 'p'},
+		{"virtual", no_argument, NULL, 'v'},
 		{0},
 	};
 	struct cpu_list cpus = {0}, efficient_cpus = {0};
@@ -53,6 +54,8 @@ static const char *build_machine(int argc, char **argv) {
 			machine.cpus_per_l3 = parse_number(optarg, 1, 128);
 		else if (option == 'p')
 			machine.cpus_per_package = parse_number(optarg, 1, 128);
+		else if (option == 'v')
+			machine.is_virtual = true;
 		else
 			errx(EXIT_FAILURE, USAGE);
 	}

@@ -6,6 +6,7 @@
 #define FIRST_FIXED 32 /* fixed PIC j is PIC 32 + j, as in the global control register */
 #define PIC_SLOTS 36
 #define SHARED_PICS 6
+#define SLOWDOWN 10000
 
 #define SELECT_USER BIT(16)
 #define SELECT_KERNEL BIT(17)
@@ -115,6 +116,7 @@ enum health {
 	HEALTH_COUNTS,
 	HEALTH_FROZEN, /* registers keep what is written, but no PIC advances */
 	HEALTH_DEAF,   /* registers accept any write and read 0, as under an emulator */
+	HEALTH_SLOW,   /* every PIC advances SLOWDOWN times too slowly, as in some virtual machines */
 };
 
 struct logged_write {
@@ -131,6 +133,7 @@ struct machine {
 	struct cpu_list numbers;
 	struct cpu *cpus[CPU_LIMIT];
 	enum health health;
+	bool is_virtual; /* CPUID shows a hypervisor */
 	uint64_t start_ns;
 
 	struct logged_write *log;

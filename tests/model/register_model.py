@@ -15,7 +15,7 @@ FIRST_FIXED = 32
 BANKS = ("core", "l3", "fabric")
 MODES = {"user": 1, "kernel": 2, "all": 3}
 OPERATIONS = ("open", "read", "write")
-HEALTHS = ("counts", "frozen", "deaf")
+HEALTHS = ("counts", "frozen", "deaf", "slow")
 INTEL_WITH_FIXED_PICS = ("skylake", "alderlake", "meteorlake", "unknown")
 
 Pic = namedtuple("Pic", "cpu bank index select value counting foreign")
@@ -38,10 +38,11 @@ class RegisterModel:
     watchdog: True for the PIC that the kernel's lock-up detector usually holds, or the number of a PIC.
     width: the bits in a counter, on Intel's architectural layout.
     efficient_cpus: a hybrid's E-cores; by default the second half of `cpus`.
+    virtual: CPUID shows a hypervisor.
     """
 
     def __init__(self, build_dir, processor, cpus=None, *, watchdog=False, width=None, efficient_cpus=None,
-                 cpus_per_l3=None, cpus_per_package=None):
+                 cpus_per_l3=None, cpus_per_package=None, virtual=False):
         self.processor = processor
         self.cpus = sorted(online_cpus() if cpus is None else cpus)
         self.efficient_cpus = self.cpus[len(self.cpus) // 2:] if efficient_cpus is None else efficient_cpus
@@ -58,6 +59,7 @@ class RegisterModel:
             "cpus-per-package": cpus_per_package,
         }
         self._command = [_program(build_dir), *(f"--{name}={value}" for name, value in options.items() if value)]
+        self._command += ["--virtual"] if virtual else []
         self.device_root = self.pid = self._process = self._socket = self._answers = self._stderr = None
 
     @staticmethod
@@ -192,6 +194,10 @@ class RegisterModel:
     def vacate(self, cpu, pic):
         self._ask("vacate", cpu, pic)
 
+    def visit(self, cpu, pic):
+        """Seizes and vacates at one stroke, as the kernel seems to when a task that it counts has had a turn."""
+        self._ask("visit", cpu, pic)
+
     def set_global_control(self, cpu, value):
         self._ask("global", cpu, value)
 
@@ -201,7 +207,7 @@ class RegisterModel:
             self._ask("error", each, OPERATIONS.index(operation), error)
 
     def set_health(self, health):
-        """"frozen": registers keep their values, but nothing counts. "deaf": all read 0. Or "counts"."""
+        """"counts"; "frozen": registers keep their values; "deaf": all read 0; "slow": by a factor of 10,000."""
         self._ask("health", HEALTHS.index(health))
 
     def set_online(self, cpu, online):

@@ -8,7 +8,7 @@ import time
 import pytest
 from msr_checks import STEADY, Counting, coverage, names, refusal_of, request, start, stopped
 from register_model import FIRST_FIXED
-from rig import ALLOW_ALL, NOBODY, pb, wait_until
+from rig import ALLOW_ALL, CPUS, NOBODY, pb, wait_until
 
 # For each processor: a set that needs every kind of register, and the registers that it shares with others.
 CRASH_CASES = {
@@ -185,13 +185,14 @@ START_FAULTS = {
     "no-permission": lambda model: model.fail("open", errno.EPERM),
     "not-counting": lambda model: model.set_health("frozen"),
     "not-counting, reads 0": lambda model: model.set_health("deaf"),
+    "not-counting, too slow": lambda model: model.set_health("slow"),
     "no-pmu": lambda model: None,
 }
 
 
 @pytest.mark.parametrize("fault", START_FAULTS)
 def test_each_fault_at_the_start_has_its_own_diagnosis(rig, fault):
-    model = rig.model("no-pmu" if fault == "no-pmu" else "zen3", cpus=[0])
+    model = rig.model("no-pmu" if fault == "no-pmu" else "zen3", cpus=CPUS[:1])
     START_FAULTS[fault](model)
     topic = fault.split(",")[0]
     assert f"({topic})" in rig.daemon(model=model, start=False).fail_to_start()
@@ -207,6 +208,14 @@ def test_each_fault_at_the_start_has_its_own_diagnosis(rig, fault):
     assert note.cause[1:].lower() in " ".join(daemon.cpcctl("info", check=True).stdout.lower().split())
     refusal_of(client, "cycles", process=client.peer.pid)
     assert client.bind("page-faults", process=client.peer.pid).binding
+
+
+def test_auto_leaves_a_virtual_pmu_that_the_kernel_has_declined(rig):
+    model, daemon = start(rig, virtual=True, flags={"backend": "auto"})
+    if any(pmu.kind == "core" and pmu.backend == "perf" for pmu in daemon.connect().describe().pmus):
+        pytest.skip("this machine has a PMU, so 'auto' does not try the msr devices")
+    assert model.writes() == [] and "backend = msr" in " ".join(daemon.cpcctl("info", check=True).stdout.split())
+    Counting(rig.daemon(model=model).connect(), "cycles").check_exact([model.rate(0x76)])
 
 
 def test_auto_takes_devices_that_count(rig):
@@ -255,16 +264,17 @@ def test_a_pmu_that_stops_counting_gives_no_exact_zero(rig):
 
 
 @pytest.mark.parametrize("processor, config", [("zen4", 0xC2), ("skylake", 0xC4), ("p6", 0xC4)])
-def test_a_pmu_that_freezes_with_its_registers_intact_is_found_out(rig, processor, config):
-    model, daemon = start(rig, processor)
+@pytest.mark.parametrize("health, cause", [("frozen", "does not count"), ("slow", "too slowly")])
+def test_a_pmu_that_freezes_with_its_registers_intact_is_found_out(rig, processor, config, health, cause):
+    model, daemon = start(rig, processor, cpus=CPUS[:1])
     client = daemon.connect()
-    counting = Counting(client, "branches")
+    counting = Counting(client, "branches", cpus=model.cpus)
     counting.check_exact([model.rate(config)])
-    model.set_health("frozen")
+    model.set_health(health)
     wait_until(lambda: client.sample(counting.bound).readings[0].state != pb.EXACT, "the reading to say so")
-    assert "does not count" in wait_for_note(client, "device-fault").cause
-    refusal = refusal_of(client, "instructions", cpus=[0])
-    assert refusal.code == pb.DEVICE_FAULT and "does not count" in refusal.text
+    assert cause in wait_for_note(client, "device-fault").cause
+    refusal = refusal_of(client, "instructions", cpus=model.cpus)
+    assert refusal.code == pb.DEVICE_FAULT and cause in refusal.text
     (frozen,) = client.sample(counting.bound).readings
     model.set_health("counts")
     wait_until(lambda: client.sample(counting.bound).readings[0].low > frozen.low, "counting to resume")
@@ -280,7 +290,7 @@ def test_an_event_that_never_happens_is_an_exact_zero(rig, processor):
     bound, since = client.bind(model.fault_event, cpus=[100]), model.write_count()
     wait_until(lambda: client.sample(bound) and model.writes(since), "a test count")
     (reading,) = client.sample(bound).readings
-    assert reading.state == pb.EXACT and reading.count == 0 and len(model.running()) == 1
+    assert reading.state == pb.EXACT and reading.count == 0 and wait_until(lambda: len(model.running()) == 1)
 
 
 @pytest.mark.parametrize("processor, config", [("zen4", 0xC2), ("skylake", 0xC4)])

@@ -46,6 +46,36 @@ Test(open, auto_takes_msr_only_where_the_kernel_drives_no_core_pmu) {
 	assert_nothing_left();
 }
 
+Test(open, auto_writes_no_msr_under_a_hypervisor) {
+	simulate("zen3", "0-1");
+	machine.is_virtual = true;
+	set_online(0, false);
+	bool spared = kernel_drives_core();
+	cr_assert_eq(try_start(PCBE_AUTO), 0);
+	cr_assert_str_eq(simulation.pcbe->backend, "perf");
+	cr_assert_eq(machine.n_writes, 0);
+	const struct pcbe_note *note = find_note("hypervisor");
+	cr_assert(spared ? !note : note && strstr(note->fix, "backend = msr"));
+	stop();
+	start();
+	cr_assert_gt(machine.n_writes, 0);
+}
+
+static int visit_highest_pic(void) {
+	struct pic *pic = &machine.cpus[0]->pics[5];
+	if (pic->select & SELECT_ENABLE) {
+		pic->select = SELECT_INTERRUPT | SELECT_USER | 0xc0;
+		cpu_refresh(machine.cpus[0]);
+	}
+	return 0;
+}
+
+Test(open, a_test_count_whose_pic_is_taken_does_not_blame_the_pmu) {
+	simulate("zen3", "0");
+	simulation.intercept = visit_highest_pic;
+	start();
+}
+
 Test(open, msr_leaves_software_events_to_perf) {
 	start_on("zen3", "0-1");
 	cr_assert_str_eq(simulation.pcbe->processor, "AuthenticAMD-25-1-1");
@@ -106,8 +136,8 @@ Test(open, registers_that_fault) {
 	}
 }
 
-Test(open, a_pmu_that_never_counts) {
-	for (enum health health = HEALTH_FROZEN; health <= HEALTH_DEAF; health++) {
+Test(open, a_pmu_that_counts_slowly_or_never) {
+	for (enum health health = HEALTH_FROZEN; health <= HEALTH_SLOW; health++) {
 		simulate("zen4", "0-1");
 		machine.health = health;
 		assert_diagnosis("not-counting");
