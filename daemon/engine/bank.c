@@ -1,45 +1,12 @@
+#include "daemon/engine/misfit.h"
 #include "daemon/engine/ticker.h"
 #include "daemon/engine/workers.h"
 
-static bool fits(const struct tap *tap, struct resources available) {
-	struct need needs[PERF_GROUP_MAX], *distinct[PERF_GROUP_MAX];
-	struct place places[PERF_GROUP_MAX];
-	size_t n_needs = 0;
-	for (size_t i = 0; i < tap->n_members; i++) {
-		size_t same = 0;
-		while (same < n_needs && !encoding_equal(&needs[same].encoding, &tap->members[i]))
-			same++;
-		needs[same] = (struct need){tap->members[i], {.pic = -1}};
-		distinct[same] = &needs[same];
-		n_needs += same == n_needs;
-	}
-	return placement_find(distinct, n_needs, available, places);
-}
-
-static int refuse_misfit(const struct bank *bank, const struct tap *tap, struct refusal *refusal) {
-	const struct pmu *pmu = bank->pmu;
-	unsigned n_general = count_bits(pmu->pics & GENERAL_PICS), n_free = count_bits(bank->free_pics & GENERAL_PICS);
-	if (!fits(tap, (struct resources){pmu->pics, ~0U}))
-		return refuse(refusal, CONFLICTING_REQS,
-		              "its group of %zu cannot be on the %u general PICs of %s at one time; make the group smaller",
-		              tap->n_members, n_general, pmu->name);
-	return refuse(
-		refusal, RESOURCE_UNAVAIL,
-		"no PIC that can count %s is free on CPU %u: of %u general PICs, others such as the NMI watchdog hold %u, "
-		"and 'reserve' keeps %u; %s",
-		tap->n_members > 1 ? "its whole group" : "it", bank->cpu, n_general, n_general - n_free,
-		n_free - count_bits(bank->available.pics & GENERAL_PICS),
-		tap->n_members > 1 ? "make the group smaller" : "'cpcctl status' shows which");
-}
-
 static int check_fit(struct bank *bank, struct tap *const *taps, size_t n_taps, struct refusal *refusal) {
 	int r = ticker_survey(bank, refusal);
-	for (size_t i = 0; r == 0 && i < n_taps; i++) {
-		if (!fits(taps[i], bank->available)) {
-			r = refuse_misfit(bank, taps[i], refusal);
+	for (size_t i = 0; r == 0 && i < n_taps; i++)
+		if ((r = misfit_check(bank, taps[i], refusal)) < 0)
 			refusal->request = (int)i;
-		}
-	}
 	return r;
 }
 
@@ -58,6 +25,8 @@ static void remove_taps(struct bank *bank, struct tap *const *taps, size_t n_tap
 		ticker_follow_claims(bank, &(struct refusal){0});
 	if (taps[0]->watch)
 		ticker_check_timeline(bank);
+	if (!bank->ledger.n_claims)
+		bank->avoidance = (struct avoidance){0};
 }
 
 static int add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, bool persist, struct refusal *refusal) {
@@ -69,6 +38,7 @@ static int add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, b
 		tracker_unlock(bank->setting->tracker);
 	}
 	ticker_settle(bank);
+	bank->tapped_ns = bank->read_ns;
 	bool claims_changed = false;
 	for (size_t i = 0; i < n_taps; i++) {
 		int r = ledger_add_tap(&bank->ledger, taps[i], &claims_changed);

@@ -6,6 +6,7 @@
 struct resources {
 	uint64_t pics;
 	unsigned extras;
+	uint64_t avoided; /* PICs that a rotation is to use only if some group cannot do without them */
 };
 
 struct place {

@@ -79,6 +79,28 @@ static int turn_add(struct turn *turn, const struct claim *claim, struct resourc
 	return -1;
 }
 
+static bool fits_alone(const struct claim *claim, struct resources available) {
+	struct turn turn;
+	turn.n_needs = 0;
+	return turn_add(&turn, claim, available) >= 0;
+}
+
+/* Gives up each of `pics` in turn, from the lowest, unless a claim would then never run. */
+static struct resources do_without(uint64_t pics, struct claim *const *claims, size_t n_claims,
+                                   struct resources available) {
+	pics &= available.pics;
+	FOR_EACH_BIT (pic, pics) {
+		struct resources fewer = available;
+		fewer.pics &= ~BIT(pic);
+		size_t i = 0;
+		while (i < n_claims && (fits_alone(claims[i], fewer) || !fits_alone(claims[i], available)))
+			i++;
+		if (i == n_claims)
+			available = fewer;
+	}
+	return available;
+}
+
 static struct rotation_user *least_served(const struct rotation *rotation, size_t leader) {
 	struct rotation_user *least = NULL;
 	for (size_t i = 0; i < rotation->n_users; i++) {
@@ -107,6 +129,9 @@ int rotation_next(struct rotation *rotation, struct claim **claims, size_t n_cla
 	int r = list_users(rotation, claims, n_claims);
 	if (r < 0)
 		return r;
+	/* In the order in which the kernel takes them. */
+	available = do_without(available.avoided & ~GENERAL_PICS, claims, n_claims, available);
+	available = do_without(available.avoided & GENERAL_PICS, claims, n_claims, available);
 	size_t leader = rotation->n_turns++ % rotation->n_users;
 	for (struct rotation_user *user = &rotation->users[leader]; user; user = least_served(rotation, leader)) {
 		struct claim *claim = claims[user->next++];

@@ -16,6 +16,11 @@
 #define SURVEY_NS NS_PER_S         /* how long to believe which PICs are free, while rotating */
 #define READS_PER_WRAP 8
 
+/* How long a PIC that may be taken goes unread: this part of the time since the last bind or loss, within limits. */
+#define CHECK_PART 32
+#define SHORTEST_CHECK_NS (10 * NS_PER_MS)
+#define LONGEST_CHECK_NS NS_PER_S
+
 enum read_kind {
 	READ_FOR_TICK, /* may be skipped if it is slow */
 	READ_NOW,
@@ -93,11 +98,15 @@ static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 	snapshot.pics &= ~lost;
 	bank->lost_pics |= lost;
 	book(bank, &snapshot, started_ns);
-	if (snapshot.pics != pics) {
-		bank->surveyed_ns = 0;
-		bank->next_frame_ns = min_u64(bank->next_frame_ns, snapshot.time_ns + FRAME_NS);
-		sem_post(&bank->wake);
-	}
+	if (snapshot.pics == pics)
+		return;
+	/* Move at once, unless that has been tried: a group that needs a contested PIC must not keep us spinning. */
+	bool is_news = lost & ~avoidance_pics(&bank->avoidance, snapshot.time_ns);
+	if (lost)
+		avoidance_add(&bank->avoidance, lost, snapshot.time_ns);
+	bank->surveyed_ns = 0;
+	bank->next_frame_ns = min_u64(bank->next_frame_ns, snapshot.time_ns + (is_news ? 0 : FRAME_NS));
+	sem_post(&bank->wake);
 }
 
 static void settle(struct bank *bank, enum read_kind kind) {
@@ -112,14 +121,14 @@ void ticker_settle(struct bank *bank) {
 	settle(bank, READ_NOW);
 }
 
-/* A PIC that we have lost is either someone else's now, or was merely stopped. */
+/* A PIC that we have lost is either someone else's now, or was stopped, or is a task's that is not running. */
 static void explain_losses(struct bank *bank) {
 	struct troubles *troubles = &bank->setting->troubles;
 	FOR_EACH_BIT (pic, bank->lost_pics) {
 		if (bank->free_pics & BIT(pic))
 			troubles_note(troubles, TROUBLE_PIC_STOPPED,
-			              "someone reset PIC %u of %s on CPU %u, or cleared the global enable", pic, bank->pmu->name,
-			              bank->cpu);
+			              "someone used or reset PIC %u of %s on CPU %u, or cleared the global enable", pic,
+			              bank->pmu->name, bank->cpu);
 		else
 			troubles_note(troubles, TROUBLE_PIC_TAKEN,
 			              "someone took PIC %u of %s on CPU %u while cpcd was counting on it", pic, bank->pmu->name,
@@ -143,6 +152,7 @@ int ticker_survey(struct bank *bank, struct refusal *refusal) {
 	unsigned reserve = bank->pmu->kind == PMU_CORE ? reserve_on(&bank->setting->reserve, bank->cpu) : 0;
 	for (; reserve && found.pics & GENERAL_PICS; reserve--)
 		found.pics &= found.pics - 1;
+	found.avoided = avoidance_pics(&bank->avoidance, monotonic_ns());
 	bank->available = found;
 	bank->surveyed_ns = r < 0 ? 0 : monotonic_ns();
 	return r;
@@ -163,6 +173,7 @@ static int program(struct bank *bank, struct turn *turn, struct refusal *refusal
 	int r = 0;
 	if ((ledger->n_claims || bank->lost_pics) && (!bank->surveyed_ns || monotonic_ns() - bank->surveyed_ns > SURVEY_NS))
 		r = ticker_survey(bank, refusal);
+	bank->available.avoided = avoidance_pics(&bank->avoidance, monotonic_ns());
 	if (rotation_next(&ledger->rotation, ledger->claims, ledger->n_claims, bank->available, turn) < 0)
 		r = refuse_no_memory(refusal);
 	int programmed = put_on_pics(bank, turn, r < 0 ? &(struct refusal){0} : refusal);
@@ -231,10 +242,24 @@ int ticker_follow_claims(struct bank *bank, struct refusal *refusal) {
 	return 0;
 }
 
+/*
+ * A PIC that is taken loses all that it has counted since its last read. So read now and then where that is to be
+ * expected: beside the kernel, on the fixed PICs, which any other user's write stops, and where it has happened.
+ */
+static uint64_t next_check_ns(const struct bank *bank) {
+	uint64_t pics = ledger_pics(&bank->ledger);
+	if (!pics || !(bank->pmu->is_shared || pics & ~GENERAL_PICS || bank->avoidance.lost_ns))
+		return UINT64_MAX;
+	uint64_t calm_ns = bank->read_ns - min_u64(bank->read_ns, max_u64(bank->tapped_ns, bank->avoidance.lost_ns));
+	return bank->read_ns + max_u64(SHORTEST_CHECK_NS, min_u64(calm_ns / CHECK_PART, LONGEST_CHECK_NS));
+}
+
 static uint64_t next_deadline(struct bank *bank) {
 	const struct ledger *ledger = &bank->ledger;
 	uint64_t wrap_ns = ledger_wrap_ns(ledger);
 	uint64_t read_ns = wrap_ns == UINT64_MAX ? UINT64_MAX : bank->read_ns + wrap_ns / READS_PER_WRAP;
+	if (ledger->n_cpu_taps)
+		read_ns = min_u64(read_ns, next_check_ns(bank));
 	if (bank->is_hot)
 		read_ns = min_u64(read_ns, monotonic_ns() + jitter(bank, FAST_TICK_NS));
 	else if (ledger->n_task_taps)

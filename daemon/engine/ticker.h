@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "daemon/engine/avoidance.h"
 #include "daemon/engine/bank.h"
 
 struct bank {
@@ -15,8 +16,10 @@ struct bank {
 	struct ledger ledger;
 	uint64_t free_pics; /* before the reserve */
 	struct resources available;
+	struct avoidance avoidance;
 	uint64_t surveyed_ns; /* 0: survey before the next frame */
 	uint64_t read_ns;
+	uint64_t tapped_ns;     /* when the latest tap was added */
 	uint64_t next_frame_ns; /* UINT64_MAX while everything is on a PIC */
 	uint64_t frame_cost_ns;
 	unsigned n_pics_in_use;

@@ -9,9 +9,8 @@ static const struct {
 } kinds[N_TROUBLES] = {
 	[TROUBLE_PIC_TAKEN] =
 		{"pic-taken", "stop other users of the counters, such as perf or likwid, or leave them PICs with 'reserve'"},
-	[TROUBLE_PIC_STOPPED] =
-		{"pic-stopped",
-         "cpcd has started it again; if this recurs, stop other users of the counters, or use the perf back end"},
+	[TROUBLE_PIC_STOPPED] = {"pic-stopped", "cpcd has moved to another PIC, or started it again; if this recurs, stop "
+                                            "other users of the counters, or use the perf back end"},
 	[TROUBLE_DEVICE] = {"device-fault", "cpcd keeps trying, and counts again once the cause is gone"},
 };
 

@@ -5,6 +5,7 @@ test(
     files(
       'simulated_cpu.c',
       'test_apportion.c',
+      'test_avoidance.c',
       'test_estimator.c',
       'test_ledger.c',
       'test_moves.c',

@@ -201,3 +201,29 @@ Test(rotation, the_forecast_comes_true) {
 	for (size_t i = 0; i < contest.n_claims; i++)
 		cr_expect_float_eq(coverage[i], (double)contest.n_runs[i] / N_TURNS, 0.02, "group %zu", i);
 }
+
+static uint64_t pics_of_turn(void) {
+	uint64_t pics = 0;
+	for (size_t i = 0; i < contest.turn.n_needs; i++)
+		pics |= BIT(contest.turn.places[i].pic);
+	return pics;
+}
+
+Test(rotation, groups_take_turns_rather_than_use_an_avoided_pic) {
+	start_contest(0xf);
+	contest.available.avoided = 0x7;
+	add_groups(1, 2, 1);
+	add_groups(1, 1, 5); /* it would not fit anyway */
+	play(12);
+	cr_assert_eq(pics_of_turn(), 0x8);
+	cr_assert(contest.n_runs[0] == 6 && contest.n_runs[1] == 6);
+}
+
+Test(rotation, a_group_gets_as_few_avoided_pics_as_it_needs_and_those_that_the_kernel_takes_last) {
+	start_contest(0xf | BIT(FIXED_PIC_BASE));
+	contest.available.avoided = 0x7 | BIT(FIXED_PIC_BASE);
+	add_groups(1, 1, 2)->needs[0]->encoding.pics |= BIT(FIXED_PIC_BASE);
+	play(1);
+	cr_assert(contest.turn.has_all);
+	cr_assert_eq(pics_of_turn(), 0xc);
+}

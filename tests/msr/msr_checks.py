@@ -71,14 +71,14 @@ class Counting:
         self.client = client
         self._before_bind = time.monotonic_ns()
         self.bound = client.bind(events, cpus=cpus, **fields)
-        self._after_bind = time.monotonic_ns()
+        self.began_ns = time.monotonic_ns()
         self.readings = self.rows = self.shortest_ns = self.longest_ns = None
 
     def sample(self, seconds=0.0, slack=0.05):
-        wanted_ns = max(seconds * 1e9, (self._after_bind - self._before_bind) / slack)
+        wanted_ns = max(seconds * 1e9, (self.began_ns - self._before_bind) / slack)
         while True:
-            time.sleep(max(0, self._after_bind + wanted_ns - time.monotonic_ns()) / 1e9)
-            self.shortest_ns = time.monotonic_ns() - self._after_bind
+            time.sleep(max(0, self.began_ns + wanted_ns - time.monotonic_ns()) / 1e9)
+            self.shortest_ns = time.monotonic_ns() - self.began_ns
             sample = self.client.sample(self.bound)
             self.longest_ns = time.monotonic_ns() - self._before_bind
             self.readings, self.rows = sample.readings, sample.rows
