@@ -29,8 +29,9 @@ struct native_target {
 
 /* A group of counters that the kernel places, rotates and virtualizes. */
 struct native_group {
+	int leader_fd; /* the first member's, but slots leads its shares, whether or not it is a member */
 	size_t n_members;
-	int fds[]; /* the leader first */
+	int fds[];
 };
 
 /*

@@ -2,6 +2,7 @@
 
 #include "daemon/engine/host.h"
 #include "daemon/engine/sampler.h"
+#include "pcbe/perf/group.h"
 #include "pcbe/perf/perf.h"
 #include "proto/framing.h"
 
@@ -50,6 +51,9 @@ static int check_request(const struct binding *binding, const struct resolution 
 		if (binding->overflow.period && (pmu_is_programmed(encoding->pmu) || resolution->n_encodings > 1))
 			return refuse(refusal, NOT_SUPPORTED,
 			              "overflow notice needs the perf back end, and events of one core type");
+		if (binding->overflow.period && encoding->flags & ENCODING_NEEDS_SLOTS)
+			return refuse(refusal, NOT_SUPPORTED,
+			              "a share of the top-down slots cannot be in a set with an overflow notice; bind it apart");
 		FOR_EACH_CPU (cpu, &binding->target.cpus)
 			if ((is_seen |= encoding_reader(encoding, cpu) >= 0))
 				break;
@@ -93,8 +97,13 @@ static int make_parts(struct binding *binding, struct refusal *refusal) {
 	if ((r = binding_make_groups(binding, refusal)) < 0)
 		return r;
 	size_t n_programmed = 0, n_native = 0;
-	for (size_t i = 0; i < binding->n_groups; i++)
-		*(group_is_programmed(&binding->groups[i]) ? &n_programmed : &n_native) += binding->groups[i].n_members;
+	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
+		*(group_is_programmed(group) ? &n_programmed : &n_native) += group->n_members;
+		/* Only the kernel can turn the metrics register into counts. */
+		binding->direct &= !perf_find_share(group->members, group->n_members);
+		if (!group_is_programmed(group) && (r = native_check_fit(group, refusal)) < 0)
+			return r;
+	}
 	binding->direct &= !n_programmed && n_native <= REPLY_FDS_MAX;
 	if (binding->target.kind == TARGET_CGROUP && n_programmed &&
 	    (r = perf_check_cgroup(binding->target.cgroup.dir_fd, refusal)) < 0)

@@ -80,10 +80,33 @@ static bool joins_free_group(const struct binding *binding, const struct bound_r
 	       needs_no_pic(&request->resolution);
 }
 
-static bool belong_together(const struct binding *binding, const struct bound_request *a,
-                            const struct bound_request *b) {
-	return binding->overflow.period || (a->group && a->group == b->group) ||
-	       (joins_free_group(binding, a) && joins_free_group(binding, b));
+static bool is_top_down(const struct bound_request *request) {
+	unsigned flags = 0;
+	for (size_t i = 0; i < request->resolution.n_encodings; i++)
+		flags |= request->resolution.encodings[i].flags;
+	return flags & (ENCODING_SLOTS | ENCODING_NEEDS_SLOTS) && !request->group && !request_is_programmed(request);
+}
+
+/* One PIC counts the slots and all their shares, each once. In groups of their own they would take turns on it. */
+static bool joins_top_down_group(const struct binding *binding, const size_t *group, size_t n_members,
+                                 const struct bound_request *request) {
+	const struct resolution *resolution = &request->resolution;
+	for (size_t i = 0; i < n_members; i++) {
+		const struct bound_request *member = &binding->requests[group[i]];
+		if (!is_top_down(request) || !is_top_down(member) || !on_same_pmus(&member->resolution, resolution) ||
+		    member->resolution.mode != resolution->mode ||
+		    encodings_equal(member->resolution.encodings, resolution->encodings, resolution->n_encodings))
+			return false;
+	}
+	return true;
+}
+
+static bool joins_group(const struct binding *binding, const size_t *group, size_t n_members,
+                        const struct bound_request *request) {
+	const struct bound_request *first = &binding->requests[group[0]];
+	return binding->overflow.period || (first->group && first->group == request->group) ||
+	       (joins_free_group(binding, first) && joins_free_group(binding, request)) ||
+	       joins_top_down_group(binding, group, n_members, request);
 }
 
 int binding_make_groups(struct binding *binding, struct refusal *refusal) {
@@ -97,7 +120,7 @@ int binding_make_groups(struct binding *binding, struct refusal *refusal) {
 		size_t requests[PERF_GROUP_MAX] = {first}, n_requests = 1;
 		is_grouped[first] = true;
 		for (size_t i = 0; r == 0 && i < binding->n_requests; i++) {
-			if (is_grouped[i] || !belong_together(binding, &binding->requests[first], &binding->requests[i]))
+			if (is_grouped[i] || !joins_group(binding, requests, n_requests, &binding->requests[i]))
 				continue;
 			if (n_requests < PERF_GROUP_MAX) {
 				requests[n_requests++] = i;

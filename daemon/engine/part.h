@@ -53,6 +53,9 @@ int binding_finish_breakdown(struct binding *binding, struct refusal *refusal);
 /* The forecast of every native part. */
 int native_forecast(struct part *part, struct refusal *refusal);
 
+/* Refuses a native group that the kernel would accept, and then never count. */
+int native_check_fit(const struct group *group, struct refusal *refusal);
+
 /* Opens a group, counts its descriptors and charges them. */
 int native_open(struct engine *engine, struct payer *payer, const struct group *group,
                 const struct native_target *target, struct native_group **out, struct refusal *refusal);

@@ -1,4 +1,14 @@
-pcbe_sources += files('clone_witness.c', 'perf.c', 'ring.c', 'sentinel.c', 'switches.c', 'test_count.c', 'warmth.c')
+pcbe_sources += files(
+  'clone_witness.c',
+  'group.c',
+  'perf.c',
+  'ring.c',
+  'sentinel.c',
+  'switches.c',
+  'test_count.c',
+  'trial.c',
+  'warmth.c',
+)
 
 libbpf = dependency('libbpf', version: '>= 1.0', required: get_option('bpf'))
 clang = find_program('clang', native: true, required: get_option('bpf'))

@@ -3,16 +3,9 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "pcbe/perf/test_count.h"
-
-/* A group cannot be read while the kernel copies it for a new task or takes the copy apart. */
-#define READ_ATTEMPTS 100
-
-/* An error that perf_event_open itself never gives. */
-#define GROUP_IS_FULL (-EXFULL)
+#define SLOTS_CONFIG 0x400
 
 static int open_with_flags(struct perf_event_attr *attr, int subject, int cpu, int group_fd, unsigned long flags) {
 	int fd = (int)syscall(SYS_perf_event_open, attr, subject, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC);
@@ -64,6 +57,16 @@ struct encoding perf_dummy_encoding(const struct pmu_list *pmus) {
 		.perf_type = PERF_TYPE_SOFTWARE,
 		.config = {PERF_COUNT_SW_DUMMY},
 		.mode = CPCD__MODE__MODE_USER,
+	};
+}
+
+struct encoding perf_slots_encoding(const struct encoding *share) {
+	return (struct encoding){
+		.pmu = share->pmu,
+		.perf_type = share->perf_type,
+		.config = {SLOTS_CONFIG},
+		.mode = share->mode,
+		.flags = ENCODING_SLOTS,
 	};
 }
 
@@ -134,8 +137,7 @@ int perf_check_cgroup(int dir_fd, struct refusal *refusal) {
 	              "root's cgroup.subtree_control starts it");
 }
 
-/* The kernel's clocks run in both modes whatever is asked, and asking for user mode takes no privilege. */
-static bool is_clock(const struct encoding *encoding) {
+bool perf_is_clock(const struct encoding *encoding) {
 	return encoding->perf_type == PERF_TYPE_SOFTWARE &&
 	       (encoding->config[0] == PERF_COUNT_SW_TASK_CLOCK || encoding->config[0] == PERF_COUNT_SW_CPU_CLOCK);
 }
@@ -143,7 +145,8 @@ static bool is_clock(const struct encoding *encoding) {
 void perf_fill_attr(const struct encoding *encoding, const struct native_target *target, bool leader,
                     struct perf_event_attr *attr) {
 	uint64_t period = leader ? target->overflow_period : 0;
-	Cpcd__Mode mode = is_clock(encoding) && (!period || geteuid()) ? CPCD__MODE__MODE_USER : encoding->mode;
+	/* The kernel's clocks run in both modes whatever is asked, and asking for user mode takes no privilege. */
+	Cpcd__Mode mode = perf_is_clock(encoding) && (!period || geteuid()) ? CPCD__MODE__MODE_USER : encoding->mode;
 	*attr = (struct perf_event_attr){
 		.size = sizeof(*attr),
 		.type = encoding->perf_type,
@@ -166,88 +169,3 @@ void perf_fill_attr(const struct encoding *encoding, const struct native_target 
 	if (rdpmc && rdpmc->word == 1)
 		attr->config1 |= rdpmc->mask;
 }
-
-static void close_group(struct native_group *group) {
-	if (!group)
-		return;
-	/* The leader goes last: without it, the kernel would schedule each member by itself. */
-	while (group->n_members)
-		close(group->fds[--group->n_members]);
-	free(group);
-}
-
-static int signal_on_overflow(int fd, const struct native_target *target) {
-	struct f_owner_ex owner = {F_OWNER_TID, target->tid};
-	if (fcntl(fd, F_SETOWN_EX, &owner) < 0 || fcntl(fd, F_SETSIG, target->overflow_signal) < 0 ||
-	    fcntl(fd, F_SETFL, O_ASYNC) < 0)
-		return -errno;
-	return 0;
-}
-
-static int check_pace(const struct encoding *members, size_t n_members, struct refusal *refusal) {
-	struct pcbe_note note;
-	for (size_t i = 0; i < n_members; i++) {
-		if (perf_finds_not_counting(members[i].pmu, &note)) {
-			int r = refuse(refusal, DEVICE_FAULT, "%s; %s", note.cause, note.fix);
-			refusal->request = (int)i;
-			return r;
-		}
-	}
-	return 0;
-}
-
-static int open_group(const struct encoding *members, size_t n_members, const struct native_target *target,
-                      struct native_group **out, struct refusal *refusal) {
-	struct native_group *group = calloc(1, sizeof(*group) + n_members * sizeof(group->fds[0]));
-	if (!group)
-		return refuse_no_memory(refusal);
-	int r = check_pace(members, n_members, refusal);
-	for (size_t i = 0; i < n_members && r == 0; i++) {
-		struct perf_event_attr attr;
-		perf_fill_attr(&members[i], target, i == 0, &attr);
-		int fd = perf_open_member(&attr, target, i ? group->fds[0] : -1);
-		if (fd < 0) {
-			r = perf_refuse(refusal, fd);
-			refusal->request = (int)i;
-			break;
-		}
-		group->fds[group->n_members++] = fd;
-		if (attr.sample_period && (r = signal_on_overflow(fd, target)) < 0)
-			r = perf_refuse(refusal, r);
-	}
-	if (r < 0) {
-		close_group(group);
-		return r;
-	}
-	*out = group;
-	return 0;
-}
-
-static int read_group(const struct native_group *group, struct perf_group_values *values) {
-	for (int attempt = 1;; attempt++) {
-		ssize_t size = read(group->fds[0], values, sizeof(*values));
-		/* A CPU that goes offline breaks its groups up. */
-		if (size >= 0)
-			return size && values->n_members == group->n_members ? 0 : -ENODEV;
-		if (errno != ECHILD || attempt == READ_ATTEMPTS)
-			return -errno;
-		usleep(1);
-	}
-}
-
-static int enable_group(const struct native_group *group, bool enabled) {
-	return ioctl(group->fds[0], enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0 ? -errno : 0;
-}
-
-static int arm_group(const struct native_group *group) {
-	return ioctl(group->fds[0], PERF_EVENT_IOC_REFRESH, 1) < 0 ? -errno : 0;
-}
-
-const struct pcbe_ops perf_ops = {
-	.name = "perf",
-	.open_group = open_group,
-	.read_group = read_group,
-	.enable_group = enable_group,
-	.arm_group = arm_group,
-	.close_group = close_group,
-};

@@ -7,6 +7,9 @@
 
 extern const struct pcbe_ops perf_ops;
 
+/* From perf_open_member(); perf_event_open itself never gives it. */
+#define GROUP_IS_FULL (-EXFULL)
+
 /* The system call: a close-on-exec descriptor, or a negative errno. */
 int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
 
@@ -19,6 +22,11 @@ int perf_open_member(struct perf_event_attr *attr, const struct native_target *t
 
 /* An event that counts nothing, for the sake of its enabled and running times. */
 struct encoding perf_dummy_encoding(const struct pmu_list *pmus);
+
+/* The leader that a share of Intel's top-down slots needs. */
+struct encoding perf_slots_encoding(const struct encoding *share);
+
+bool perf_is_clock(const struct encoding *encoding);
 
 /* A disabled event that counts nothing, and that any user may open on a task of their own. */
 struct perf_event_attr perf_dummy_attr(void);
