@@ -16,6 +16,7 @@
 struct bank_setting {
 	struct tracker *tracker;
 	struct reserve reserve;
+	pid_t pid; /* the daemon's */
 	unsigned n_host_cpus;
 	atomic_uint n_rotating;
 	atomic_uint n_pics_in_use;

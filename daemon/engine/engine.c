@@ -64,6 +64,7 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct re
 	engine->pcbe = pcbe;
 	engine->tick_hz = host_tick_hz();
 	engine->bank_setting.reserve = *reserve;
+	engine->bank_setting.pid = getpid();
 	pthread_mutex_init(&engine->bank_setting.troubles.lock, NULL);
 	engine->bank_setting.n_host_cpus = host_online_cpus(&online) == 0 ? cpu_list_count(&online) : 1;
 	engine->cpu_limit = host_cpu_limit();

@@ -21,6 +21,13 @@
 #define SHORTEST_CHECK_NS (10 * NS_PER_MS)
 #define LONGEST_CHECK_NS NS_PER_S
 
+/*
+ * Where we read from the CPU itself and interrupt one task, each tick only adds our own events to that task's. So ticks
+ * come after this part of the time for which that has been so.
+ */
+#define SOLO_PART 16
+#define LONGEST_SOLO_TICK_NS (8 * NS_PER_MS)
+
 enum read_kind {
 	READ_FOR_TICK, /* may be skipped if it is slow */
 	READ_NOW,
@@ -76,6 +83,7 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 	struct timeline *timeline = tracker_lock(bank->setting->tracker, &now_ns);
 	tracker_find_cgroup(bank->setting->tracker, bank->cpu, now_ns);
 	ledger_take(&bank->ledger, snapshot, &timeline->cpus[bank->cpu], timeline->zero_is_idle);
+	bank->solo_ns = timeline_solo_ns(&timeline->cpus[bank->cpu], bank->setting->pid, &bank->solo, now_ns);
 	follow_timeline(bank, timeline, started_ns);
 	tracker_unlock(bank->setting->tracker);
 }
@@ -260,8 +268,9 @@ static uint64_t next_deadline(struct bank *bank) {
 	uint64_t read_ns = wrap_ns == UINT64_MAX ? UINT64_MAX : bank->read_ns + wrap_ns / READS_PER_WRAP;
 	if (ledger->n_cpu_taps)
 		read_ns = min_u64(read_ns, next_check_ns(bank));
+	uint64_t tick_ns = max_u64(FAST_TICK_NS, min_u64(bank->solo_ns / SOLO_PART, LONGEST_SOLO_TICK_NS));
 	if (bank->is_hot)
-		read_ns = min_u64(read_ns, monotonic_ns() + jitter(bank, FAST_TICK_NS));
+		read_ns = min_u64(read_ns, monotonic_ns() + jitter(bank, tick_ns));
 	else if (ledger->n_task_taps)
 		read_ns = min_u64(read_ns, bank->read_ns + SLOW_TICK_NS);
 	/* Where none of the targets runs, rotating would serve nobody. */

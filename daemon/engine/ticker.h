@@ -23,6 +23,8 @@ struct bank {
 	uint64_t next_frame_ns; /* UINT64_MAX while everything is on a PIC */
 	uint64_t frame_cost_ns;
 	unsigned n_pics_in_use;
+	struct solo solo;
+	uint64_t solo_ns; /* at the last read */
 	bool is_rotating;
 	bool is_hot; /* a watched task has run here lately */
 	bool is_faulty;
