@@ -13,7 +13,7 @@ GRANTS = "[everyone]\nallow = own-tasks own-cgroups direct apportioned kernel cp
 SLOWDOWN_MSR = 0x5C0DE000
 
 # Events for each instruction, as pmu.c has them.
-RATES = {"instructions": 1, "cycles": 2, "branches": 1 / 4, "branch-misses": 1 / 64}
+RATES = {"instructions": 1, "cycles": 2, "branches": 1 / 2, "branch-misses": 1 / 64}
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ enum {
 	CYCLES = 128,
 	REF_CYCLES = 64,
 	SLOTS = 640,
-	BRANCHES = 16,
+	BRANCHES = 32, /* as in the loop that the self-test knows */
 	MISSES = 1
 };
 
