@@ -119,6 +119,14 @@ static void forgive_debts(struct rotation *rotation) {
 		rotation->users[i].debt = (rotation->users[i].debt - least) * (DEBT_FRAMES - 1) / DEBT_FRAMES;
 }
 
+/* After a frame that had room for all, whoever has come since goes first, so that even a short command is counted. */
+static size_t choose_leader(struct rotation *rotation, struct claim *const *claims) {
+	for (size_t i = 0; rotation->had_all && i < rotation->n_users; i++)
+		if (!claims[rotation->users[i].next]->last_run)
+			rotation->n_turns = i;
+	return rotation->n_turns++ % rotation->n_users;
+}
+
 int rotation_next(struct rotation *rotation, struct claim **claims, size_t n_claims, struct resources available,
                   struct turn *turn) {
 	turn->n_needs = 0;
@@ -132,7 +140,7 @@ int rotation_next(struct rotation *rotation, struct claim **claims, size_t n_cla
 	/* In the order in which the kernel takes them. */
 	available = do_without(available.avoided & ~GENERAL_PICS, claims, n_claims, available);
 	available = do_without(available.avoided & GENERAL_PICS, claims, n_claims, available);
-	size_t leader = rotation->n_turns++ % rotation->n_users;
+	size_t leader = choose_leader(rotation, claims);
 	for (struct rotation_user *user = &rotation->users[leader]; user; user = least_served(rotation, leader)) {
 		struct claim *claim = claims[user->next++];
 		bool is_alone = !turn->n_needs;
@@ -147,6 +155,7 @@ int rotation_next(struct rotation *rotation, struct claim **claims, size_t n_cla
 	}
 	for (size_t i = 0; i < n_claims && turn->has_all; i++)
 		turn->has_all = turn_has(turn, claims[i]);
+	rotation->had_all = turn->has_all;
 	forgive_debts(rotation);
 	return 0;
 }

@@ -29,6 +29,7 @@ struct rotation {
 	size_t n_users;
 	uint64_t n_turns;
 	uint64_t n_runs;
+	bool had_all; /* the latest turn */
 };
 
 /* Reorders `claims`. */

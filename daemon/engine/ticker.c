@@ -199,14 +199,19 @@ static void note_frame_cost(struct bank *bank, uint64_t cost_ns) {
 		bank->frame_cost_ns ? min_u64(cost_ns, bank->frame_cost_ns + bank->frame_cost_ns / 8) : cost_ns;
 }
 
+static uint64_t frame_length_ns(const struct bank *bank) {
+	unsigned n_rotating = bank->setting->n_rotating + !bank->is_rotating;
+	uint64_t affordable_ns = bank->frame_cost_ns * ROTATION_DUTY * n_rotating / bank->setting->n_host_cpus;
+	return max_u64(FRAME_NS, min_u64(affordable_ns, LONGEST_FRAME_NS));
+}
+
 static void schedule_frame(struct bank *bank, const struct turn *turn) {
 	struct bank_setting *setting = bank->setting;
 	setting->n_rotating += (unsigned)!turn->has_all - (unsigned)bank->is_rotating;
 	setting->n_pics_in_use += (unsigned)turn->n_needs - bank->n_pics_in_use;
 	bank->is_rotating = !turn->has_all;
 	bank->n_pics_in_use = (unsigned)turn->n_needs;
-	uint64_t affordable_ns = bank->frame_cost_ns * ROTATION_DUTY * setting->n_rotating / setting->n_host_cpus;
-	uint64_t length_ns = turn->n_needs ? max_u64(FRAME_NS, min_u64(affordable_ns, LONGEST_FRAME_NS)) : RETRY_NS;
+	uint64_t length_ns = turn->n_needs ? frame_length_ns(bank) : RETRY_NS;
 	bank->next_frame_ns = turn->has_all ? UINT64_MAX : monotonic_ns() + jitter(bank, length_ns);
 }
 
@@ -226,7 +231,8 @@ static int turn_over(struct bank *bank, struct refusal *refusal) {
 	bool some_stayed = false;
 	for (size_t i = 0; i < turn.n_needs; i++)
 		some_stayed |= slot_of(turn.needs[i])->has_baseline;
-	note_frame_cost(bank, monotonic_ns() - started_ns);
+	bank->frame_began_ns = monotonic_ns();
+	note_frame_cost(bank, bank->frame_began_ns - started_ns);
 	schedule_frame(bank, &turn);
 	settle(bank, some_stayed ? READ_NOW : READ_BASELINE);
 	return r;
@@ -236,7 +242,8 @@ static int turn_over(struct bank *bank, struct refusal *refusal) {
 int ticker_follow_claims(struct bank *bank, struct refusal *refusal) {
 	struct turn turn;
 	ledger_present_turn(&bank->ledger, &turn);
-	bool runs_on = turn.n_needs && ledger_is_contested(&bank->ledger, bank->available);
+	bool has_run_its_course = !bank->is_rotating && monotonic_ns() - bank->frame_began_ns > frame_length_ns(bank);
+	bool runs_on = turn.n_needs && !has_run_its_course && ledger_is_contested(&bank->ledger, bank->available);
 	if (runs_on && put_on_pics(bank, &turn, refusal) < 0) {
 		ledger_place(&bank->ledger, &(struct turn){0});
 		runs_on = false;

@@ -227,3 +227,16 @@ Test(rotation, a_group_gets_as_few_avoided_pics_as_it_needs_and_those_that_the_k
 	cr_assert(contest.turn.has_all);
 	cr_assert_eq(pics_of_turn(), 0xc);
 }
+
+Test(rotation, a_newcomer_leads_where_all_had_fitted_and_then_takes_turns) {
+	for (unsigned n_turns = 1; n_turns <= 4; n_turns++) {
+		start_contest(0xf);
+		const struct claim *resident = add_groups(2, 1, 4);
+		play(n_turns);
+		const struct claim *newcomer = add_groups(n_turns > 2 ? 1 : 3, 1, 4);
+		play(1);
+		cr_assert(is_in_turn(newcomer));
+		play(1);
+		cr_assert(is_in_turn(resident));
+	}
+}
