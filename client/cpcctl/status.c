@@ -97,7 +97,7 @@ static void print_pic_json(const Cpcd__Pic *pic, const char *bindings) {
 	put_json_member(stdout, "use", pic->use);
 	put_json_member(stdout, "event", pic->event);
 	printf(",\"bindings\":[%s]", bindings ? bindings : "");
-	if (strcmp(pic->use, "counting") == 0)
+	if (*pic->event)
 		printf(",\"coverage\":%.6g}\n", pic->coverage);
 	else
 		puts(",\"coverage\":null}");
@@ -113,11 +113,13 @@ static void print_pic(struct status_view *view, const Cpcd__Pic *pic, const char
 	char name[32];
 	snprintf(name, sizeof(name), "%s%u", pic->pic >= FIXED_PIC_BASE ? "fixed " : "", pic->pic % FIXED_PIC_BASE);
 	printf("%-10s %4u  %-8s %s", pic->pmu, pic->cpu, name, pic->use);
-	if (strcmp(pic->use, "counting") == 0) {
+	if (*pic->event) {
 		printf("  %7s%%  ", percentage(pic->coverage, 1).text);
-		put_text(stdout, *pic->event ? pic->event : "(another user's)");
+		put_text(stdout, pic->event);
 		if (bindings)
 			printf(" for binding%s %s", pic->n_bindings > 1 ? "s" : "", bindings);
+	} else if (strcmp(pic->use, "counting") == 0) {
+		printf("  %8s  (another user's)", "");
 	}
 	putchar('\n');
 }
