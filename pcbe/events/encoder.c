@@ -87,12 +87,37 @@ static const struct event *find_spelled_out(const struct draft *draft, const str
 	return event ? event : catalog_find(draft->catalog, LAYER_ALIAS, generic->name, pmu);
 }
 
+/* Arm's driver in Linux 6.1 refuses a generic event that names a core type. These are what it would count. */
+static const struct event *find_on_arm_core_type(const struct draft *draft, const struct event *generic) {
+	static const char *const names[PERF_COUNT_HW_MAX][2] = {
+		[PERF_COUNT_HW_CPU_CYCLES] = {"cpu_cycles"},
+		[PERF_COUNT_HW_INSTRUCTIONS] = {"inst_retired"},
+		[PERF_COUNT_HW_CACHE_REFERENCES] = {"l1d_cache"},
+		[PERF_COUNT_HW_CACHE_MISSES] = {"l1d_cache_refill"},
+		[PERF_COUNT_HW_BRANCH_INSTRUCTIONS] = {"br_retired", "pc_write_retired"},
+		[PERF_COUNT_HW_BRANCH_MISSES] = {"br_mis_pred_retired", "br_mis_pred"},
+		[PERF_COUNT_HW_BUS_CYCLES] = {"bus_cycles"},
+		[PERF_COUNT_HW_STALLED_CYCLES_FRONTEND] = {"stall_frontend"},
+		[PERF_COUNT_HW_STALLED_CYCLES_BACKEND] = {"stall_backend"},
+	};
+	if (generic->generic_type != PERF_TYPE_HARDWARE || count_core_pmus(draft->catalog->pmus) < 2)
+		return NULL;
+	const char *const *candidates = names[generic->generic_config];
+	const struct event *event = NULL;
+	for (size_t i = 0; !event && i < ARRAY_SIZE(names[0]) && candidates[i]; i++)
+		event = catalog_find(draft->catalog, LAYER_SYSFS, candidates[i], draft->encoding->pmu);
+	return event;
+}
+
 static int apply_generic(struct draft *draft, const struct event *event) {
 	struct encoding *encoding = draft->encoding;
 	const struct pmu *pmu = encoding->pmu;
 	if (pmu->model && event->generic_type == PERF_TYPE_HARDWARE &&
 	    model_generic_event(pmu, event->generic_config, &encoding->config[0]))
 		return 0;
+	const struct event *on_arm = find_on_arm_core_type(draft, event);
+	if (on_arm)
+		return apply_event(draft, on_arm);
 	if (kernel_drives(pmu) && !draft->query->n_fields) {
 		draft->left_to_kernel = true;
 		encoding->perf_type = event->generic_type;

@@ -165,6 +165,16 @@ def test_each_arm_core_type_has_its_own_table(sysfs, test_data):
     assert [(e.pmu, e.config) for e in newer.encodings] == [("armv9_neoverse_n2", 0x8006)]
 
 
+def test_generic_names_are_spelled_out_for_each_arm_core_type(sysfs):
+    sysfs.add("armv8_cortex_a53", ARM_CORE, {"pc_write_retired": "event=0x000c"}, cpus="0-3")
+    events = {"pc_write_retired": "event=0x000c", "br_retired": "event=0x0021"}
+    sysfs.add("armv8_cortex_a76", ARM_CORE, events, cpus="4-7")
+    little, big = sysfs.types["armv8_cortex_a53"], sysfs.types["armv8_cortex_a76"]
+    branches, loads = Machine(CORTEX_A57, sysfs).resolve(["branches", "L1-dcache-loads"])
+    assert [(e.type, e.config) for e in branches.encodings] == [(little, 0x0C), (big, 0x21)]
+    assert [(e.type, e.config) for e in loads.encodings] == [(HW_CACHE, little << 32), (HW_CACHE, big << 32)]
+
+
 def test_power(sysfs, test_data):
     machine = Machine(POWER9, sysfs.add("cpu", POWER_CORE), test_data / "pmu-events")
     found = machine.encode("PM_RUN_INST_CMPL")
