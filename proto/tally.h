@@ -45,11 +45,15 @@ static inline struct tally tally_sub(const struct tally *later, const struct tal
 	};
 }
 
-/* Adds the same request's counter on another core type. Each was enabled all along, and ran for its own share. */
+/*
+ * Adds the same request's counter on another core type. Each was enabled all along, and ran for its own share. They
+ * are read one after another, so the times are those of the span that all have in common.
+ */
 static inline void tally_add_core_type(struct tally *sum, const struct tally *term) {
 	uint64_t enabled_ns = min_u64(sum->enabled_ns, term->enabled_ns);
 	tally_add(sum, term);
 	sum->enabled_ns = enabled_ns;
+	sum->running_ns = min_u64(sum->running_ns, enabled_ns);
 }
 
 static inline bool tally_is_bounded(const struct tally *tally) {

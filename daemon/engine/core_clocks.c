@@ -4,7 +4,7 @@
 
 /* Members that need no PIC go wherever the lead does. */
 static bool leaves_out(const struct binding *binding, const struct group *group, const struct pmu *type) {
-	if (type->kind != PMU_CORE || group->lead->pmu->kind != PMU_CORE || !group_is_attached(binding, group))
+	if (group->lead->pmu->kind != PMU_CORE || !group_is_attached(binding, group))
 		return false;
 	while (group->same_as_previous)
 		group--;
@@ -30,32 +30,37 @@ bool core_clocks_are_needed(const struct binding *binding) {
 	return false;
 }
 
-static int add_type(struct core_clocks *clocks, const struct binding *binding, const struct pmu *type,
-                    struct native_target target, struct refusal *refusal) {
+static int add_clock(struct core_clocks *clocks, const struct binding *binding, const struct pmu *type,
+                     const struct native_target *target, struct refusal *refusal) {
+	if (array_reserve(&clocks->clocks, &clocks->capacity, clocks->n_clocks + 1, sizeof(*clocks->clocks)) < 0)
+		return refuse_no_memory(refusal);
 	struct encoding dummy = perf_dummy_encoding(&binding->engine->pcbe->pmus);
 	struct group group = {.lead = &dummy, .members = &dummy, .n_members = 1};
-	FOR_EACH_CPU (cpu, &type->cpus) {
-		if (array_reserve(&clocks->clocks, &clocks->capacity, clocks->n_clocks + 1, sizeof(*clocks->clocks)) < 0)
-			return refuse_no_memory(refusal);
-		struct core_clock clock = {.type = type};
-		target.cpu = (int)cpu;
-		int r = native_open(binding->engine, binding->payer, &group, &target, &clock.native, refusal);
-		if (r < 0) {
-			refusal->request = -1;
-			return r;
-		}
+	struct core_clock clock = {.type = type};
+	int r = native_open(binding->engine, binding->payer, &group, target, &clock.native, refusal);
+	if (r < 0)
+		refusal->request = -1;
+	else
 		clocks->clocks[clocks->n_clocks++] = clock;
-	}
-	return 0;
+	return r;
 }
 
 int core_clocks_add_thread(struct core_clocks *clocks, const struct binding *binding,
                            const struct native_target *thread, struct refusal *refusal) {
+	if (!core_clocks_are_needed(binding))
+		return 0;
 	const struct pmu_list *pmus = &binding->engine->pcbe->pmus;
-	int r = 0;
-	for (size_t i = 0; r == 0 && i < pmus->n_pmus; i++)
-		if (needs_clocks(binding, pmus->pmus[i]))
-			r = add_type(clocks, binding, pmus->pmus[i], *thread, refusal);
+	struct native_target on_cpu = *thread;
+	int r = add_clock(clocks, binding, NULL, thread, refusal);
+	for (size_t i = 0; r == 0 && i < pmus->n_pmus; i++) {
+		if (!needs_clocks(binding, pmus->pmus[i]))
+			continue;
+		FOR_EACH_CPU (cpu, &pmus->pmus[i]->cpus) {
+			on_cpu.cpu = (int)cpu;
+			if ((r = add_clock(clocks, binding, pmus->pmus[i], &on_cpu, refusal)) < 0)
+				break;
+		}
+	}
 	return r;
 }
 
@@ -66,13 +71,20 @@ void core_clocks_close(struct core_clocks *clocks, const struct binding *binding
 	*clocks = (struct core_clocks){0};
 }
 
-void core_clocks_set_enabled(const struct core_clocks *clocks, bool enabled) {
-	for (size_t i = 0; i < clocks->n_clocks; i++)
-		perf_ops.enable_group(clocks->clocks[i].native, enabled);
+static enum clock_span span_of(const struct core_clock *clock) {
+	return clock->type ? CLOCKS_OF_TYPES : CLOCKS_OF_TASK;
 }
 
-int core_clocks_read(struct core_clocks *clocks) {
+void core_clocks_set_enabled(const struct core_clocks *clocks, enum clock_span span, bool enabled) {
+	for (size_t i = 0; i < clocks->n_clocks; i++)
+		if (span_of(&clocks->clocks[i]) == span)
+			perf_ops.enable_group(clocks->clocks[i].native, enabled);
+}
+
+int core_clocks_read(struct core_clocks *clocks, enum clock_span span) {
 	for (struct core_clock *clock = clocks->clocks; clock < clocks->clocks + clocks->n_clocks; clock++) {
+		if (span_of(clock) != span)
+			continue;
 		struct perf_group_values values;
 		int r = perf_ops.read_group(clock->native, &values);
 		if (r < 0)
@@ -82,11 +94,18 @@ int core_clocks_read(struct core_clocks *clocks) {
 	return 0;
 }
 
+uint64_t core_clocks_task_ns(const struct core_clocks *clocks) {
+	uint64_t task_ns = 0;
+	for (size_t i = 0; i < clocks->n_clocks; i++)
+		task_ns += clocks->clocks[i].type ? 0 : clocks->clocks[i].run_ns;
+	return task_ns;
+}
+
 uint64_t core_clocks_elsewhere_ns(const struct core_clocks *clocks, const struct binding *binding,
                                   const struct group *group) {
 	uint64_t elsewhere_ns = 0;
 	for (size_t i = 0; i < clocks->n_clocks; i++)
-		if (leaves_out(binding, group, clocks->clocks[i].type))
+		if (clocks->clocks[i].type && leaves_out(binding, group, clocks->clocks[i].type))
 			elsewhere_ns += clocks->clocks[i].run_ns;
 	return elsewhere_ns;
 }

@@ -3,8 +3,9 @@
  * also tells when the task has ended.
  *
  * On a hybrid, a request's time is that of several events, which are switched and read one after another. They are
- * nested: the core clocks start first, then the groups in their order, and reads and stops go the other way. So the
- * innermost one's time is all accounted for, unless the request really was off a PIC.
+ * nested: reads and stops take the task's clock first, then the groups in their order, as a direct sample does, then
+ * the core types' clocks, and starts go the other way. So the innermost one's time is all accounted for, unless the
+ * request really was off a PIC.
  */
 #include <string.h>
 
@@ -19,6 +20,7 @@ struct native_task {
 	struct attachment attachment;
 	bool has_started;
 	uint64_t armed_at; /* the notifying request's count when its period began */
+	uint64_t armed_ns; /* the task's clock when the group was last replaced */
 	struct native_request {
 		const struct group *group; /* the first that has it */
 		uint64_t surplus_ns;       /* of the core clocks' time: what passed while the group was not enabled */
@@ -58,7 +60,7 @@ static int read_thread(struct native_task *self, struct native_group *const *nat
 	const struct binding *binding = self->part.binding;
 	struct tally sums[PERF_GROUP_MAX];
 	size_t n_sums = 0;
-	for (size_t i = binding->n_groups; i--;) {
+	for (size_t i = 0; i < binding->n_groups; i++) {
 		const struct group *group = &binding->groups[i];
 		struct perf_group_values values;
 		if (!natives[i])
@@ -66,15 +68,16 @@ static int read_thread(struct native_task *self, struct native_group *const *nat
 		int r = group_ops(group)->read_group(natives[i], &values);
 		if (r < 0)
 			return r;
+		bool is_last_type = i + 1 == binding->n_groups || !group[1].same_as_previous;
 		for (size_t j = 0; j < group->n_members; j++) {
 			struct tally counter = tally_of_counter(values.counts[j], values.enabled_ns, values.running_ns);
 			if (j < n_sums)
 				tally_add_core_type(&counter, &sums[j]);
 			sums[j] = counter;
-			if (!group->same_as_previous)
+			if (is_last_type)
 				tally_add(&self->requests[group->requests[j]].now, &counter);
 		}
-		n_sums = group->same_as_previous ? group->n_members : 0;
+		n_sums = is_last_type ? 0 : group->n_members;
 	}
 	return 0;
 }
@@ -83,13 +86,23 @@ static uint64_t excess(uint64_t a, uint64_t b) {
 	return a > b ? a - b : 0;
 }
 
+/*
+ * Before Linux 6.2 software events keep a time of their own, which differs from the counters' by a little at each
+ * switch. What the task's clock lacks is not time off a PIC either.
+ */
 static uint64_t time_elsewhere_ns(const struct native_task *self, const struct native_request *request) {
-	return core_clocks_elsewhere_ns(&self->attachment.core_clocks, self->part.binding, request->group) -
-	       request->surplus_ns;
+	const struct core_clocks *clocks = &self->attachment.core_clocks;
+	uint64_t elsewhere_ns = core_clocks_elsewhere_ns(clocks, self->part.binding, request->group);
+	if (elsewhere_ns)
+		elsewhere_ns += excess(request->now.enabled_ns, core_clocks_task_ns(clocks) - self->armed_ns);
+	return excess(elsewhere_ns, request->surplus_ns);
 }
 
-/* The request's totals, which are enabled only while the task is on a core type that can count it. */
-static struct tally settle(const struct native_task *self, struct native_request *request, bool is_stopped) {
+/*
+ * The request's totals, which are enabled only while the task is on a core type that can count it. The clocks may be
+ * ahead by `skew_ns` for having been read later. Any more is dropped, or it would build up and hide time off a PIC.
+ */
+static struct tally settle(const struct native_task *self, struct native_request *request, uint64_t skew_ns) {
 	/* While a child's counts are being handed to its parent, the kernel's sums can fall back for a moment. */
 	struct tally steady = tally_steadied(&request->now, &request->seen);
 	uint64_t idle_ns = excess(request->now.enabled_ns, request->now.running_ns);
@@ -99,7 +112,7 @@ static struct tally settle(const struct native_task *self, struct native_request
 	uint64_t overrun_ns = excess(elsewhere_ns, excess(idle_ns, off_ns));
 	bool is_in_doubt = self->part.binding->overflow.period && idle_ns && overrun_ns > CLOCK_OVERRUN_NS;
 	steady.enabled_ns = steady.running_ns + max_u64(off_ns, is_in_doubt);
-	request->surplus_ns += is_stopped ? overrun_ns : 0;
+	request->surplus_ns += excess(overrun_ns, skew_ns);
 	return steady;
 }
 
@@ -107,13 +120,16 @@ static int catch_up(struct native_task *self, bool counts, bool is_stopped) {
 	const struct binding *binding = self->part.binding;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		self->requests[i].now = (struct tally){0};
-	int r = 0;
+	bool has_skew = self->attachment.core_clocks.n_clocks && !is_stopped;
+	uint64_t start_ns = has_skew ? monotonic_ns() : 0;
+	int r = core_clocks_read(&self->attachment.core_clocks, CLOCKS_OF_TASK);
 	for (size_t i = 0; r == 0 && i < self->attachment.n_threads; i++)
 		r = read_thread(self, &self->attachment.natives[i * binding->n_groups]);
-	if (r < 0 || (r = core_clocks_read(&self->attachment.core_clocks)) < 0)
+	if (r < 0 || (r = core_clocks_read(&self->attachment.core_clocks, CLOCKS_OF_TYPES)) < 0)
 		return r;
+	uint64_t skew_ns = has_skew ? (monotonic_ns() - start_ns) * binding->engine->cpu_limit : 0;
 	for (struct native_request *request = self->requests; request < self->requests + binding->n_requests; request++) {
-		struct tally steady = settle(self, request, is_stopped), fresh = tally_sub(&steady, &request->seen);
+		struct tally steady = settle(self, request, skew_ns), fresh = tally_sub(&steady, &request->seen);
 		if (counts)
 			tally_add(&request->raw, &fresh);
 		request->seen = steady;
@@ -127,15 +143,13 @@ static int refuse_read(struct refusal *refusal, int error) {
 
 static void switch_counters(const struct native_task *self, bool enabled) {
 	const struct binding *binding = self->part.binding;
-	if (enabled)
-		core_clocks_set_enabled(&self->attachment.core_clocks, true);
+	core_clocks_set_enabled(&self->attachment.core_clocks, enabled ? CLOCKS_OF_TYPES : CLOCKS_OF_TASK, enabled);
 	for (size_t n = self->attachment.n_threads * binding->n_groups, step = 0; step < n; step++) {
-		size_t i = enabled ? step : n - 1 - step;
+		size_t i = enabled ? n - 1 - step : step;
 		if (self->attachment.natives[i])
 			group_ops(&binding->groups[i % binding->n_groups])->enable_group(self->attachment.natives[i], enabled);
 	}
-	if (!enabled)
-		core_clocks_set_enabled(&self->attachment.core_clocks, false);
+	core_clocks_set_enabled(&self->attachment.core_clocks, enabled ? CLOCKS_OF_TASK : CLOCKS_OF_TYPES, enabled);
 }
 
 static void stop(struct native_task *self) {
@@ -161,15 +175,18 @@ static int arm(struct native_task *self, struct refusal *refusal) {
 	int r = native_open(binding->engine, binding->payer, group, &target, &native, refusal);
 	if (r < 0)
 		return r;
-	core_clocks_set_enabled(&self->attachment.core_clocks, true);
+	const struct core_clocks *clocks = &self->attachment.core_clocks;
+	core_clocks_set_enabled(clocks, CLOCKS_OF_TYPES, true);
 	r = sentinel_has_ended(&self->attachment.sentinel) ? -ESRCH : group_ops(group)->arm_group(native);
 	native_close(binding->engine, binding->payer, group_ops(group), r < 0 ? native : self->attachment.natives[0]);
 	if (r < 0)
 		return perf_refuse(refusal, r);
 	self->attachment.natives[0] = native;
+	core_clocks_set_enabled(clocks, CLOCKS_OF_TASK, true);
+	self->armed_ns = core_clocks_task_ns(clocks);
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		self->requests[i].seen = (struct tally){0};
-		self->requests[i].surplus_ns += time_elsewhere_ns(self, &self->requests[i]);
+		self->requests[i].surplus_ns = core_clocks_elsewhere_ns(clocks, binding, group);
 	}
 	return 0;
 }

@@ -2,6 +2,7 @@
 #include <cpcd.h>
 #include <err.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,12 +50,23 @@ static void print_interval(const struct counter *counter) {
 		       cpcd_buf_state(interval, i) == CPCD_STATE_EXACT, cpcd_binding_is_direct(counter->binding), n_notices);
 }
 
+static void move_to_cpu(size_t cpu) {
+	cpu_set_t cpus;
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+		err(1, "CPU %zu", cpu);
+}
+
 static void count_loops(const char *spec, unsigned flags, char **lengths) {
 	struct counter counter = counter_new(spec);
 	check(cpcd_bind_this_thread(client, counter.set, flags, &counter.binding));
 	for (; *lengths; lengths++) {
-		uint64_t length = strtoull(*lengths, NULL, 10);
+		char *rest;
+		uint64_t length = strtoull(*lengths, &rest, 10);
 		check(cpcd_sample(counter.binding, counter.before));
+		if (*rest == '@')
+			move_to_cpu(strtoul(rest + 1, NULL, 10));
 		loop(length);
 		check(cpcd_sample(counter.binding, counter.after));
 		print_interval(&counter);
@@ -67,8 +79,8 @@ static void on_notice(int signal_number) {
 }
 
 /* Runs past the period twice, with a restart in between. */
-static void await_overflow(uint64_t period) {
-	struct counter counter = counter_new("instructions:u");
+static void await_overflow(uint64_t period, const char *spec) {
+	struct counter counter = counter_new(spec);
 	signal(SIGUSR1, on_notice);
 	check(cpcd_set_preset(counter.set, 0, -period));
 	check(cpcd_set_notify(counter.set, 0, SIGUSR1));
@@ -88,10 +100,10 @@ int main(int argc, char **argv) {
 		return 0;
 	}
 	if (argc < 3)
-		errx(2, "usage: probe loop LENGTH | overflow PERIOD | {direct|asking} SPEC LENGTH...");
+		errx(2, "usage: probe loop LENGTH | overflow PERIOD [SPEC] | {direct|asking} SPEC LENGTH[@CPU]...");
 	check(cpcd_connect(NULL, &client));
 	if (!strcmp(argv[1], "overflow"))
-		await_overflow(strtoull(argv[2], NULL, 10));
+		await_overflow(strtoull(argv[2], NULL, 10), argc > 3 ? argv[3] : "instructions:u");
 	else
 		count_loops(argv[2], !strcmp(argv[1], "asking") ? CPCD_BIND_NO_DIRECT : 0, argv + 3);
 	return 0;

@@ -1,10 +1,12 @@
 """The cross-built daemon on a real PMU driver. With -icount, QEMU counts instructions exactly."""
 
+import contextlib
 import re
 import shutil
 
 import pytest
 from archive import CACHE, fetch, host
+from cgroup_methods import METHODS, cgroups, count_rivals
 from guest import ACCOUNTS, HERE, Guest, populate
 from rig.stage import SOURCE_DIR
 
@@ -14,6 +16,7 @@ PACKAGES = (
 )
 TRIPLET = "aarch64-linux-gnu"
 LOADER = "lib/ld-linux-aarch64.so.1"
+QEMU = "qemu-system-aarch64 -M virt -cpu cortex-a57 -m 512 -icount shift=3,sleep=off".split()
 GRANTS = "[everyone]\nallow = own-tasks own-cgroups direct\n"
 
 
@@ -37,7 +40,7 @@ def cross_install(sysroot, root):
         host("meson", "setup", "--cross-file", cross_file, *options, build, SOURCE_DIR)
     host("meson", "install", "-C", build, "--strip", "--destdir", root)
     library = [f"-I{root}/usr/include", f"-L{root}/usr/lib", "-lcpcd"]
-    host(f"{TRIPLET}-gcc", *flags, "-O2", "-o", root / "usr/bin/probe", HERE / "probe.c", *library)
+    host(f"{TRIPLET}-gcc", *flags, "-O2", "-D_GNU_SOURCE", "-o", root / "usr/bin/probe", HERE / "probe.c", *library)
 
 
 def add_libraries(sysroot, root):
@@ -49,19 +52,44 @@ def add_libraries(sysroot, root):
                 waiting.append(copy)
 
 
-@pytest.fixture(scope="module", name="guest")
-def arm64_guest(tmp_path_factory):
+@pytest.fixture(scope="module")
+def boot(tmp_path_factory):
     sysroot, root = fetch("arm64", PACKAGES), tmp_path_factory.mktemp("arm64") / "root"
     cross_install(sysroot, root)
     add_libraries(sysroot, root)
     busybox, loader = next(sysroot.glob("**/bin/busybox")), next(sysroot.glob(f"**/{LOADER}"))
     populate(root, {**ACCOUNTS, "init": HERE / "init-arm64", "bin/busybox": busybox, LOADER: loader, "tmp": None})
     (root / "tmp").chmod(0o1777)
-    qemu = "qemu-system-aarch64 -M virt -cpu cortex-a57 -smp 1 -m 512 -icount shift=3,sleep=off".split()
-    # With random addresses, a program's start-up takes up to 23 instructions more or fewer from run to run.
-    with Guest(qemu, sysroot / "vmlinuz", root, "console=ttyAMA0 norandmaps") as guest:
-        assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").strip() == "3"
-        guest.start_daemon(GRANTS)
+
+    @contextlib.contextmanager
+    def with_options(*options):
+        # With random addresses, a program's start-up takes up to 23 instructions more or fewer from run to run.
+        with Guest([*QEMU, *options], sysroot / "vmlinuz", root, "console=ttyAMA0 norandmaps") as guest:
+            assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").strip() == "3"
+            guest.start_daemon(GRANTS)
+            yield guest
+
+    return with_options
+
+
+@pytest.fixture(scope="module")
+def guest(boot):
+    with boot() as guest:
+        yield guest
+
+
+@pytest.fixture(scope="module")
+def hybrid(boot, tmp_path_factory):
+    """Its device tree gives each of two CPUs a PMU of its own type. Their overflow interrupts lead nowhere."""
+    tree = tmp_path_factory.mktemp("hybrid") / "tree.dtb"
+    host(*QEMU, *f"-smp 2 -nic none -display none -M dumpdtb={tree}".split())
+    host("fdtput", "--remove", tree, "/pmu")
+    for cpu, core in enumerate(["a57", "a53"]):
+        node, affinity = f"/pmu-{core}", host("fdtget", tree, f"/cpus/cpu@{cpu}", "phandle").strip()
+        host("fdtput", "--auto-path", "--type=s", tree, node, "compatible", f"arm,cortex-{core}-pmu")
+        host("fdtput", tree, node, "interrupts", 0, 200 + cpu, 4)
+        host("fdtput", tree, node, "interrupt-affinity", affinity)
+    with boot("-smp", "2", "-dtb", tree) as guest:
         yield guest
 
 
@@ -95,31 +123,13 @@ def test_twelve_events_share_six_counters(guest):
         assert row["running_ns"] / row["enabled_ns"] == pytest.approx(0.5, abs=0.05)
 
 
-@pytest.fixture(params=["bpf", "kernel"])
-def cgroup_method(request, guest):
-    """Without the kernel's types, the daemon has no BPF."""
-    if request.param == "kernel":
-        guest.run("mount -t tmpfs hidden /sys/kernel/btf")
-    guest.start_daemon(GRANTS)
-    guest.run("cd /sys/fs/cgroup && mkdir a b && chown user a b")
-    yield request.param
-    guest.run("umount /sys/kernel/btf; rm /tmp/go-? /tmp/done-?")
-    guest.wait_for("rmdir /sys/fs/cgroup/?")
-
-
-def test_two_cgroups_get_their_own_counts(guest, cgroup_method):
+@pytest.mark.parametrize("method", METHODS)
+def test_two_cgroups_get_their_own_counts(guest, method):
     lengths = {"a": 100_000_000, "b": 300_000_000}
-    # Each waits in its cgroup until counting has begun, and then both compete for the one CPU.
-    for name, length in lengths.items():
-        guest.run(f"mkfifo -m 666 /tmp/go-{name} /tmp/done-{name}")
-        steps = f"read x </tmp/go-{name}; probe loop {length}; echo >/tmp/done-{name}"
-        guest.run(f"sh -c '{steps}' >/dev/null & echo $! >/sys/fs/cgroup/{name}/cgroup.procs")
-    load = "sh -c 'echo >/tmp/go-a; echo >/tmp/go-b; cat /tmp/done-a /tmp/done-b'"
-    stat = "cpcctl stat --json -e instructions -G"
-    rows = guest.rows(f"{stat} a -- {stat} b -- {load}", "user")
-    assert {row["cgroup"].strip("/"): row["count"] for row in rows} == pytest.approx(lengths, abs=500_000)
-    assert [row["state"] for row in rows] == ["exact"] * 2
-    assert guest.rows("cpcctl info --json")[0]["cgroup_method"] == cgroup_method
+    with cgroups(guest, GRANTS, method, "user", *lengths):
+        rows = count_rivals(guest, "user", lengths)
+    assert {name: row["count"] for name, row in rows.items()} == pytest.approx(lengths, abs=500_000)
+    assert [row["state"] for row in rows.values()] == ["exact"] * 2
 
 
 def test_overflow_notice_arrives_and_freezes_the_set(guest):
@@ -132,3 +142,97 @@ def test_overflow_notice_arrives_and_freezes_the_set(guest):
 def test_the_self_test_passes(guest):
     report = guest.run("cpcctl info --self-test", "user")
     assert re.search(r"passed +instructions", report) and re.search(r"passed +multiplexing", report)
+
+
+BIG, LITTLE = "armv8_cortex_a57/inst_retired/u", "armv8_cortex_a53/inst_retired/u"
+EACH_AND_BOTH = f"{BIG},{LITTLE},instructions:u"
+ON_BIG, ON_LITTLE = 30_000_000, 90_000_000
+ON_BOTH = f"sh -c 'taskset 1 probe loop {ON_BIG}; taskset 2 probe loop {ON_LITTLE}'"
+
+
+def near(counts):
+    """QEMU has one count of instructions for all CPUs, so a little of the other's work gets in."""
+    return pytest.approx(counts, rel=0.03)
+
+
+def unscaled_counts(rows):
+    """Linux 6.1 times a task's stay on the other core type by another clock, which is a little off at each switch."""
+    assert all(row["running_ns"] >= 0.999 * row["enabled_ns"] for row in rows)
+    return [row["count"] for row in rows]
+
+
+def test_each_core_type_reads_its_own_count_of_a_commands_children(hybrid):
+    rows = hybrid.rows(f"cpcctl stat --json -e {EACH_AND_BOTH} -- {ON_BOTH}", "user")
+    assert unscaled_counts(rows) == near([ON_BIG, ON_LITTLE, ON_BIG + ON_LITTLE])
+    assert rows[2]["state"] == "exact"
+
+
+def test_a_group_counts_only_on_its_core_type(hybrid):
+    rows = hybrid.rows(f"cpcctl stat --json -e '{{task-clock,{BIG}}},{{task-clock,instructions}}' -- {ON_BOTH}", "user")
+    big_ns, big, both_ns, both = unscaled_counts(rows)
+    assert [big, both] == near([ON_BIG, ON_BIG + ON_LITTLE])
+    assert big_ns / both_ns == pytest.approx(big / both, abs=0.03)
+
+
+def test_a_task_that_stays_on_one_core_type_is_exact_on_both(hybrid):
+    rows = hybrid.rows(f"taskset 2 cpcctl stat --json -e {BIG},{LITTLE} -- probe loop {ON_BIG}", "user")
+    assert [(row["state"], row["count"]) for row in rows] == [("exact", 0), ("exact", near(ON_BIG))]
+
+
+def test_turns_are_made_up_for_on_the_own_core_type_alone(hybrid):
+    rows = hybrid.rows(f"cpcctl stat --json -e {','.join([BIG] * 12)} -- {ON_BOTH}", "user")
+    assert [row["state"] for row in rows] == ["estimated"] * 12
+    assert [row["count"] for row in rows] == pytest.approx([ON_BIG] * 12, rel=0.1)
+
+
+def test_intervals_add_up_while_the_work_moves(hybrid):
+    turn = f"taskset 1 probe loop {ON_BIG // 3}; taskset 2 probe loop {ON_LITTLE // 3}"
+    rows = hybrid.rows(f"cpcctl stat --json -I 50 -e {EACH_AND_BOTH} -- sh -c '{turn}; {turn}; {turn}'", "user")
+    assert len(rows) > 20 and "waiting" not in {row["state"] for row in rows}
+    keys = "count", "enabled_ns", "running_ns"
+    totals = [{key: sum(row[key] for row in rows[i::3]) for key in keys} for i in range(3)]
+    assert unscaled_counts(totals) == near([ON_BIG, ON_LITTLE, ON_BIG + ON_LITTLE])
+
+
+@pytest.mark.parametrize("user_access", [0, 1], ids=["read", "register"])
+def test_a_thread_samples_itself_while_it_moves(hybrid, user_access):
+    hybrid.run(f"echo {user_access} >/proc/sys/kernel/perf_user_access")
+    loops = " ".join(f"{10**7}@{cpu}" for cpu in (0, 1, 1, 0))
+    both, big = (hybrid.rows(f"taskset 1 probe direct {event} {loops}", "user") for event in ("instructions", BIG))
+    assert [(row["count"], row["exact"], row["direct"]) for row in both] == [(near(10**7), True, True)] * 4
+    (from_little,) = hybrid.rows(f"taskset 2 probe direct instructions {10**7}@0", "user")
+    assert (from_little["count"], from_little["exact"]) == (near(10**7), True)
+    assert [row["count"] / 10**7 for row in big] == pytest.approx([1, 0, 0, 1], abs=0.03)
+    assert big[0]["exact"] and big[2]["exact"] and not big[0]["direct"]
+
+
+def test_overflow_notice_counts_on_the_sets_core_type_alone(hybrid):
+    command = f"probe overflow 5000000 task-clock,{BIG}"
+    on_big, on_little = (hybrid.rows(f"taskset {cpus} {command}", "user") for cpus in (1, 2))
+    assert [(row["notices"], row["exact"]) for row in on_big] == [(1, True), (1, True), (2, True), (2, True)]
+    assert [(row["notices"], row["exact"], row["count"]) for row in on_little] == [(0, True, 0)] * 4
+
+
+def test_each_cpu_counts_for_its_own_core_type(hybrid):
+    rows = hybrid.rows(f"cpcctl stat --json -a -A -e {EACH_AND_BOTH} -- {ON_BOTH}")
+    assert {row["state"] for row in rows} == {"exact"}
+    on_big, on_little = ({row["event"]: row["count"] for row in rows if row["cpu"] == cpu} for cpu in (0, 1))
+    assert on_big == pytest.approx({BIG: ON_BIG, LITTLE: 0, "instructions:u": ON_BIG}, rel=0.05)
+    assert on_little == pytest.approx({BIG: 0, LITTLE: ON_LITTLE, "instructions:u": ON_LITTLE}, rel=0.05)
+
+
+def test_a_breakdown_gives_each_thread_its_core_types_count(hybrid):
+    rows = hybrid.rows(f"cpcctl stat --json --per-thread -e {EACH_AND_BOTH} -- {ON_BOTH}", "user")
+    assert {row["state"] for row in rows} == {"exact"}
+    counts = {tid: [row["count"] for row in rows if row["tid"] == tid] for tid in {row["tid"] for row in rows}}
+    *_, on_big, on_little = sorted(counts.values(), key=sum)
+    assert on_big + on_little == pytest.approx([ON_BIG, 0, ON_BIG, 0, ON_LITTLE, ON_LITTLE], rel=0.03, abs=10**6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_cgroup_is_counted_on_each_core_type(hybrid, method):
+    with cgroups(hybrid, GRANTS, method, "user", "a"):
+        load = f"sh -c 'echo $$ >/sys/fs/cgroup/a/cgroup.procs; exec \"$@\"' sh {ON_BOTH}"
+        rows = hybrid.rows(f"cpcctl stat --json -e {EACH_AND_BOTH} -G a -- {load}")
+    assert [row["count"] for row in rows] == near([ON_BIG, ON_LITTLE, ON_BIG + ON_LITTLE])
+    assert [row["state"] for row in rows] == ["exact"] * 3
