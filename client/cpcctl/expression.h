@@ -16,7 +16,7 @@ enum leaf_kind {
 	LEAF_SOURCE_COUNT, /* source_count(NAME) */
 	LEAF_IS_PROCESSOR, /* strcmp_cpuid_str(NAME) */
 	LEAF_LATENCY,      /* NAME:R or PMU@NAME@R, without the R: the event's retirement latency */
-	LEAF_HAS_LATENCY,  /* 0 < NAME:R, by which a formula chooses a latency of its own where there is none */
+	LEAF_HAS_LATENCY,  /* 0 < NAME:R: whether that is known. If not, min(NAME:R, CAP) gives CAP */
 	LEAF_IS_WITHHELD   /* in no expression: whether NAME is an any-thread event that the caller may not count */
 };
 

@@ -67,10 +67,20 @@ static bool has_withheld_event(const struct expression *expression, leaf_lookup 
 	return false;
 }
 
+static bool is_latency(const struct expression *expression) {
+	return expression->operation == OPERATION_LEAF && expression->leaf == LEAF_LATENCY;
+}
+
 static bool is_latency_test(const struct expression *expression) {
 	struct expression *const *operands = expression->operands;
 	return expression->operation == '<' && operands[0]->operation == OPERATION_NUMBER && operands[0]->number == 0 &&
-	       operands[1]->operation == OPERATION_LEAF && operands[1]->leaf == LEAF_LATENCY;
+	       is_latency(operands[1]);
+}
+
+/* The cap is the constant that the same formula has for cores which cannot measure the latency. */
+static bool caps_unknown_latency(const struct expression *expression, leaf_lookup *lookup, void *context) {
+	return expression->operation == OPERATION_MIN && is_latency(expression->operands[0]) &&
+	       lookup(context, LEAF_HAS_LATENCY, expression->operands[0]->name) == 0;
 }
 
 static double evaluate_if(struct expression *const *operands, leaf_lookup *lookup, void *context) {
@@ -93,6 +103,8 @@ double expression_evaluate(const struct expression *expression, leaf_lookup *loo
 		value = lookup(context, expression->leaf, expression->name);
 	} else if (is_latency_test(expression)) {
 		value = lookup(context, LEAF_HAS_LATENCY, expression->operands[1]->name);
+	} else if (caps_unknown_latency(expression, lookup, context)) {
+		value = expression_evaluate(expression->operands[1], lookup, context);
 	} else if (expression->operation == OPERATION_IF) {
 		value = evaluate_if(expression->operands, lookup, context);
 	} else {

@@ -43,8 +43,10 @@ the timeout passes or Ctrl-C; without a target too, it counts all CPUs.
 *-M*, *--metrics* _metrics_
 	Metrics, or groups of them: *ipc*, *branch-miss-rate*, *cache-miss-rate*,
 	*ghz*, and those of the event tables. A metric's inputs are one group where
-	they fit, and it is an estimate if any of them is. A group of metrics leaves
-	out those that cannot be counted, and says so.
+	they fit and its table allows that. It is an estimate if any of them is, or
+	if a note says that a per-thread form or a typical latency stands in for a
+	part of it. A group of metrics leaves out those that cannot be counted, and
+	says so.
 
 Both may be repeated. With neither, *stat* counts a clock, context-switches,
 cpu-migrations, page-faults, cycles, instructions, branches and branch-misses.

@@ -24,7 +24,8 @@ METRICS = {
     "wider": ("page\\-faults + minor\\-faults + major\\-faults", "", ""),
     "each_chip": ("nest@reads\\,chip\\=?@", "", ""),
     "stalls": ("branches * LOADS.TIMED:R + cpu@LOADS.TIMED@R", "", ""),
-    "unknown_stalls": ("branches * min(LOADS.UNTIMED:R, 7)", "", ""),
+    "unknown_stalls": ("branches * LOADS.UNTIMED:R", "", ""),
+    "capped": ("min(LOADS.TIMED:R, 20) + min(LOADS.TIMED:R, 3) + min(cpu@LOADS.UNTIMED@R, 7)", "", ""),
     "guarded": ("(LOADS.TIMED:R if 0 < LOADS.TIMED:R else 3) + "
                 "(LOADS.UNTIMED:R if 0 < LOADS.UNTIMED:R else 7)", "", ""),
     "core_seconds": ("msr@tsc\\,cpu=cpu_core@ / #system_tsc_freq", "", ""),
@@ -204,8 +205,9 @@ def test_a_retirement_latency_is_the_tables_or_a_failure(rig, tables):
     assert list(rows) == ["branches", "stalls"] and "typical retirement latencies in stalls" in result.stderr
     assert rows["stalls"]["value"] == pytest.approx(12.5 * (rows["branches"]["count"] + 1), rel=1e-11)
     assert (rows["branches"]["state"], rows["stalls"]["state"]) == ("exact", "estimated")
-    guarded = by_name(daemon.stat("-M", "guarded", "true"))["guarded"]
-    assert (guarded["value"], guarded["state"]) == (12.5 + 7, "estimated")
+    rows = by_name(daemon.stat("-M", "guarded,capped", "true"))
+    assert (rows["guarded"]["value"], rows["guarded"]["state"]) == (12.5 + 7, "estimated")
+    assert (rows["capped"]["value"], rows["capped"]["state"]) == (12.5 + 3 + 7, "estimated")
     result = daemon.cpcctl("stat", "-a", "-M", "unknown_stalls", "--timeout", "50")
     assert result.returncode == 125 and "the retirement latency of LOADS.UNTIMED" in result.stderr
 
