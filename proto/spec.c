@@ -85,11 +85,32 @@ static bool is_name_character(char c) {
 	return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || c == '-' || c == '.';
 }
 
-static int take_word(struct parser *parser, const char *what, char word[NAME_LENGTH_MAX + 1]) {
-	parser->at += strspn(parser->at, BLANKS);
+static size_t word_length(const char *text) {
 	size_t length = 0;
-	while (is_name_character(parser->at[length]))
+	while (is_name_character(text[length]))
 		length++;
+	return length;
+}
+
+size_t spec_qualifier_length(const char *text) {
+	static const char *const qualifiers[] = {":request=", ":response="};
+	for (size_t i = 0; i < ARRAY_SIZE(qualifiers); i++)
+		if (!strncasecmp(text, qualifiers[i], strlen(qualifiers[i])))
+			return strlen(qualifiers[i]);
+	return 0;
+}
+
+static size_t name_length(const char *text) {
+	size_t length = word_length(text);
+	for (size_t qualifier; length && (qualifier = spec_qualifier_length(text + length));)
+		length += qualifier + word_length(text + length + qualifier);
+	return length;
+}
+
+static int take_text(struct parser *parser, size_t (*measure)(const char *), const char *what,
+                     char word[NAME_LENGTH_MAX + 1]) {
+	parser->at += strspn(parser->at, BLANKS);
+	size_t length = measure(parser->at);
 	if (!length || length > NAME_LENGTH_MAX)
 		return expected(parser, length ? "a word of at most 255 characters" : what);
 	memcpy(word, parser->at, length);
@@ -100,7 +121,7 @@ static int take_word(struct parser *parser, const char *what, char word[NAME_LEN
 
 static int take_mode(struct parser *parser, Cpcd__Mode *mode) {
 	char word[NAME_LENGTH_MAX + 1];
-	int r = take_word(parser, "a mode (u, k or uk)", word);
+	int r = take_text(parser, word_length, "a mode (u, k or uk)", word);
 	if (r < 0)
 		return r;
 	if (word[strspn(word, "uk")])
@@ -115,11 +136,11 @@ static int take_mode(struct parser *parser, Cpcd__Mode *mode) {
 static int take_term(struct parser *parser, Cpcd__Request *request) {
 	char name[NAME_LENGTH_MAX + 1], number[NAME_LENGTH_MAX + 1];
 	uint64_t value = 1;
-	int r = take_word(parser, "an attribute or an event", name);
+	int r = take_text(parser, name_length, "an attribute or an event", name);
 	if (r < 0)
 		return r;
 	bool bare = !take(parser, '=');
-	if (!bare && (r = take_word(parser, "a number", number)) < 0)
+	if (!bare && (r = take_text(parser, word_length, "a number", number)) < 0)
 		return r;
 	if (!bare && parse_u64(number, &value) < 0)
 		return refuse(parser->refusal, BAD_SPEC,
@@ -148,7 +169,7 @@ static int take_terms(struct parser *parser, Cpcd__Request *request) {
 
 static int take_request(struct parser *parser) {
 	char name[NAME_LENGTH_MAX + 1];
-	int r = take_word(parser, "the name of an event", name);
+	int r = take_text(parser, name_length, "the name of an event", name);
 	if (r < 0)
 		return r;
 	if (parser->set->n_requests == SET_REQUESTS_MAX)

@@ -5,6 +5,7 @@
  *   item    = request | "{" request {"," request} "}" [":" mode]
  *   request = name [":" mode] | name "/" [term {"," term}] "/" [[":"] mode]
  *   term    = name ["=" number]
+ *   name    = word {(":request=" | ":response=") word}
  *   mode    = "u" | "k" | "uk" | "ku"
  */
 #pragma once
@@ -26,3 +27,6 @@ int spec_parse(const char *spec, Cpcd__Set **out, struct refusal *refusal);
 
 /* "user", "kernel" or "all". */
 const char *mode_name(Cpcd__Mode mode);
+
+/* The length of the ":request=" or ":response=" that starts `text`, as in Intel's names of off-core events; or 0. */
+size_t spec_qualifier_length(const char *text);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/spec.h"
+
 #define TEXT_BLOCK_SIZE 32768
 
 /* A table has tens of thousands of short strings, which all go at once. */
@@ -129,4 +131,14 @@ bool next_word(const char **cursor, const char *separators, char *word, size_t s
 void make_lower_case(char *text) {
 	for (; *text; text++)
 		*text = (char)tolower((unsigned char)*text);
+}
+
+void make_dotted(char *name) {
+	char *to = name;
+	for (const char *from = name; *from;) {
+		size_t qualifier = spec_qualifier_length(from);
+		*to++ = *(qualifier ? "." : from);
+		from += qualifier ? qualifier : 1;
+	}
+	*to = '\0';
 }

@@ -19,6 +19,7 @@ enum event_flag {
 	EVENT_LIMITS_UMASK = 1 << 1,     /* only the bits of `valid_umask` are defined */
 	EVENT_TAKES_NO_FIELDS = 1 << 2,  /* no attribute may change what it counts */
 	EVENT_FIRST_EXTRA_ONLY = 1 << 3, /* its value works only in the first of its extra registers */
+	EVENT_FROM_KERNEL = 1 << 4,      /* an alias in sysfs */
 };
 
 /* Strings from `synonyms` on may be NULL. */
@@ -91,3 +92,6 @@ size_t event_list_find(const struct event_list *list, const char *name, const st
 bool next_word(const char **cursor, const char *separators, char *word, size_t size);
 
 void make_lower_case(char *text);
+
+/* Turns Intel's "EVENT:request=A:response=B" into Linux's name for the same, "EVENT.A.B". */
+void make_dotted(char *name);

@@ -47,6 +47,15 @@ Test(spec, reads_terms) {
 	set_free(set);
 }
 
+Test(spec, keeps_the_qualifiers_of_an_off_core_name) {
+	Cpcd__Set *set = parse("OCR:request=A:RESPONSE=B.C:u,cpu/OCR:request=A,inv/");
+	cr_assert_eq(set->n_requests, 2);
+	cr_expect_str_eq(set->requests[0]->event, "OCR:request=A:RESPONSE=B.C");
+	cr_expect_eq(set->requests[0]->mode, CPCD__MODE__MODE_USER);
+	cr_expect_str_eq(set->requests[1]->attributes[0]->name, "OCR:request=A");
+	set_free(set);
+}
+
 Test(spec, says_what_is_wrong) {
 	static const char *const cases[][2] = {
 		{"", "name of an event"},
