@@ -12,13 +12,20 @@ static const struct pmu_format whole_words[] = {
 	{"config2", 2, UINT64_MAX},
 };
 
+/* Intel's tables say cmask for both. Linux's first drivers for the off-module registers kept the off-core name. */
+static const struct {
+	const char *name, *format;
+} other_names[] = {{"cmask", "thresh"}, {"offmodule_rsp", "offcore_rsp"}};
+
 const struct pmu_format *field_find(const struct pmu *pmu, const char *name) {
 	const struct pmu_format *field = pmu_find_format(pmu, name);
 	for (size_t i = 0; !field && i < ARRAY_SIZE(whole_words); i++)
 		if (!strcasecmp(name, whole_words[i].name))
 			field = &whole_words[i];
-	/* Intel's tables have one word for both. */
-	return field || strcasecmp(name, "cmask") != 0 ? field : pmu_find_format(pmu, "thresh");
+	for (size_t i = 0; !field && i < ARRAY_SIZE(other_names); i++)
+		if (!strcasecmp(name, other_names[i].name))
+			field = pmu_find_format(pmu, other_names[i].format);
+	return field;
 }
 
 uint64_t field_get(const struct encoding *encoding, const struct pmu_format *field) {

@@ -4,10 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pcbe/models/layout.h"
+
 /* The event code of an uncore unit's own fixed counter, for perf. */
 #define UNCORE_FIXED_CODE 0xff
 #define MSR_OFFCORE_0 0x1a6
 #define MSR_OFFCORE_1 0x1a7
+#define MSR_OFFMODULE_FIRST 0x3e0
+#define MSR_OFFMODULE_LAST 0x3e3
 #define MSR_LOAD_LATENCY 0x3f6
 #define MSR_FRONTEND 0x3f7
 #define NOT_FIXED (-1)
@@ -146,16 +150,18 @@ static void encode_fixed(struct reader *reader, uint64_t *code, uint64_t *umask)
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_names); i++)
 		if (!strcmp(reader->event.name, fixed_names[i].name))
 			index = fixed_names[i].index;
-	if (index == 0 || index == 1) {
-		/* By their architectural codes, these two can also go on a general PIC. */
-		*code = index == 0 ? 0xc0 : 0x3c;
-		*umask = 0;
-	} else if (index != NOT_FIXED) {
-		*code = 0;
-		*umask = (uint64_t)index + 1;
-	} else if (*code || !*umask) {
+	if (index == NOT_FIXED && (*code || !*umask)) {
 		reader->event.obstacle = "its table does not say which fixed PIC counts it; use a raw code";
+		return;
 	}
+	/* On a general PIC, code 0 counts nothing, and Linux 6.12 puts it there for the fixed PICs after the slots. */
+	if (index == NOT_FIXED && *umask - 1 > FIXED_SLOTS && *umask <= UINT8_MAX)
+		index = (int)*umask - 1;
+	if (index == NOT_FIXED)
+		return;
+	uint64_t equivalent = layout_fixed_equivalent((unsigned)index);
+	*code = equivalent & SELECT_EVENT;
+	*umask = equivalent ? equivalent >> 8 : (uint64_t)index + 1;
 }
 
 static void add_code(struct reader *reader) {
@@ -187,6 +193,8 @@ static void add_extra_register(struct reader *reader) {
 		add_term(reader, "offcore_rsp", value);
 		if (msr == MSR_OFFCORE_0 && registers && !strchr(registers, ','))
 			reader->event.flags |= EVENT_FIRST_EXTRA_ONLY;
+	} else if (msr >= MSR_OFFMODULE_FIRST && msr <= MSR_OFFMODULE_LAST) {
+		add_term(reader, "offmodule_rsp", value);
 	} else if (msr == MSR_FRONTEND) {
 		add_term(reader, "frontend", value);
 	} else if (msr == MSR_LOAD_LATENCY) {
@@ -231,6 +239,10 @@ static void add_event(struct reader *reader, const char *name) {
 	char *lower = event_list_keep_part(reader->file->list, name, strnlen(name, 128));
 	make_lower_case(lower);
 	make_printable(lower);
+	if (strchr(lower, '=')) {
+		event->synonyms = event_list_keep(reader->file->list, lower);
+		make_dotted(lower);
+	}
 	event->name = lower;
 	event->unit = unit_of(reader);
 	describe(reader);

@@ -22,8 +22,8 @@
 #define KNOWN_FIXED_PICS UINT64_C(0x7f)
 #define FIXED_REFERENCE_CYCLES 2
 
-/* What the first fixed PICs count, as a general PIC would be told to. */
-static const uint16_t fixed_equivalents[] = {0xc0, 0x3c};
+#define MSR_OFFCORE 0x1a6
+#define MSR_OFFMODULE 0x3e0
 
 /* In the order of their bits in CPUID. */
 static const struct {
@@ -47,6 +47,11 @@ struct intel_traits {
 static int complete_fixed_only(struct encoding *encoding, struct refusal *refusal) {
 	const struct pmu *pmu = encoding->pmu;
 	unsigned index = (unsigned)((encoding->config[0] & SELECT_UMASK) >> 8) - 1;
+	if (select_is_metric(encoding->config[0]))
+		return refuse(refusal, NOT_SUPPORTED,
+		              "it is a share in the top-down metrics register, which is of use only to whoever resets it with "
+		              "the slots at each read, as the kernel does; use the perf back end, or count slots beside "
+		              "events such as uops_retired.slots and topdown.backend_bound_slots");
 	if (index >= PIC_LIMIT - FIXED_PIC_BASE || !(pmu->pics & BIT(FIXED_PIC_BASE + index)))
 		return refuse(refusal, PIC_NOT_CAPABLE,
 		              "event 0 with umask=%#x stands for a fixed PIC that the %s PMU does not show here; choose "
@@ -70,7 +75,7 @@ static int complete_extras(struct encoding *encoding, struct refusal *refusal) {
 	if (!used && value)
 		return refuse(refusal, INVALID_ATTRIBUTE,
 		              "event %#" PRIx64 " reads no extra register, so %#" PRIx64 " would have no effect; leave out "
-		              "offcore_rsp, frontend and ldlat",
+		              "offcore_rsp, offmodule_rsp, frontend and ldlat",
 		              event, value);
 	if (!used)
 		return 0;
@@ -81,6 +86,10 @@ static int complete_extras(struct encoding *encoding, struct refusal *refusal) {
 	for (unsigned extra = 0; extra < model->n_extras; extra++)
 		if (!strcmp(model->extras[extra].attribute, named->attribute) && !(value & ~model->extras[extra].valid))
 			encoding->extras |= 1U << extra;
+	if (named->pics) {
+		encoding->extras &= used;
+		encoding->pics &= named->pics;
+	}
 	if (!encoding->extras)
 		return refuse(refusal, ATTRIBUTE_OUT_OF_RANGE,
 		              "%s=%#" PRIx64 " sets a bit that is reserved on this processor; use only the bits of %#" PRIx64,
@@ -92,12 +101,16 @@ static int complete_intel(struct encoding *encoding, struct refusal *refusal) {
 	uint64_t *select = &encoding->config[0];
 	if (*select & SELECT_ANY_THREAD)
 		encoding->flags |= ENCODING_WIDE;
-	for (unsigned index = 0; index < ARRAY_SIZE(fixed_equivalents); index++) {
+	FOR_EACH_BIT (index, KNOWN_FIXED_PICS) {
+		uint64_t equivalent = layout_fixed_equivalent(index), fixed = encoding->pmu->pics & BIT(FIXED_PIC_BASE + index);
+		/* Every core has instructions and cycles. The later codes mean this only on a core that has the fixed PIC. */
+		if (!equivalent || (!fixed && index > FIXED_SLOTS))
+			continue;
 		/* The watchdog often holds the fixed PIC, so a general one must be able to stand in. */
 		if ((*select & (SELECT_EVENT | SELECT_UMASK)) == FIXED_ONLY_EVENT(index))
-			*select = (*select & ~SELECT_UMASK) | fixed_equivalents[index];
-		if ((*select & ~SELECT_ANY_THREAD) == fixed_equivalents[index])
-			encoding->pics |= encoding->pmu->pics & BIT(FIXED_PIC_BASE + index);
+			*select = (*select & ~SELECT_UMASK) | equivalent;
+		if ((*select & ~SELECT_ANY_THREAD) == equivalent)
+			encoding->pics |= fixed;
 	}
 	int r = complete_extras(encoding, refusal);
 	return r < 0 || *select & SELECT_EVENT ? r : complete_fixed_only(encoding, refusal);
@@ -156,15 +169,26 @@ static struct intel_traits typical_traits(const struct intel_core *core) {
 	};
 }
 
+static struct extra_register offmodule_register(const struct offmodule *offmodule, unsigned index) {
+	struct extra_register extra = {
+		.address = MSR_OFFMODULE + index,
+		.valid = offmodule->valid,
+		.attribute = "offmodule_rsp",
+		.pics = offmodule->tied_to_pics ? 1U << index : 0,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(offmodule->codes) && offmodule->codes[i]; i++)
+		extra.events[i] = (uint16_t)(offmodule->codes[i] | 0x100U << index);
+	return extra;
+}
+
 static void add_extras(struct pmu_model *model, const struct intel_core *core) {
 	for (unsigned i = 0; i < ARRAY_SIZE(core->offcore_events) && core->offcore_events[i]; i++)
-		model->extras[model->n_extras++] =
-			(struct extra_register){0x1a6 + i, core->offcore_valid[i], "offcore_rsp", {core->offcore_events[i]}};
-	if (core->frontend_valid) {
-		struct extra_register *frontend = &model->extras[model->n_extras++];
-		*frontend = (struct extra_register){0x3f7, core->frontend_valid, "frontend", {0}};
-		memcpy(frontend->events, core->frontend_events, sizeof(frontend->events));
-	}
+		model->extras[model->n_extras++] = (struct extra_register){
+			MSR_OFFCORE + i, core->offcore_valid[i], "offcore_rsp", {core->offcore_events[i]}, 0};
+	for (unsigned i = 0; core->offmodule && i < N_OFFMODULE_REGISTERS; i++)
+		model->extras[model->n_extras++] = offmodule_register(core->offmodule, i);
+	if (core->frontend)
+		model->extras[model->n_extras++] = *core->frontend;
 	model->load_latency_event = core->load_latency_event;
 }
 
@@ -200,8 +224,9 @@ static int add_core(const struct machine *machine, const char *name, const struc
 	                {"cmask", 0, SELECT_CMASK},
 	                {"eq", 0, traits.equal ? SELECT_EQUAL : 0},
 	                {"offcore_rsp", 1, core->offcore_events[0] ? UINT64_MAX : 0},
+	                {"offmodule_rsp", 1, core->offmodule ? UINT64_MAX : 0},
 	                {"ldlat", 1, core->load_latency_event ? 0xffff : 0},
-	                {"frontend", 1, core->frontend_valid ? 0xffffff : 0}},
+	                {"frontend", 1, core->frontend ? 0xffffff : 0}},
 		.model.name = layouts[min_u64(traits.version, ARRAY_SIZE(layouts)) - 1],
 		.model.selects = {v6 ? 0x1901 : 0x186, v6 ? 4 : 1},
 		.model.counters = {v6 ? 0x1900 : 0xc1, v6 ? 4 : 1},
@@ -215,6 +240,8 @@ static int add_core(const struct machine *machine, const char *name, const struc
 			plan.model.generic[architectural_events[i].id] = architectural_events[i].select;
 	if (fixed & BIT(FIXED_REFERENCE_CYCLES))
 		plan.model.generic[PERF_COUNT_HW_REF_CPU_CYCLES] = FIXED_ONLY_EVENT(FIXED_REFERENCE_CYCLES);
+	if (core->topdown)
+		memcpy(plan.model.topdown, core->topdown, sizeof(plan.model.topdown));
 	add_extras(&plan.model, core);
 	return plan_add_pmu(&plan, cpus, pmus) ? 0 : -ENOMEM;
 }

@@ -3,6 +3,15 @@
 
 #include "pcbe/models/families.h"
 
+#define N_OFFMODULE_REGISTERS 4
+
+/* The off-module registers, which replace the off-core ones. An event's unit mask 1 << n chooses register n. */
+struct offmodule {
+	uint8_t codes[3];
+	uint64_t valid;
+	bool tied_to_pics; /* only PIC n can use register n */
+};
+
 struct intel_core {
 	/* Typical, with both threads of a core in use. */
 	uint8_t version;
@@ -12,8 +21,11 @@ struct intel_core {
 	uint16_t offcore_events[2]; /* 0 where there is no such register */
 	uint64_t offcore_valid[2];
 	uint16_t load_latency_event;
-	uint32_t frontend_valid;
-	uint16_t frontend_events[EXTRA_EVENTS_MAX];
+
+	/* Each may be NULL. */
+	const struct extra_register *frontend;
+	const uint16_t *topdown; /* as in a pmu_model */
+	const struct offmodule *offmodule;
 };
 
 /* The cores of a processor: one kind, or a hybrid's two. */

@@ -25,6 +25,22 @@ static uint64_t mode_bits(Cpcd__Mode mode, uint64_t user, uint64_t kernel) {
 	return (mode == CPCD__MODE__MODE_KERNEL ? 0 : user) | (mode == CPCD__MODE__MODE_USER ? 0 : kernel);
 }
 
+uint16_t layout_fixed_equivalent(unsigned index) {
+	/* Instructions and cycles; then bad speculation, front-end bound and retiring. */
+	static const uint16_t codes[] = {0x00c0, 0x003c, 0, 0, 0x0073, 0x019c, 0x02c2};
+	return index < ARRAY_SIZE(codes) ? codes[index] : 0;
+}
+
+/* The extra register that a select reads, and the event's place among those of that register. */
+static bool find_extra(const struct pmu_model *model, uint64_t select, unsigned *extra, unsigned *place) {
+	uint64_t event = select & (SELECT_EVENT | SELECT_UMASK);
+	for (*extra = 0; event && *extra < model->n_extras; ++*extra)
+		for (*place = 0; *place < EXTRA_EVENTS_MAX; ++*place)
+			if (model->extras[*extra].events[*place] == event)
+				return true;
+	return false;
+}
+
 uint32_t layout_counter(const struct pmu *pmu, unsigned pic) {
 	if (pic >= FIXED_PIC_BASE)
 		return row_address(pmu->model->fixed_counters, pic - FIXED_PIC_BASE);
@@ -70,8 +86,9 @@ uint64_t layout_control_value(const struct encoding *encoding, unsigned pic, uns
 		uint64_t any_thread = select & SELECT_ANY_THREAD ? FIXED_ANY_THREAD : 0;
 		return (mode_bits(encoding->mode, FIXED_USER, FIXED_KERNEL) | any_thread) << control_shift(pmu, pic);
 	}
-	if (encoding->extras && layout_extras_of(pmu, select) != BIT(extra))
-		select = (select & ~(SELECT_EVENT | SELECT_UMASK)) | pmu->model->extras[extra].events[0];
+	unsigned named, place;
+	if (encoding->extras && find_extra(pmu->model, select, &named, &place))
+		select = (select & ~(SELECT_EVENT | SELECT_UMASK)) | pmu->model->extras[extra].events[place];
 	switch (pmu->model->style) {
 	case CONTROL_P5:
 		return (select | mode_bits(encoding->mode, P5_USER, P5_KERNEL)) << control_shift(pmu, pic);
@@ -85,10 +102,6 @@ uint64_t layout_control_value(const struct encoding *encoding, unsigned pic, uns
 }
 
 unsigned layout_extras_of(const struct pmu *pmu, uint64_t select) {
-	uint64_t event = select & (SELECT_EVENT | SELECT_UMASK);
-	for (unsigned extra = 0; event && extra < pmu->model->n_extras; extra++)
-		for (size_t i = 0; i < EXTRA_EVENTS_MAX; i++)
-			if (pmu->model->extras[extra].events[i] == event)
-				return 1U << extra;
-	return 0;
+	unsigned extra, place;
+	return find_extra(pmu->model, select, &extra, &place) ? 1U << extra : 0;
 }

@@ -22,6 +22,9 @@
 #define METRIC_EVENT(index) ((0x80 + (index)) << 8)
 #define N_METRIC_EVENTS 8
 
+/* The code with which a general PIC counts what this fixed PIC does; 0 if there is none. */
+uint16_t layout_fixed_equivalent(unsigned index);
+
 static inline bool select_is_slots(uint64_t select) {
 	return (select & (SELECT_EVENT | SELECT_UMASK)) == FIXED_ONLY_EVENT(FIXED_SLOTS);
 }
@@ -53,8 +56,9 @@ struct extra_register {
 	uint64_t valid; /* writing another bit faults */
 	const char *attribute;
 	/* The codes and unit masks that use it. Registers with one attribute stand in for each other, and then the
-	 * select must hold the first event of the one that is taken. */
+	 * select must hold the event that has the same place here in the one that is taken. */
 	uint16_t events[EXTRA_EVENTS_MAX];
+	uint32_t pics; /* if not 0, only these can use it, and it stands in for no other */
 };
 
 /* Owned by its PMU. */
@@ -70,6 +74,7 @@ struct pmu_model {
 	unsigned n_extras;
 	uint16_t load_latency_event;
 	uint16_t generic[PERF_COUNT_HW_MAX]; /* 0 where there is no such event */
+	uint16_t topdown[N_METRIC_EVENTS];   /* the shares of the slots, in the metrics register's order; likewise */
 	/* The family's own part of model_complete(), or NULL. */
 	int (*complete)(struct encoding *encoding, struct refusal *refusal);
 };

@@ -35,6 +35,6 @@ bool model_generic_event(const struct pmu *pmu, enum perf_hw_id event, uint64_t 
  * Narrows `pics` to those that can count it, adds the fixed PIC that counts the same, sets `extras` and `flags`, and
  * fills in fields that must not stay empty. Refuses a bit that the layout lacks, and an event that no PIC can count.
  * A fixed-only event is written as in Intel's tables: code 0, and the PIC's index plus one as the unit mask.
- * For instructions and cycles, which a general PIC can count too, that becomes the general PIC's code.
+ * For an event that a general PIC can count too, such as cycles, that becomes the general PIC's code.
  */
 int model_complete(struct encoding *encoding, struct refusal *refusal);

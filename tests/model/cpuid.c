@@ -51,8 +51,8 @@ static void architectural_leaf(uint32_t out[4]) {
 	if (processor->amd || !processor->version)
 		return;
 	out[EAX] = 7u << 24 | machine.width << 16 | type->general_pics << 8 | processor->version;
-	out[ECX] = processor->version >= 5 ? (uint32_t)low_bits(type->fixed_pics) : 0;
-	out[EDX] = flag(processor->version >= 5, 15) | machine.width << 5 | type->fixed_pics;
+	out[ECX] = processor->version >= 5 ? type->fixed_pics : 0;
+	out[EDX] = flag(processor->version >= 5, 15) | machine.width << 5 | (uint32_t)__builtin_ctz(~type->fixed_pics);
 }
 
 static void topology_leaf(const struct cpu *cpu, uint32_t level, uint32_t out[4]) {
@@ -104,9 +104,10 @@ static void basic_leaf(const struct cpu *cpu, uint32_t leaf, uint32_t subleaf, u
 	case 0x23:
 		if (subleaf == 0) {
 			out[EAX] = 0x3;
+			out[EBX] = processor->version >= 6 ? 0x3 : 0; /* the second unit mask, and the test for equality */
 		} else if (subleaf == 1) {
 			out[EAX] = (uint32_t)low_bits(cpu->type->general_pics);
-			out[EBX] = (uint32_t)low_bits(cpu->type->fixed_pics);
+			out[EBX] = cpu->type->fixed_pics;
 		}
 		break;
 	default:

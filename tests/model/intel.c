@@ -1,5 +1,6 @@
-/* Intel's architectural counters, versions 4 and 5, with the off-core and front-end registers. */
+/* Intel's architectural counters, versions 4 to 6, with the off-core, off-module and front-end registers. */
 #include <errno.h>
+#include <string.h>
 
 #include "tests/model/model.h"
 
@@ -14,45 +15,91 @@
 #define GLOBAL_STATUS_CLEAR 0x390
 #define GLOBAL_IN_USE 0x392
 
+/* From version 6 on, each PIC also has a block of four registers. Only the first eight keep their old addresses. */
+#define V6_COUNTERS 0x1900
+#define V6_SELECTS 0x1901
+#define V6_FIXED_COUNTERS 0x1980
+#define V6_SELECT_BITS (BIT(36) | UINT64_C(0xff) << 40)
+#define OLD_GENERAL_PICS 8
+
 #define FIXED_KERNEL 1u
 #define FIXED_USER 2u
 #define FIXED_ANY_THREAD 4u
 #define FIXED_INTERRUPT 8u
 
-#define FRONT_END_EVENT 0x01c6
+#define FRONT_END_CODE 0xc6
 #define LOAD_LATENCY_EVENT 0x01cd
 
-static const uint32_t extra_addresses[EXTRA_COUNT] = {0x1a6, 0x1a7, 0x3f7};
+static const uint32_t extra_addresses[EXTRA_COUNT] = {0x1a6, 0x1a7, 0x3f7, 0x3e0, 0x3e1, 0x3e2, 0x3e3};
 
-/* Instructions, core cycles, reference cycles and top-down slots. */
-static const uint64_t fixed_events[] = {0x00c0, 0x003c, 0x0300, 0x0400};
+/* Instructions, core cycles, reference cycles, top-down slots, and three shares of the slots. */
+static const uint64_t fixed_events[] = {0x00c0, 0x003c, 0x0300, 0x0400, 0x0073, 0x019c, 0x02c2};
+
+static bool is_v6(void) {
+	return machine.processor->version >= 6;
+}
 
 static bool has_any_thread(void) {
 	return machine.processor->version < 5;
 }
 
+static unsigned n_old_pics(const struct cpu *cpu) {
+	return (unsigned)min_u64(cpu->type->general_pics, OLD_GENERAL_PICS);
+}
+
+static bool is_select(const struct cpu *cpu, uint32_t address, unsigned *index) {
+	unsigned n_general = cpu->type->general_pics;
+	return in_range(address, SELECTS, 1, n_old_pics(cpu), index) ||
+	       (is_v6() && in_range(address, V6_SELECTS, 4, n_general, index));
+}
+
+static bool is_narrow_counter(const struct cpu *cpu, uint32_t address, unsigned *index) {
+	return in_range(address, COUNTERS, 1, n_old_pics(cpu), index);
+}
+
+static bool is_wide_counter(const struct cpu *cpu, uint32_t address, unsigned *index) {
+	unsigned n_general = cpu->type->general_pics, n_fixed = ARRAY_SIZE(fixed_events);
+	if (in_range(address, FIXED_COUNTERS, 1, n_fixed, index) ||
+	    (is_v6() && in_range(address, V6_FIXED_COUNTERS, 4, n_fixed, index))) {
+		*index += FIRST_FIXED;
+		return cpu_pic_mask(cpu) & BIT(*index);
+	}
+	return in_range(address, FULL_WIDTH_COUNTERS, 1, n_old_pics(cpu), index) ||
+	       (is_v6() && in_range(address, V6_COUNTERS, 4, n_general, index));
+}
+
+static bool has_extra(const struct core_type *type, enum extra_register extra) {
+	return extra == FRONT_END  ? type->front_end
+	       : extra < FRONT_END ? type->offcore_events[0]
+	                           : type->offmodule_codes[0];
+}
+
 /* Both give EXTRA_COUNT for none. */
 static enum extra_register extra_at(const struct cpu *cpu, uint32_t address) {
 	for (enum extra_register extra = 0; extra < EXTRA_COUNT; extra++)
-		if (extra_addresses[extra] == address && (extra != FRONT_END || cpu->type->front_end))
+		if (extra_addresses[extra] == address && has_extra(cpu->type, extra))
 			return extra;
 	return EXTRA_COUNT;
 }
 
 static enum extra_register extra_used_by(const struct cpu *cpu, uint64_t select) {
 	uint64_t event = select & 0xffff;
-	if (!(select & SELECT_ENABLE))
+	uint8_t code = select & 0xff, umask = select >> 8 & 0xff;
+	if (!(select & SELECT_ENABLE) || !code)
 		return EXTRA_COUNT;
 	if (event == cpu->type->offcore_events[0])
 		return OFFCORE_0;
 	if (event == cpu->type->offcore_events[1])
 		return OFFCORE_1;
-	return event == FRONT_END_EVENT && cpu->type->front_end ? FRONT_END : EXTRA_COUNT;
+	if (memchr(cpu->type->offmodule_codes, code, sizeof(cpu->type->offmodule_codes)) && count_bits(umask) == 1 &&
+	    umask <= 8)
+		return OFFMODULE_0 + next_bit(umask, 0);
+	return code == FRONT_END_CODE && cpu->type->front_end ? FRONT_END : EXTRA_COUNT;
 }
 
 static uint64_t fixed_control(const struct cpu *cpu) {
 	uint64_t value = 0;
-	for (unsigned j = 0; j < cpu->type->fixed_pics; j++)
+	FOR_EACH_BIT (j, cpu->type->fixed_pics)
 		value |= cpu->pics[FIRST_FIXED + j].select << 4 * j;
 	return value;
 }
@@ -66,15 +113,13 @@ static uint64_t in_use(const struct cpu *cpu) {
 }
 
 static int intel_read(struct cpu *cpu, uint32_t address, uint64_t *value) {
-	unsigned i, n_general = cpu->type->general_pics;
-	if (!n_general)
+	unsigned i;
+	if (!cpu->type->general_pics)
 		return -EIO;
-	if (in_range(address, SELECTS, 1, n_general, &i))
+	if (is_select(cpu, address, &i))
 		*value = cpu->pics[i].select;
-	else if (in_range(address, COUNTERS, 1, n_general, &i) || in_range(address, FULL_WIDTH_COUNTERS, 1, n_general, &i))
+	else if (is_narrow_counter(cpu, address, &i) || is_wide_counter(cpu, address, &i))
 		*value = pic_read(cpu, &cpu->pics[i]);
-	else if (in_range(address, FIXED_COUNTERS, 1, cpu->type->fixed_pics, &i))
-		*value = pic_read(cpu, &cpu->pics[FIRST_FIXED + i]);
 	else if (extra_at(cpu, address) != EXTRA_COUNT)
 		*value = cpu->extras[extra_at(cpu, address)];
 	else if (address == CAPABILITIES)
@@ -98,7 +143,11 @@ static int write_select(struct cpu *cpu, struct pic *pic, uint64_t value) {
 		careless("enables an event before its extra register is set");
 	if (value & SELECT_ENABLE && (value & 0xffff) == LOAD_LATENCY_EVENT)
 		careless("enables an event that works only with PEBS");
-	return pic_write_select(cpu, pic, value, low_bits(32) & ~(has_any_thread() ? 0 : SELECT_ANY_THREAD));
+	if (extra >= OFFMODULE_0 && extra <= OFFMODULE_3 && cpu->type == machine.processor->efficient_core &&
+	    pic != &cpu->pics[extra - OFFMODULE_0])
+		careless("uses the off-module register of another PIC");
+	uint64_t valid_bits = low_bits(32) | (is_v6() ? V6_SELECT_BITS : 0);
+	return pic_write_select(cpu, pic, value, valid_bits & ~(has_any_thread() ? 0 : SELECT_ANY_THREAD));
 }
 
 static int write_extra(struct cpu *cpu, enum extra_register extra, uint64_t value) {
@@ -109,9 +158,13 @@ static int write_extra(struct cpu *cpu, enum extra_register extra, uint64_t valu
 }
 
 static int write_fixed_control(struct cpu *cpu, uint64_t value) {
-	uint64_t valid_bits = low_bits(4 * cpu->type->fixed_pics) & (has_any_thread() ? 0xffff : 0xbbbb);
+	uint64_t valid_bits = 0;
+	FOR_EACH_BIT (j, cpu->type->fixed_pics)
+		valid_bits |= (has_any_thread() ? UINT64_C(0xf) : 0xf & ~FIXED_ANY_THREAD) << 4 * j;
 	int result = write_masked(&value, value, valid_bits);
-	for (unsigned j = 0; result == 0 && j < cpu->type->fixed_pics; j++) {
+	if (result < 0)
+		return result;
+	FOR_EACH_BIT (j, cpu->type->fixed_pics) {
 		struct pic *pic = &cpu->pics[FIRST_FIXED + j];
 		uint64_t field = value >> 4 * j & 0xf;
 		if (field != pic->select && pic->foreign)
@@ -120,21 +173,19 @@ static int write_fixed_control(struct cpu *cpu, uint64_t value) {
 			careless("enables the overflow interrupt");
 		pic->select = field;
 	}
-	return result;
+	return 0;
 }
 
 static int intel_write(struct cpu *cpu, uint32_t address, uint64_t value) {
-	unsigned i, n_general = cpu->type->general_pics;
-	if (!n_general)
+	unsigned i;
+	if (!cpu->type->general_pics)
 		return no_such_register();
-	if (in_range(address, SELECTS, 1, n_general, &i))
+	if (is_select(cpu, address, &i))
 		return write_select(cpu, &cpu->pics[i], value);
-	if (in_range(address, COUNTERS, 1, n_general, &i))
+	if (is_narrow_counter(cpu, address, &i))
 		return pic_write_counter_32(cpu, &cpu->pics[i], value);
-	if (in_range(address, FULL_WIDTH_COUNTERS, 1, n_general, &i))
+	if (is_wide_counter(cpu, address, &i))
 		return pic_write_counter(cpu, &cpu->pics[i], value);
-	if (in_range(address, FIXED_COUNTERS, 1, cpu->type->fixed_pics, &i))
-		return pic_write_counter(cpu, &cpu->pics[FIRST_FIXED + i], value);
 	if (extra_at(cpu, address) != EXTRA_COUNT)
 		return write_extra(cpu, extra_at(cpu, address), value);
 	if (address == FIXED_CONTROL)

@@ -34,7 +34,8 @@ static void reset_pics(struct pic *pics, unsigned count, unsigned width) {
 
 void cpu_reset(struct cpu *cpu) {
 	reset_pics(cpu->pics, cpu->type->general_pics, machine.width);
-	reset_pics(cpu->pics + FIRST_FIXED, cpu->type->fixed_pics, machine.width);
+	FOR_EACH_BIT (j, cpu->type->fixed_pics)
+		reset_pics(cpu->pics + FIRST_FIXED + j, 1, machine.width);
 	cpu->global_control = cpu->global_status = 0;
 	memset(cpu->extras, 0, sizeof(cpu->extras));
 }
@@ -77,7 +78,7 @@ struct pic *cpu_bank(struct cpu *cpu, enum bank bank, unsigned *n_pics) {
 }
 
 uint64_t cpu_pic_mask(const struct cpu *cpu) {
-	return low_bits(cpu->type->general_pics) | low_bits(cpu->type->fixed_pics) << FIRST_FIXED;
+	return low_bits(cpu->type->general_pics) | (uint64_t)cpu->type->fixed_pics << FIRST_FIXED;
 }
 
 uint64_t pic_read(struct cpu *cpu, struct pic *pic) {

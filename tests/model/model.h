@@ -4,7 +4,7 @@
 #include "proto/cpu_list.h"
 
 #define FIRST_FIXED 32 /* fixed PIC j is PIC 32 + j, as in the global control register */
-#define PIC_SLOTS 36
+#define PIC_SLOTS 39
 #define SHARED_PICS 6
 #define SLOWDOWN 10000
 
@@ -50,16 +50,19 @@ enum extra_register {
 	OFFCORE_0,
 	OFFCORE_1,
 	FRONT_END,
+	OFFMODULE_0,
+	OFFMODULE_3 = OFFMODULE_0 + 3,
 	EXTRA_COUNT,
 };
 
 struct core_type {
 	unsigned general_pics;
-	unsigned fixed_pics;
+	uint32_t fixed_pics;        /* one bit for each */
 	unsigned hybrid_id;         /* CPUID 0x1A */
 	uint16_t offcore_events[2]; /* unit mask and code */
-	uint64_t offcore_bits;
+	uint64_t offcore_bits;      /* or those of the off-module registers */
 	bool front_end;
+	uint8_t offmodule_codes[3]; /* with unit mask 1 << n, they use off-module register n */
 };
 
 enum operation {

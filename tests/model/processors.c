@@ -20,10 +20,14 @@ static const struct core_type no_pics = {0};
 static const struct core_type two_pics = {.general_pics = 2};
 static const struct core_type four_pics = {.general_pics = 4};
 static const struct core_type six_pics = {.general_pics = 6};
-static const struct core_type skylake = {4, 3, 0, {0x01b7, 0x01bb}, 0x3fffff8fff, true};
-static const struct core_type golden_cove = {8, 4, 0x40, {0x012a, 0x012b}, 0x3fffffffff, true};
-static const struct core_type gracemont = {6, 3, 0x20, {0x01b7, 0x02b7}, 0x3fffffffff, false};
-static const struct core_type crestmont = {8, 3, 0x20, {0x01b7, 0x02b7}, 0x3fffffffff, false};
+static const struct core_type skylake = {4, 0x07, 0, {0x01b7, 0x01bb}, 0x3fffff8fff, true, {0}};
+static const struct core_type golden_cove = {8, 0x0f, 0x40, {0x012a, 0x012b}, 0x3fffffffff, true, {0}};
+static const struct core_type cougar_cove = {10, 0x0f, 0x40, {0x012a, 0x012b}, 0xfffffffffff, true, {0}};
+static const struct core_type coyote_cove = {8, 0x0f, 0x40, {0}, 0x40ffffff0000ffff, true, {0x2a, 0x4f, 0xd6}};
+static const struct core_type gracemont = {6, 0x07, 0x20, {0x01b7, 0x02b7}, 0x3fffffffff, false, {0}};
+static const struct core_type crestmont = {8, 0x07, 0x20, {0x01b7, 0x02b7}, 0x3fffffffff, false, {0}};
+static const struct core_type darkmont = {8, 0x77, 0x20, {0x01b7, 0x02b7}, 0xff3ffffffffff, false, {0}};
+static const struct core_type arctic_wolf = {8, 0x77, 0x20, {0}, 0xc0ffffffffffffff, false, {0xb7}};
 
 static const struct processor processors[] = {
 	{"k8", true, 0x0f, 0x05, 1, 0x01, 0x80000018, &amd_layout, 48, 0, &four_pics, NULL, 0, 0, opteron_rates},
@@ -41,6 +45,10 @@ static const struct processor processors[] = {
 	{"alderlake", false, 6, 0x97, 2, 0x20, 0x80000008, &intel_layout, 48, 5, &golden_cove, &gracemont, 0, 0,
      intel_rates},
 	{"meteorlake", false, 6, 0xaa, 4, 0x23, 0x80000008, &intel_layout, 48, 5, &golden_cove, &crestmont, 0, 0,
+     intel_rates},
+	{"pantherlake", false, 6, 0xcc, 2, 0x23, 0x80000008, &intel_layout, 48, 6, &cougar_cove, &darkmont, 0, 0,
+     intel_rates},
+	{"novalake", false, 18, 0x01, 0, 0x23, 0x80000008, &intel_layout, 48, 6, &coyote_cove, &arctic_wolf, 0, 0,
      intel_rates},
 	/* A model number that no table lists, and a virtual machine that hides its PMU. */
 	{"unknown", false, 6, 0xfe, 0, 0x16, 0x80000008, &intel_layout, 48, 4, &skylake, NULL, 0, 0, intel_rates},

@@ -16,7 +16,7 @@ BANKS = ("core", "l3", "fabric")
 MODES = {"user": 1, "kernel": 2, "all": 3}
 OPERATIONS = ("open", "read", "write")
 HEALTHS = ("counts", "frozen", "deaf", "slow")
-INTEL_WITH_FIXED_PICS = ("skylake", "alderlake", "meteorlake", "unknown")
+INTEL_WITH_FIXED_PICS = ("skylake", "alderlake", "meteorlake", "pantherlake", "novalake", "unknown")
 
 Pic = namedtuple("Pic", "cpu bank index select value counting foreign")
 Write = namedtuple("Write", "cpu address value error")

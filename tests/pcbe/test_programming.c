@@ -7,8 +7,9 @@ TestSuite(programming, .fini = simulation_end);
 #define OFFCORE(value) "cpu/event=0xb7,umask=1,offcore_rsp=" #value "/"
 
 Test(programming, every_processor_counts_instructions_on_every_pic_that_can) {
-	static const char *const names[] = {"k8", "fam10h", "fam15h",  "zen2",      "zen3",       "zen4",
-	                                    "p5", "p6",     "skylake", "alderlake", "meteorlake", "unknown"};
+	static const char *const names[] = {"k8",         "fam10h",      "fam15h",   "zen2",    "zen3",
+	                                    "zen4",       "p5",          "p6",       "skylake", "alderlake",
+	                                    "meteorlake", "pantherlake", "novalake", "unknown"};
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		start_on(names[i], "0");
 		const struct pmu *core = simulation.core;
