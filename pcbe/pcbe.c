@@ -34,12 +34,23 @@ static void note_offline_cpus(struct pcbe *pcbe) {
 		note_add_offline(pcbe, &offline, false);
 }
 
+static void drive_kernel_pmus(struct pcbe *pcbe) {
+	for (size_t i = 0; i < pcbe->pmus.n_pmus; i++)
+		if (!pcbe->pmus.pmus[i]->ops)
+			pcbe->pmus.pmus[i]->ops = &perf_ops;
+}
+
 static int add_kernel_pmus(struct pcbe *pcbe) {
-	size_t first = pcbe->pmus.n_pmus;
 	int r = sysfs_find_pmus(SYSFS, &pcbe->cpus, pcbe->msr != NULL, &pcbe->pmus);
-	for (size_t i = first; i < pcbe->pmus.n_pmus; i++)
-		pcbe->pmus.pmus[i]->ops = &perf_ops;
+	drive_kernel_pmus(pcbe);
 	return r;
+}
+
+static bool update_kernel_pmus(void *context) {
+	struct pcbe *pcbe = context;
+	bool changed = sysfs_update_pmus(SYSFS, &pcbe->cpus, pcbe->msr != NULL, &pcbe->pmus);
+	drive_kernel_pmus(pcbe);
+	return changed;
 }
 
 static int use_perf(struct pcbe *pcbe) {
@@ -114,6 +125,7 @@ int pcbe_open(const struct pcbe_config *config, struct pcbe **out, struct refusa
 		.event_tables = config->event_tables,
 		.report = note_broken_table,
 		.context = pcbe,
+		.update_pmus = update_kernel_pmus,
 	};
 	int r;
 	if ((r = choose_backend(pcbe, config, refusal)) < 0 || (r = catalog_new(&names, &pcbe->catalog, refusal)) < 0) {

@@ -78,7 +78,7 @@ struct pcbe_config {
 	const char *event_tables;
 };
 
-/* The machine's counters. Nothing in it changes after pcbe_open(). */
+/* The machine's counters. After pcbe_open(), only the list of PMUs changes, and only when the catalogue looks again. */
 struct pcbe {
 	const char *backend;  /* of the core PMU: "perf" or "msr" */
 	char processor[64];   /* as in a pmu-events mapfile.csv */

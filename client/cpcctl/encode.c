@@ -37,6 +37,7 @@ static const struct {
 	{"inv", "invert that test: fewer than this many"},
 	{"edge", "count each time that the condition begins"},
 	{"any", "count both threads of the core"},
+	{"eq", "make that test: exactly this many"},
 	{"pc", "pin control"},
 	{"threadmask", "the threads to count"},
 	{"slicemask", "the L3 slices to count"},
@@ -52,6 +53,7 @@ static const struct {
 	{ENCODING_WIDE, "it sees more than one hardware thread, so it takes the 'cpus' grant"},
 	{ENCODING_PER_DOMAIN, "it is counted once for all the CPUs that share the unit"},
 	{ENCODING_PAIRED, "it also occupies the next PIC"},
+	{ENCODING_SLOTS, "on the perf back end it leads the group of the topdown-* events"},
 };
 
 static void print_bits(uint64_t mask, int width) {

@@ -24,7 +24,7 @@ struct catalog_cache {
 	/* The strings of the entry that was last handed out. */
 	char name[256];
 	char pmu[64];
-	char words[WORDS_MAX][64];
+	char words[WORDS_MAX][129];
 	char *word_pointers[WORDS_MAX];
 };
 
@@ -61,11 +61,14 @@ int catalog_new(const struct catalog_config *config, struct catalog **out, struc
 		return refuse_no_memory(refusal);
 	}
 	catalog->pmus = config->pmus;
+	catalog->update_pmus = config->update_pmus;
+	catalog->context = config->context;
 	processor_parse(config->processor ? config->processor : "", &catalog->processor);
 
 	struct event_list *layers = catalog->cache->layers;
 	generic_add_events(&layers[LAYER_BUILT_IN]);
 	legacy_add_events(&layers[LAYER_BUILT_IN], &catalog->processor);
+	topdown_add_events(&layers[LAYER_BUILT_IN], config->pmus);
 	aliases_add_events(&layers[LAYER_ALIAS], &catalog->processor);
 	add_tables(catalog, config);
 	pfm_prepare();
@@ -94,6 +97,18 @@ void catalog_free(struct catalog *catalog) {
 	free(catalog);
 }
 
+bool catalog_look_again(const struct catalog *catalog) {
+	if (!catalog->update_pmus || !catalog->update_pmus(catalog->context))
+		return false;
+	struct catalog_cache *cache = catalog->cache;
+	event_list_clear(&cache->layers[LAYER_SYSFS]);
+	cache->loaded[LAYER_SYSFS] = false;
+	free(cache->listing);
+	cache->listing = NULL;
+	cache->n_listed = 0;
+	return true;
+}
+
 const struct event_list *catalog_layer(const struct catalog *catalog, enum layer layer) {
 	struct event_list *list = &catalog->cache->layers[layer];
 	if (catalog->cache->loaded[layer])
@@ -119,7 +134,7 @@ const struct event *catalog_find(const struct catalog *catalog, enum layer layer
 /* The kernel's aliases outside the core go by perf's spelling, since several PMUs may have one name: msr/tsc/. */
 static bool is_listed_with_pmu(const struct event *event, enum layer layer) {
 	enum pmu_kind kind;
-	return layer == LAYER_SYSFS && unit_kind(event->unit, &kind) && kind != PMU_CORE;
+	return layer == LAYER_SYSFS && !(unit_kind(event->unit, &kind) && kind == PMU_CORE);
 }
 
 /* Whether its name leads to another event, or to the same one on an earlier box. */

@@ -13,6 +13,8 @@ struct catalog_config {
 	/* Told of each table file that is broken. The rest still load. */
 	void (*report)(void *context, const char *problem);
 	void *context;
+	/* NULL, or brings `pmus` up to date with `sysfs`, and tells whether they changed. Also takes `context`. */
+	bool (*update_pmus)(void *context);
 };
 
 /* What a request means here. */
@@ -29,11 +31,17 @@ struct resolution {
 int catalog_new(const struct catalog_config *config, struct catalog **out, struct refusal *refusal);
 void catalog_free(struct catalog *catalog);
 
-/* `default_mode` is for a request that names none. The request is a client's, and may hold anything. */
+/* Takes in the PMUs that the kernel has gained or lost. Gives whether there were any, which moves events' indexes. */
+bool catalog_look_again(const struct catalog *catalog);
+
+/*
+ * `default_mode` is for a request that names none. The request is a client's, and may hold anything.
+ * It looks again before it refuses a name, and before it gives a PMU that is gone.
+ */
 int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
                     struct resolution *out, struct refusal *refusal);
 
-/* The same for the name that an event is listed under. Fills in the event's `pics` and `cpus_only`. */
+/* The same for an event's listed name, without looking again. Fills in the event's `pics` and `cpus_only`. */
 int catalog_resolve_listed(const struct catalog *catalog, Cpcd__Event *event, Cpcd__Mode mode, struct resolution *out,
                            struct refusal *refusal);
 

@@ -221,6 +221,8 @@ static void mark_scope(const struct draft *draft) {
 	const struct pmu_format *any_thread = pmu_find_format(pmu, "any");
 	if (pmu->kind == PMU_THREAD)
 		encoding->flags |= ENCODING_MODELESS;
+	else if (pmu->kind == PMU_OTHER && !pmu->domain_cpu)
+		encoding->flags |= ENCODING_MODELESS | ENCODING_WIDE;
 	else if (pmu->kind != PMU_CORE)
 		encoding->flags |= ENCODING_MODELESS | ENCODING_WIDE | ENCODING_PER_DOMAIN;
 	else if (!pmu->model && processor_counts_northbridge(&draft->catalog->processor, encoding->config[0]))
@@ -245,7 +247,10 @@ static int complete(const struct draft *draft) {
 		return complete_software(encoding, draft->refusal);
 	if (draft->left_to_kernel)
 		return 0;
-	int r = fields_check(encoding, draft->refusal);
+	/* Some drivers, such as i915, name events with bits that lie in none of their formats. */
+	bool is_kernels_own =
+		encoding->pmu->kind == PMU_OTHER && draft->origin->flags & EVENT_FROM_KERNEL && !draft->query->n_fields;
+	int r = is_kernels_own ? 0 : fields_check(encoding, draft->refusal);
 	if (r == 0 && encoding->pmu->model)
 		r = model_complete(encoding, draft->refusal);
 	if (r < 0)
@@ -254,7 +259,7 @@ static int complete(const struct draft *draft) {
 		encoding->extras &= ~encoding->extras + 1;
 	mark_scope(draft);
 	mark_topdown(draft);
-	return 0;
+	return catalog_check_implemented(draft->catalog, encoding, draft->refusal);
 }
 
 static int pin_to_pic(struct encoding *encoding, uint64_t pic, struct refusal *refusal) {

@@ -18,6 +18,8 @@ struct catalog {
 	struct processor processor;
 	char *sysfs;
 	bool has_table;
+	bool (*update_pmus)(void *context);
+	void *context;
 	struct catalog_cache *cache; /* what is filled in on first use, even through a const catalogue */
 };
 
@@ -44,3 +46,6 @@ struct query {
 /* Encodes an event on one PMU, with the query's attributes. `origin` gets the event behind an alias. */
 int catalog_encode(const struct catalog *catalog, const struct query *query, const struct event *event,
                    const struct pmu *pmu, struct encoding *out, const struct event **origin, struct refusal *refusal);
+
+/* Refuses an encoding that the kernel would accept although its PMU is known not to implement it. */
+int catalog_check_implemented(const struct catalog *catalog, const struct encoding *encoding, struct refusal *refusal);

@@ -6,6 +6,7 @@ encoder_sources += files(
   'fields.c',
   'generic.c',
   'host_processor.c',
+  'implemented.c',
   'legacy.c',
   'legacy_amd.c',
   'nearest.c',
@@ -14,6 +15,7 @@ encoder_sources += files(
   'sysfs.c',
   'table_entry.c',
   'tables.c',
+  'topdown.c',
   'units.c',
 )
 encoder_deps += jansson

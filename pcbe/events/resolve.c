@@ -7,6 +7,7 @@
 
 #include "pcbe/events/fields.h"
 #include "pcbe/events/layers.h"
+#include "pcbe/events/sysfs.h"
 #include "pcbe/events/units.h"
 
 #define NAME_SIZE 256
@@ -15,6 +16,8 @@ struct resolver {
 	const struct catalog *catalog;
 	struct query query;
 	char listed_name[NAME_SIZE]; /* holds the parts of "msr/tsc/" */
+	char dotted_name[NAME_SIZE];
+	bool may_name_pmu; /* the query's name stood before a slash */
 	struct resolution *out;
 	const struct event *event; /* the first that was encoded */
 	enum layer layer;          /* where it was found; N_LAYERS for a raw code */
@@ -50,6 +53,14 @@ static int refuse_unknown(const struct resolver *resolver) {
 		return refuse(resolver->refusal, INVALID_EVENT,
 		              "'%s' is an event of another revision (%s), not of %s; 'cpcctl list' shows this one's", name,
 		              revisions, catalog->processor.id);
+	if (topdown_knows(name) && count_core_pmus(catalog->pmus))
+		return refuse(
+			resolver->refusal, INVALID_EVENT, "the %s PMU of %s has no '%s' here: %s", unit ? unit : "core",
+			catalog->processor.id, name,
+			kernel_drives(first_pmu(catalog, CORE_UNIT))
+				? "only some of Intel's cores have it, and a hypervisor may hide it; see 'cpcctl list topdown'"
+				: "only some of Intel's cores have it, and those before Ice Lake only through the kernel's "
+				  "driver; see 'cpcctl list topdown', or use the perf back end");
 	const char *nearest = catalog_nearest(catalog, name);
 	if (aliases_know(name) || (!nearest && !strncasecmp(name, "PAPI_", 5)))
 		return refuse(resolver->refusal, INVALID_EVENT,
@@ -65,6 +76,11 @@ static int refuse_unknown(const struct resolver *resolver) {
 		return refuse(resolver->refusal, INVALID_EVENT,
 		              "'%.96s' is neither an event nor a raw code; write r and at most 16 hexadecimal digits, with "
 		              "nothing after them",
+		              name);
+	if (resolver->may_name_pmu)
+		return refuse(resolver->refusal, INVALID_EVENT,
+		              "there is no %.96s PMU here, and no event of that name; 'cpcctl info' shows the PMUs, and "
+		              "'cpcctl list' the events",
 		              name);
 	const char *hint = !count_core_pmus(catalog->pmus) ? " (this machine has no hardware counters)"
 	                   : !catalog->has_table           ? " (no event table is installed for this processor)"
@@ -85,8 +101,16 @@ static void split_listed_name(struct resolver *resolver) {
 	resolver->query.name = resolver->listed_name + unit_length + 1;
 }
 
+/* Without loading libpfm4. */
+static bool is_known_name(const struct catalog *catalog, const char *name) {
+	const struct event_name *names;
+	for (enum layer layer = 0; layer < LAYER_LIBPFM; layer++)
+		if (event_list_find(catalog_layer(catalog, layer), name, &names))
+			return true;
+	return false;
+}
+
 static int take_names(struct resolver *resolver, const Cpcd__Request *request) {
-	static const char *const never_counted[] = {"kprobe", "uprobe", "breakpoint", "tracepoint"};
 	struct query *query = &resolver->query;
 	query->unit = request->pmu && *request->pmu ? request->pmu : NULL;
 	query->name = request->event && *request->event ? request->event : NULL;
@@ -98,13 +122,14 @@ static int take_names(struct resolver *resolver, const Cpcd__Request *request) {
 		split_listed_name(resolver);
 	if (!query->unit || first_pmu(resolver->catalog, query->unit))
 		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(never_counted); i++)
-		if (!strcasecmp(query->unit, never_counted[i]))
-			return refuse(resolver->refusal, NOT_SUPPORTED, "cpcd never opens the %s PMU; use perf for that",
-			              never_counted[i]);
+	if (unit_is_never_opened(query->unit) && !is_known_name(resolver->catalog, query->unit))
+		return refuse(resolver->refusal, NOT_SUPPORTED,
+		              "cpcd never opens the %.64s PMU, which probes, traces or samples; use perf for that",
+		              query->unit);
 	enum pmu_kind kind;
 	if (query->name || unit_kind(query->unit, &kind))
 		return refuse_absent_pmu(resolver, query->unit);
+	resolver->may_name_pmu = true;
 	query->name = query->unit;
 	query->unit = NULL;
 	return 0;
@@ -156,7 +181,8 @@ static void take_scale(struct resolution *out, const char *scale_unit) {
 static int add_encoding(struct resolver *resolver, const struct event *event, const struct pmu *pmu) {
 	struct resolution *out = resolver->out;
 	const struct pmu *first = out->n_encodings ? out->encodings[0].pmu : NULL;
-	if (first && !(first->kind == PMU_CORE && pmu->kind == PMU_CORE) && !units_are_one_family(first->name, pmu->name))
+	if (first && event != resolver->event && !(first->kind == PMU_CORE && pmu->kind == PMU_CORE) &&
+	    !units_are_one_family(first->name, pmu->name))
 		return refuse(resolver->refusal, INVALID_EVENT, "both %s and %s have an event '%s'; choose, as in %.*s/%s/",
 		              first->name, pmu->name, event->name, (int)unit_family_length(first->name), first->name,
 		              event->name);
@@ -267,7 +293,10 @@ static int resolve_name(struct resolver *resolver) {
 		const struct event_name *names;
 		if (!event_list_find(catalog_layer(resolver->catalog, resolver->layer), query->name, &names))
 			continue;
-		int r = add_encodings(resolver, query->unit, NULL);
+		/* Other PMUs reuse the names of a core's events, which must not become ambiguous when one appears. */
+		int r = add_encodings(resolver, query->unit ? query->unit : CORE_UNIT, NULL);
+		if (r == 0 && !resolver->event && !query->unit)
+			r = add_encodings(resolver, NULL, NULL);
 		if (r < 0 || resolver->event)
 			return r < 0 ? r : write_canonical_name(resolver);
 		elsewhere = elsewhere ? elsewhere : names->event;
@@ -289,20 +318,42 @@ static int resolve(struct resolver *resolver, const Cpcd__Request *request, Cpcd
 	int r;
 	if ((r = take_names(resolver, request)) < 0 || (r = take_attributes(resolver, request)) < 0)
 		return r;
+	if (query->name) {
+		snprintf(resolver->dotted_name, sizeof(resolver->dotted_name), "%s", query->name);
+		make_dotted(resolver->dotted_name);
+		query->name = resolver->dotted_name;
+	}
 	char name[32] = "", terms[32] = "";
-	if (!query->name || parse_raw_code(query->name, name, terms))
+	/* Some PMUs have an event "read", which is not the raw code 0xead. */
+	if (!query->name || (parse_raw_code(query->name, name, terms) && !is_known_name(resolver->catalog, query->name)))
 		return resolve_code(resolver, name, terms);
 	return resolve_name(resolver);
 }
 
-int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
-                    struct resolution *out, struct refusal *refusal) {
+static int resolve_once(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
+                        struct resolution *out, struct refusal *refusal) {
 	*out = (struct resolution){0};
 	struct resolver resolver = {.catalog = catalog, .out = out, .refusal = refusal};
 	int r = resolve(&resolver, request, default_mode);
 	if (r < 0)
 		resolution_clear(out);
 	return r;
+}
+
+static bool has_gone_pmu(const struct catalog *catalog, const struct resolution *resolution) {
+	for (size_t i = 0; catalog->sysfs && i < resolution->n_encodings; i++)
+		if (sysfs_pmu_is_gone(catalog->sysfs, resolution->encodings[i].pmu))
+			return true;
+	return false;
+}
+
+int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
+                    struct resolution *out, struct refusal *refusal) {
+	int r = resolve_once(catalog, request, default_mode, out, refusal);
+	if ((r == 0 && !has_gone_pmu(catalog, out)) || !catalog_look_again(catalog))
+		return r;
+	resolution_clear(out);
+	return resolve_once(catalog, request, default_mode, out, refusal);
 }
 
 int catalog_resolve_listed(const struct catalog *catalog, Cpcd__Event *event, Cpcd__Mode mode, struct resolution *out,
@@ -312,7 +363,7 @@ int catalog_resolve_listed(const struct catalog *catalog, Cpcd__Event *event, Cp
 	/* Each core type has an entry of its own. */
 	if (!strncmp(event->pmu, "cpu_", strlen("cpu_")))
 		request.pmu = event->pmu;
-	int r = catalog_resolve(catalog, &request, mode, out, refusal);
+	int r = resolve_once(catalog, &request, mode, out, refusal);
 	if (r == 0 && out->encodings) {
 		event->pics = out->encodings[0].pics;
 		event->cpus_only = (out->encodings[0].flags & ENCODING_PER_DOMAIN) != 0;
@@ -322,5 +373,5 @@ int catalog_resolve_listed(const struct catalog *catalog, Cpcd__Event *event, Cp
 
 void resolution_clear(struct resolution *resolution) {
 	free(resolution->encodings);
-	*resolution = (struct resolution){0};
+	memset(resolution, 0, sizeof(*resolution));
 }

@@ -20,6 +20,12 @@ void legacy_add_events(struct event_list *list, const struct processor *processo
 /* Whether only relatives of the processor have this event in their built-in tables; `words` then says which. */
 bool legacy_other_revisions(const struct processor *processor, const char *name, char *words, size_t size);
 
+/* `slots` and the `topdown-*` events of the PMUs that have a register model. */
+void topdown_add_events(struct event_list *list, const struct pmu_list *pmus);
+
+/* Whether it is such a name on any of Intel's cores. */
+bool topdown_knows(const char *name);
+
 void aliases_add_events(struct event_list *list, const struct processor *processor);
 
 /* Whether it is an alias on any processor. */

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include "pcbe/events/units.h"
 
 #define DEVICES "bus/event_source/devices"
+#define PROGRAMMED_KINDS (BIT(PMU_CORE) | BIT(PMU_L3) | BIT(PMU_FABRIC))
 
 struct folder {
 	int fd;
@@ -110,12 +112,16 @@ static int assign_domains(int sysfs_fd, const struct cpu_list *readers, struct p
 	return 0;
 }
 
+static bool read_package(int sysfs_fd, unsigned cpu, struct cpu_list *package) {
+	return read_neighbours(sysfs_fd, cpu, "topology/package_cpus_list", package) == 0 ||
+	       read_neighbours(sysfs_fd, cpu, "topology/core_siblings_list", package) == 0;
+}
+
 /* The first CPU of each package: a core PMU of AMD's can count events of the northbridge. */
 static void find_package_readers(int sysfs_fd, const struct cpu_list *cpus, struct cpu_list *readers) {
 	struct cpu_list seen = {0}, package;
 	FOR_EACH_CPU (cpu, cpus) {
-		if (cpu_list_has(&seen, cpu) || (read_neighbours(sysfs_fd, cpu, "topology/package_cpus_list", &package) < 0 &&
-		                                 read_neighbours(sysfs_fd, cpu, "topology/core_siblings_list", &package) < 0))
+		if (cpu_list_has(&seen, cpu) || !read_package(sysfs_fd, cpu, &package))
 			continue;
 		cpu_list_add(readers, cpu);
 		FOR_EACH_CPU (member, &package)
@@ -123,30 +129,118 @@ static void find_package_readers(int sysfs_fd, const struct cpu_list *cpus, stru
 	}
 }
 
-static int add_pmu(int sysfs_fd, int pmu_fd, const char *name, enum pmu_kind kind, const struct cpu_list *cpus,
-                   struct pmu_list *pmus) {
-	char text[32];
-	uint64_t type;
-	if (read_text_at(pmu_fd, "type", text, sizeof(text)) < 0 || parse_u64(text, &type) < 0 || type > UINT32_MAX)
-		return 0;
-	struct cpu_list covered, readers = {0};
-	if (kind != PMU_CORE || cpu_list_read(pmu_fd, "cpus", &covered) < 0)
-		covered = *cpus;
-	/* Without its readers, a shared counter would be summed once for each CPU. */
-	if (kind >= PMU_L3 && (cpu_list_read(pmu_fd, "cpumask", &readers) < 0 || !cpu_list_count(&readers)))
-		return 0;
-	if (!cpu_list_count(&covered))
-		return 0;
-	if (!strcmp(name, CORE_UNIT))
-		find_package_readers(sysfs_fd, &covered, &readers);
+/* A PMU's folder, and what is known of it so far. */
+struct candidate {
+	const char *name;
+	int fd;
+	enum pmu_kind kind;
+	struct cpu_list covered, readers;
+};
 
-	struct pmu *pmu = pmu_list_add(pmus, name, kind);
+static bool has_file(const struct candidate *candidate, const char *path) {
+	return faccessat(candidate->fd, path, F_OK, 0) == 0;
+}
+
+/* A PMU of no known kind must show that it counts: it has events, and nothing with which to aim at an address. */
+static bool is_counting(const struct candidate *candidate, uint32_t type) {
+	return type != PERF_TYPE_TRACEPOINT && type != PERF_TYPE_BREAKPOINT &&
+	       (has_file(candidate, "events") || has_file(candidate, "format/event")) &&
+	       !has_file(candidate, "nr_addr_filters") && !has_file(candidate, "format/retprobe");
+}
+
+/* False if it cannot be counted: without its readers, a shared counter would be summed once for each CPU. */
+static bool find_readers(int sysfs_fd, struct candidate *candidate) {
+	if (!strcmp(candidate->name, CORE_UNIT))
+		find_package_readers(sysfs_fd, &candidate->covered, &candidate->readers);
+	if (candidate->kind < PMU_L3)
+		return true;
+	if (has_file(candidate, "cpumask"))
+		return cpu_list_read(candidate->fd, "cpumask", &candidate->readers) == 0 && cpu_list_count(&candidate->readers);
+	/* No mask means a counter on each CPU, except to the driver of AMD's GPUs. */
+	if (fnmatch("amdgpu*", candidate->name, 0) == 0)
+		cpu_list_add(&candidate->readers, cpu_list_next(&candidate->covered, 0));
+	return candidate->kind == PMU_OTHER;
+}
+
+/* Narrows the CPUs of a box to those whose work it sees. Its readers must be among them. */
+static void find_associates(int sysfs_fd, struct candidate *candidate) {
+	struct cpu_list associates;
+	unsigned reader = cpu_list_next(&candidate->readers, 0);
+	/* Intel has one PMU for the like boxes of all sockets. AMD numbers its memory controllers across them. */
+	bool found = fnmatch("amd_umc*", candidate->name, 0) == 0
+	                 ? read_package(sysfs_fd, reader, &associates)
+	                 : cpu_list_read(candidate->fd, "associated_cpus", &associates) == 0;
+	FOR_EACH_CPU (cpu, &candidate->readers)
+		found = found && cpu_list_has(&associates, cpu);
+	if (found)
+		candidate->covered = associates;
+}
+
+static int read_type(int dir_fd, const char *path, uint32_t *type) {
+	char text[32];
+	uint64_t number;
+	int r = read_text_at(dir_fd, path, text, sizeof(text));
+	if (r < 0)
+		return r;
+	if (parse_u64(text, &number) < 0 || number > UINT32_MAX)
+		return -EINVAL;
+	*type = (uint32_t)number;
+	return 0;
+}
+
+/* Gives 1 if it is added. */
+static int add_pmu(int sysfs_fd, struct candidate *candidate, struct pmu_list *pmus) {
+	uint32_t type;
+	if (read_type(candidate->fd, "type", &type) < 0 || (candidate->kind == PMU_OTHER && !is_counting(candidate, type)))
+		return 0;
+	struct cpu_list own_cpus;
+	if (cpu_list_read(candidate->fd, "cpus", &own_cpus) == 0)
+		candidate->covered = own_cpus;
+	if (!cpu_list_count(&candidate->covered) || !find_readers(sysfs_fd, candidate))
+		return 0;
+	bool has_readers = cpu_list_count(&candidate->readers);
+	if (has_readers)
+		find_associates(sysfs_fd, candidate);
+
+	struct pmu *pmu = pmu_list_add(pmus, candidate->name, candidate->kind);
 	if (!pmu)
 		return -ENOMEM;
-	pmu->perf_type = (uint32_t)type;
-	pmu->cpus = covered;
-	int r = cpu_list_count(&readers) ? assign_domains(sysfs_fd, &readers, pmu) : 0;
-	return r < 0 ? r : read_formats(pmu_fd, pmu);
+	pmu->perf_type = type;
+	pmu->cpus = candidate->covered;
+	if ((!has_readers || assign_domains(sysfs_fd, &candidate->readers, pmu) == 0) &&
+	    read_formats(candidate->fd, pmu) == 0)
+		return 1;
+	/* Half a PMU would count wrongly, so it covers no CPU. */
+	pmu->cpus = (struct cpu_list){0};
+	return -ENOMEM;
+}
+
+static bool is_listed(const struct pmu_list *pmus, const char *name) {
+	for (size_t i = 0; i < pmus->n_pmus; i++)
+		if (!strcmp(pmus->pmus[i]->name, name))
+			return true;
+	return false;
+}
+
+/* Adds those that the list lacks, except of the kinds whose bit is in `skipped`. Gives how many. */
+static int add_pmus(const char *sysfs, const struct cpu_list *cpus, unsigned skipped, struct pmu_list *pmus) {
+	int sysfs_fd = sysfs ? open(sysfs, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	struct folder devices = folder_open(sysfs_fd, DEVICES);
+	int r = 0, n_added = 0;
+	for (int i = 0; i < devices.n_entries && r >= 0; i++) {
+		struct candidate candidate = {.name = devices.entries[i]->d_name, .covered = *cpus};
+		if (!unit_kind(candidate.name, &candidate.kind))
+			candidate.kind = PMU_OTHER;
+		if (skipped & BIT(candidate.kind) || strlen(candidate.name) >= sizeof(pmus->pmus[0]->name) ||
+		    unit_is_never_opened(candidate.name) || is_listed(pmus, candidate.name))
+			continue;
+		candidate.fd = openat(devices.fd, candidate.name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		n_added += (r = add_pmu(sysfs_fd, &candidate, pmus)) > 0;
+		close_fd(&candidate.fd);
+	}
+	folder_close(&devices);
+	close_fd(&sysfs_fd);
+	return r < 0 ? r : n_added;
 }
 
 int sysfs_find_pmus(const char *sysfs, const struct cpu_list *cpus, bool skip_programmed, struct pmu_list *pmus) {
@@ -155,23 +249,26 @@ int sysfs_find_pmus(const char *sysfs, const struct cpu_list *cpus, bool skip_pr
 		return -ENOMEM;
 	software->perf_type = PERF_TYPE_SOFTWARE;
 	software->cpus = *cpus;
+	int r = add_pmus(sysfs, cpus, skip_programmed ? PROGRAMMED_KINDS : 0, pmus);
+	return r < 0 ? r : 0;
+}
 
-	int sysfs_fd = sysfs ? open(sysfs, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-	struct folder devices = folder_open(sysfs_fd, DEVICES);
-	int r = 0;
-	for (int i = 0; i < devices.n_entries && r == 0; i++) {
-		const char *name = devices.entries[i]->d_name;
-		enum pmu_kind kind;
-		if (!unit_kind(name, &kind) || strlen(name) >= sizeof(software->name) ||
-		    (skip_programmed && (kind == PMU_CORE || kind == PMU_L3 || kind == PMU_FABRIC)))
-			continue;
-		int pmu_fd = openat(devices.fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-		r = add_pmu(sysfs_fd, pmu_fd, name, kind, cpus, pmus);
-		close_fd(&pmu_fd);
-	}
-	folder_close(&devices);
-	close_fd(&sysfs_fd);
-	return r;
+bool sysfs_pmu_is_gone(const char *sysfs, const struct pmu *pmu) {
+	char path[PATH_MAX];
+	uint32_t type;
+	if (pmu->kind < PMU_L3 || !kernel_drives(pmu) ||
+	    snprintf(path, sizeof(path), "%s/" DEVICES "/%s/type", sysfs, pmu->name) >= PATH_MAX)
+		return false;
+	int r = read_type(AT_FDCWD, path, &type);
+	return r == 0 ? type != pmu->perf_type : r == -ENOENT;
+}
+
+bool sysfs_update_pmus(const char *sysfs, const struct cpu_list *cpus, bool skip_programmed, struct pmu_list *pmus) {
+	bool changed = false;
+	for (size_t i = pmus->n_pmus; i-- > 0;)
+		if (sysfs_pmu_is_gone(sysfs, pmus->pmus[i]))
+			changed |= pmu_list_retire(pmus, i) == 0;
+	return add_pmus(sysfs, cpus, skip_programmed ? PROGRAMMED_KINDS : BIT(PMU_CORE), pmus) != 0 || changed;
 }
 
 static bool read_companion(int events_fd, const char *name, const char *suffix, char *text, size_t size) {
@@ -189,6 +286,7 @@ static void add_alias(struct event_list *list, const struct pmu *pmu, int events
 		.unit = pmu->name,
 		.terms = event_list_keep(list, terms),
 		.topic = pmu_kind_name(pmu->kind),
+		.flags = EVENT_FROM_KERNEL,
 	};
 	event.brief = event_list_print(list, "The kernel's name for %s", terms);
 	bool scaled = read_companion(events_fd, name, "scale", scale, sizeof(scale));

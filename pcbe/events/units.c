@@ -7,12 +7,12 @@
 #include "pcbe/events/event_list.h"
 
 #define UNCORE_PREFIX "uncore_"
+#define DIGITS "0123456789"
 
-/* Only PMUs that count. Those that probe, trace or sample are left out on purpose. */
 static const struct {
 	const char *pattern;
 	enum pmu_kind kind;
-} allowed[] = {
+} known[] = {
 	{"cpu", PMU_CORE},         {"cpu_core", PMU_CORE},     {"cpu_atom", PMU_CORE},   {"cpu_lowpower", PMU_CORE},
 	{"armv[789]_*", PMU_CORE}, {"apple_*_pmu", PMU_CORE},  {"msr", PMU_THREAD},      {"amd_l[23]", PMU_L3},
 	{"amd_df", PMU_FABRIC},    {"amd_nb", PMU_FABRIC},     {"amd_umc*", PMU_UNCORE}, {"uncore_*", PMU_UNCORE},
@@ -20,18 +20,38 @@ static const struct {
 	{"power", PMU_ENERGY},     {"power_core", PMU_ENERGY},
 };
 
+static const char *const never_opened[] = {
+	"[ku]probe", "breakpoint", "*trace*",   "intel_pt", "intel_bts",    "ibs_*",
+	"arm_spe*",  "cs_etm",     "hisi_ptt*", "cpum_sf",  "cpum_cf_diag", "vpa_dtl",
+};
+
+bool unit_is_never_opened(const char *name) {
+	for (size_t i = 0; i < ARRAY_SIZE(never_opened); i++)
+		if (fnmatch(never_opened[i], name, FNM_CASEFOLD) == 0)
+			return true;
+	return false;
+}
+
 bool unit_kind(const char *name, enum pmu_kind *kind) {
-	for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
-		if (fnmatch(allowed[i].pattern, name, FNM_CASEFOLD) == 0) {
-			*kind = allowed[i].kind;
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (fnmatch(known[i].pattern, name, FNM_CASEFOLD) == 0) {
+			*kind = known[i].kind;
 			return true;
 		}
 	return false;
 }
 
+static bool consists_of(const char *text, const char *characters) {
+	return !text[strspn(text, characters)];
+}
+
 size_t unit_family_length(const char *name) {
 	const char *suffix = strrchr(name, '_');
-	bool numbered = suffix && isdigit((unsigned char)suffix[1]) && !suffix[1 + strspn(suffix + 1, "0123456789")];
+	enum pmu_kind kind;
+	/* Many drivers number their boxes by address, but armv8_cortex_a57 is no box. */
+	bool numbered =
+		suffix && strpbrk(suffix, DIGITS) &&
+		(consists_of(suffix + 1, DIGITS) || (consists_of(suffix + 1, DIGITS "abcdef") && !unit_kind(name, &kind)));
 	return numbered ? (size_t)(suffix - name) : strlen(name);
 }
 
@@ -45,7 +65,22 @@ static bool is_name_or_family(const char *unit, const char *name) {
 	return !strncasecmp(unit, name, length) && (!name[length] || length == unit_family_length(name));
 }
 
+/* HiSilicon's tables write "hisi_sccl,l3c" for hisi_sccl1_l3c0 and all its like. */
+static bool has_numbered_parts(const char *unit, const char *name) {
+	for (;; unit++, name++) {
+		size_t length = strcspn(unit, ",");
+		if (strncmp(unit, name, length) != 0 || !isdigit((unsigned char)name[length]))
+			return false;
+		unit += length;
+		name += length + strspn(name + length, DIGITS);
+		if (!*unit || *name != '_')
+			return !*unit && (!*name || *name == '_');
+	}
+}
+
 bool unit_has_pmu(const char *unit, const struct pmu *pmu) {
+	if (pmu->kind == PMU_OTHER && strchr(unit, ','))
+		return has_numbered_parts(unit, pmu->name);
 	if (pmu->kind == PMU_CORE) {
 		/* A hybrid model that has only performance cores calls their PMU "cpu". */
 		if (!strcasecmp(unit, CORE_UNIT) || (!strcasecmp(unit, "cpu_core") && !strcmp(pmu->name, CORE_UNIT)))

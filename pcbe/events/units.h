@@ -3,8 +3,11 @@
 
 #include "pcbe/pmu.h"
 
-/* The kind of the kernel's PMU of this name. False if it is not on the allow list. */
+/* The kind of the kernel's PMU of this name. False if the name does not tell. */
 bool unit_kind(const char *name, enum pmu_kind *kind);
+
+/* Whether the PMU of this name probes, traces or only samples. */
+bool unit_is_never_opened(const char *name);
 
 /* The length of a PMU's name without the number of its box: uncore_imc_3 is of the family uncore_imc. */
 size_t unit_family_length(const char *name);

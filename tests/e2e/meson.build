@@ -7,6 +7,7 @@ pytests += files(
   'test_layers.py',
   'test_lifetime.py',
   'test_ordinary_user.py',
+  'test_other_pmus.py',
   'test_paths.py',
   'test_protocol.py',
   'test_quotas.py',

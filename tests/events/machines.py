@@ -19,6 +19,8 @@ ZEN4, ZEN5 = "AuthenticAMD-25-11-1", "AuthenticAMD-26-2-1"
 P5, P5_MMX, P6, P6_MMX = "GenuineIntel-5-2-C", "GenuineIntel-5-4-3", "GenuineIntel-6-1-9", "GenuineIntel-6-8-3"
 HASWELL, SKYLAKE_X, ICELAKE_X = "GenuineIntel-6-3C-3", "GenuineIntel-6-55-4", "GenuineIntel-6-6A-6"
 SAPPHIRE_RAPIDS, ALDER_LAKE = "GenuineIntel-6-8F-8", "GenuineIntel-6-97-2"
+CASCADE_LAKE, CLEARWATER_FOREST = "GenuineIntel-6-55-7", "GenuineIntel-6-DD-1"
+PANTHER_LAKE, NOVA_LAKE = "GenuineIntel-6-CC-2", "GenuineIntel-18-1-0"
 CORTEX_A57, NEOVERSE_N1, NEOVERSE_N2 = "0x00000000411fd070", "0x00000000413fd0c1", "0x00000000410fd490"
 POWER9 = "0x004e1202"
 
@@ -32,6 +34,7 @@ INTEL_CORE = SELECT | {
     "ldlat": "config1:0-15",
     "frontend": "config1:0-23",
 }
+INTEL_V6_CORE = INTEL_CORE | {"umask": "config:8-15,40-47", "eq": "config:36"}
 METRICS = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"]
 TOPDOWN = {"slots": "event=0,umask=0x4"} | {name: f"event=0,umask={0x80 + i:#x}" for i, name in enumerate(METRICS)}
 UNCORE = SELECT | {"thresh": "config:24-31"}

@@ -27,10 +27,58 @@ def test_no_core_pmu(sysfs):
         assert filters(found) == (False, False, False)
 
 
-@pytest.mark.parametrize("name", ["kprobe", "uprobe", "breakpoint", "tracepoint", "intel_pt", "ibs_op", "arm_spe_0"])
-def test_only_listed_pmus_are_opened(sysfs, name):
-    machine = Machine(ZEN3, sysfs.add(name, {"event": "config:0-63"}, {"probe": "event=1"}, cpumask="0", cpus="0-7"))
-    assert all(answer.refusal for answer in machine.resolve([f"{name}/event=1/", f"{name}/probe/", "probe"]))
+NEVER_OPENED = """kprobe uprobe breakpoint tracepoint intel_pt intel_bts ibs_op ibs_fetch arm_spe_0 cs_etm hisi_ptt0_2
+    trace_imc cpum_sf cpum_cf_diag vpa_dtl""".split()
+
+
+@pytest.mark.parametrize("name", NEVER_OPENED)
+def test_pmus_that_probe_trace_or_sample_are_never_opened(sysfs, name):
+    machine = Machine(ZEN3, sysfs.add(name, {"event": "config:0-63"}, {"hit": "event=1"}, cpumask="0", cpus="0-7"))
+    for spec in f"{name}/event=1/", f"{name}/hit/", f"{name.upper()}/config=1/":
+        machine.refuses(spec, "not-supported", "never opens")
+    machine.refuses("hit", "invalid-event")
+
+
+@pytest.mark.parametrize("path, text", [("type", 2), ("type", 5), ("nr_addr_filters", 2), ("format/retprobe", "")])
+def test_nor_is_one_that_does_so_under_another_name(sysfs, path, text):
+    sysfs.add("novel", {"event": "config:0-63"}, {"hit": "event=1"})
+    assert Machine(ZEN3, sysfs).encode("novel/hit/").config == 1
+    sysfs.write(f"bus/event_source/devices/novel/{path}", text)
+    Machine(ZEN3, sysfs).refuses("novel/hit/", "invalid-event", "no novel PMU")
+
+
+@pytest.mark.parametrize("name, formats, terms, files, config, readers", [
+    ("hisi_sccl1_l3c0", {"event": "config:0-7"}, "config=0x20", {"cpumask": 0}, 0x20, [0] * 8),
+    ("hisi_sccl3_ddrc1", {}, "config=1", {"cpumask": 1, "associated_cpus": "1,3"}, 1, [-1, 1, -1, 1] + [-1] * 4),
+    ("amd_iommu_0", {"csource": "config:0-7"}, "csource=0x05", {"cpumask": 0}, 5, [0] * 8),
+    ("hv_24x7", {"domain": "config:0-3", "offset": "config:32-63"}, "domain=1,offset=8", {"cpumask": 0}, 8 << 32 | 1,
+     [0] * 8),
+    ("i915", {"i915_eventid": "config:0-20"}, "config=0x1000000000100002", {"cpumask": 0}, 1 << 60 | 0x100002, [0] * 8),
+    ("amdgpu_0", {"event": "config:0-7"}, "event=7", {}, 7, [0] * 8),
+    ("cpum_cf", {"event": "config:0-63"}, "event=0x0001", {}, 1, list(range(8))),
+])
+def test_any_pmu_that_counts_is_taken_as_wide(sysfs, name, formats, terms, files, config, readers):
+    machine = Machine(ZEN3, sysfs.add(name, formats, {"read": terms}, **files))
+    for found in machine.resolve([f"{name}/read/", "read:u"]):
+        assert (found.event, found.type, found.config) == (f"{name}/read/", sysfs.types[name], config)
+        assert (found.readers, found.mode, filters(found)) == (readers, "all", (False,) * 3)
+        assert found.flags == MODELESS | WIDE | (0 if name == "cpum_cf" else PER_DOMAIN)
+
+
+def test_boxes_that_are_numbered_by_address_are_one_unit(sysfs):
+    for name in "smmuv3_pmcg_100020", "smmuv3_pmcg_ff88840":
+        sysfs.add(name, {"event": "config:0-15"}, {"cycles": "event=0", "tlb_miss": "event=2"}, cpumask=0)
+    machine = Machine(NEOVERSE_N1, sysfs.add("armv8_pmuv3_0", ARM_CORE, cpus="0-7"))
+    for found in machine.resolve(["smmuv3_pmcg/tlb_miss/", "tlb_miss"]):
+        assert (found.event, len(found.encodings)) == ("smmuv3_pmcg/tlb_miss/", 2)
+    assert machine.encode("cycles").pmu == "armv8_pmuv3_0"
+
+
+def test_each_memory_controller_of_amd_belongs_to_one_socket(sysfs, test_data):
+    for box in range(4):
+        sysfs.add(f"amd_umc_{box}", {"event": "config:0-7", "rdwrmask": "config:8-9"}, cpumask=box // 2)
+    found = Machine(ZEN4, sysfs.add("cpu", AMD_CORE), test_data / "pmu-events").encode("umc_cas_cmd.rd")
+    assert [box.readers for box in found.encodings] == [[0, -1] * 4] * 2 + [[-1, 1] * 4] * 2
 
 
 def test_generic_events_are_left_to_the_kernel(sysfs):
@@ -147,13 +195,32 @@ def test_a_hybrid_model_with_performance_cores_alone(sysfs, test_data):
 
 
 def test_armv8(sysfs, test_data):
-    sysfs.add("armv8_pmuv3_0", ARM_CORE, {"cpu_cycles": "event=0x0011", "kernels_own": "event=0x4005"}, cpus="0-7")
+    listed = {"cpu_cycles": 0x11, "kernels_own": 0x4005, "l1d_cache_refill": 3, "inst_retired": 8}
+    sysfs.add("armv8_pmuv3_0", ARM_CORE, {name: f"event={code:#06x}" for name, code in listed.items()}, cpus="0-7")
     machine = Machine(NEOVERSE_N1, sysfs, test_data / "pmu-events")
     specs = ["L1D_CACHE_REFILL", "kernels_own", "r8", "cpu/event=0x11/", "cycles/long/"]
     pmu = sysfs.types["armv8_pmuv3_0"]
     found = [(e.type, e.config, e.config1) for e in machine.resolve(specs)]
     assert found == [(pmu, 3, 0), (pmu, 0x4005, 0), (pmu, 8, 0), (pmu, 0x11, 0), (pmu, 0x11, 1)]
     machine.refuses("r10011", "attribute-out-of-range")
+
+
+def test_a_common_event_that_an_arm_pmu_does_not_list_is_refused(sysfs, test_data):
+    sysfs.add("armv8_cortex_a53", ARM_CORE, {"cpu_cycles": "event=0x0011"}, cpus="0-3")
+    sysfs.add("armv8_cortex_a57", ARM_CORE, {"cpu_cycles": "event=0x0011", "l1d_cache": "event=0x0004"}, cpus="4-7")
+    machine = Machine(CORTEX_A57, sysfs, test_data / "pmu-events")
+    for spec in "r3", "cpu/event=0x4004/", "LLC_MISSES", "armv8_cortex_a57/event=3,long/", "r4":
+        machine.refuses(spec, "not-supported", "does not implement", "would read 0")
+    # Nothing tells of the events that a maker adds.
+    assert [found.config for found in machine.resolve(["r11", "r40", "armv8_cortex_a57/r4/"])] == [0x11, 0x40, 4]
+
+
+def test_top_down_codes_are_refused_where_the_kernel_lists_none(sysfs, test_data):
+    machine = Machine(ICELAKE_X, sysfs.add("cpu", INTEL_CORE, {"cpu-cycles": "event=0x3c"}), test_data / "pmu-events")
+    for spec in "topdown.slots", "r400", "r8000":
+        machine.refuses(spec, "not-supported", "does not implement", "hypervisor")
+    for spec in "slots", "topdown-retiring":
+        machine.refuses(spec, "invalid-event", "hypervisor")
 
 
 def test_each_arm_core_type_has_its_own_table(sysfs, test_data):

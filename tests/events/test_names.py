@@ -174,6 +174,18 @@ def test_aliases_through_tables(test_data):
     assert Machine(ZEN3, tables=tables).encode("LLC_MISSES").pmu == "amd_l3"
 
 
+def test_top_down_names_on_msr():
+    for processor in ICELAKE_X, SAPPHIRE_RAPIDS, ALDER_LAKE, PANTHER_LAKE, NOVA_LAKE:
+        slots = Machine(processor).encode("SLOTS")
+        assert (slots.config, slots.pics, slots.flags, len(slots.encodings)) == (0x400, 8 << FIXED, SLOTS, 1)
+        for spec in *METRICS, "r8000":
+            Machine(processor).refuses(spec, "not-supported", "metrics register", "perf back end")
+    assert Machine(CLEARWATER_FOREST).configs(METRICS) == dict(zip(METRICS, [0x2C2, 0x73, 0x19C, 0x2A4]))
+    for spec in "slots", "topdown-retiring", "topdown-total-slots":
+        Machine(SKYLAKE_X).refuses(spec, "invalid-event", "before Ice Lake", "perf back end")
+    Machine(ZEN3).refuses("slots", "invalid-event", "Intel")
+
+
 def test_arm_aliases_end_in_a_code(tmp_path):
     machine = Machine(NEOVERSE_N1, Sysfs(tmp_path).add("armv8_pmuv3_0", ARM_CORE, cpus="0-7"))
     expected = freebsd_aliases(0x11, None, 0x21, 0x22, 0x36, 0x37) | {"interrupts": 0x86}

@@ -111,7 +111,7 @@ def test_the_unit_chooses_the_pmu_whatever_the_name(tmp_path):
         ("INST_RETIRED.ANY", {"Counter": "Fixed counter 1", "EventCode": "0xA"}, 0xC0, 0),
         ("CPU_CLK_UNHALTED.REF", {"Counter": "Fixed counter 3"}, 0x300, 2),
         ("CPU_CLK_UNHALTED.CORE", {"Counter": "Fixed counter 2", "UMask": "0x2"}, 0x3C, 1),
-        ("TOPDOWN_FE_BOUND.ALL", {"Counter": "37", "UMask": "0x6", "Unit": "cpu_atom"}, 0x600, 5),
+        ("TOPDOWN_FE_BOUND.ALL", {"Counter": "37", "UMask": "0x6", "Unit": "cpu_atom"}, 0x19C, 5),
     ],
 )
 def test_each_way_of_writing_a_fixed_event(tmp_path, name, fields, config, fixed):
@@ -139,13 +139,48 @@ def test_off_core_values_keep_bit_63_and_their_register(tmp_path):
         ({"FCMask": "0x7"}, "invalid-attribute", "fc_mask"),
         ({"Filter": "config1=junk"}, "invalid-event", "not a number"),
         ({"Filter": "CBoFilter[22:18]"}, "not-supported", "filter"),
-        ({"MSRIndex": "0x3E0", "MSRValue": "1"}, "not-supported", "0x3e0"),
+        ({"MSRIndex": "0x1328", "MSRValue": "1"}, "not-supported", "0x1328"),
+        ({"MSRIndex": "0x3E0", "MSRValue": "1"}, "invalid-attribute", "reads no extra register"),
         ({"PEBS": "2"}, "not-supported", "PEBS"),
         ({"Counter": "6,7"}, "pic-not-capable", "PICs"),
     ],
 )
 def test_a_field_that_cannot_be_honoured_refuses_the_event(tmp_path, fields, code, words):
     machine_with(tmp_path, [{"EventName": "e", "EventCode": "0x2e"} | fields]).refuses("e", code, words)
+
+
+@pytest.mark.parametrize("backend", ["msr", "offmodule_rsp", "offcore_rsp"])
+def test_off_module_values_and_the_second_unit_mask(tmp_path, backend):
+    offmodule = {"EventCode": "0xD6", "UMask": "1,2,4,8", "MSRIndex": "0x3E0,0x3E1,0x3E2,0x3E3", "Counter": "0,1,2,3"}
+    entries = [
+        offmodule | {"EventName": "loads", "MSRValue": "0xF0000F00000001", "Unit": "cpu_core"},
+        {"EventName": "as_linux", "EventCode": "0xC3", "UMask": "0x8002", "Unit": "cpu_atom"},
+        {"EventName": "as_intel", "EventCode": "0xC3", "UMask": "0x02", "UMaskExt": "0x80", "Unit": "cpu_atom"},
+    ]
+    formats = SELECT | {"umask": INTEL_V6_CORE["umask"], backend: "config1:0-63"}
+    sysfs = Sysfs(tmp_path / "sys").add("cpu_core", formats, cpus="0-3").add("cpu_atom", formats, cpus="4-7")
+    machine = machine_with(tmp_path, entries, NOVA_LAKE, None if backend == "msr" else sysfs)
+    loads, *others = machine.resolve(["loads", "as_linux", "as_intel"])
+    assert (loads.config, loads.config1, loads.extras) == (0x1D6, 0xF0000F00000001, 0xF if backend == "msr" else 0)
+    assert [other.config for other in others] == [0x8000000002C3] * 2
+
+
+INTELS_NAME = "OFFCORE_RESPONSE:request=DEMAND_RFO:response=L3_HIT.SNOOP_MISS"
+LINUXS_NAME = "OFFCORE_RESPONSE.DEMAND_RFO.L3_HIT.SNOOP_MISS"
+
+
+@pytest.mark.parametrize("name", [INTELS_NAME, LINUXS_NAME])
+def test_either_spelling_of_an_off_core_name_works_with_either_table(rig, tmp_path, name):
+    entry = {"EventName": name, "EventCode": "0xB7, 0xBB", "UMask": "1", "MSRIndex": "0x1a6,0x1a7", "MSRValue": "2"}
+    machine = machine_with(tmp_path, [entry], CASCADE_LAKE)
+    specs = [INTELS_NAME, LINUXS_NAME, f"{INTELS_NAME.lower()}:k", f"cpu/{INTELS_NAME}/k", f"{{{INTELS_NAME}}}:k"]
+    answers = machine.resolve(specs)
+    assert {(found.event, found.config, found.config1) for found in answers} == {(LINUXS_NAME.lower(), 0x1B7, 2)}
+    assert [found.mode for found in answers] == ["user"] * 2 + ["kernel"] * 3
+    machine.refuses("OFFCORE_RESPONSE:request=NOTHING:response=AT_ALL", "invalid-event")
+    machine.refuses("cycles:cmask=1", "bad-spec")
+    where = ["--cpuid", CASCADE_LAKE, "--event-tables", tmp_path]
+    assert name.lower() in rig.run("cpcctl", "list", "--names", "--available", *where, name, user=0).stdout.split()
 
 
 def test_a_table_comes_before_the_kernel_and_libpfm(tmp_path):

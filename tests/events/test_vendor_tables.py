@@ -25,6 +25,8 @@ MODELS = {
     "perfmon/SKX/events": SKYLAKE_X,
     "perfmon/ICX/events": ICELAKE_X,
     "perfmon/ADL/events": ALDER_LAKE,
+    "perfmon/PTL/events": PANTHER_LAKE,
+    "perfmon/CWF/events": CLEARWATER_FOREST,
 }
 FIELDS = {
     "EventCode": "event",
@@ -33,6 +35,7 @@ FIELDS = {
     "Invert": "inv",
     "EdgeDetect": "edge",
     "AnyThread": "any",
+    "Equal": "eq",
     "FCMask": "fc_mask",
     "PortMask": "ch_mask",
     "EnAllCores": "enallcores",
@@ -45,10 +48,12 @@ FIELDS = {
 OTHER_KEYS = """EventName ArchStdEvent Unit Counter CounterHTOff MSRIndex MSRValue Filter PEBS BriefDescription
     BriefDescript6ion PublicDescription SampleAfterValue ScaleUnit PerPkg Deprecated Experimental Errata Data_LA
     MetricName MetricExpr MetricGroup PEBScounters Precise CollectPEBSRecord TakenAlone L1_Hit_Indication Offcore
-    Speculative ELLC PDISTCounter pmu"""
+    Speculative ELLC PDISTCounter UMaskExt pmu"""
 UNITS = {"L3PMC": "amd_l3", "DFPMC": "amd_df", "UMCPMC": "amd_umc", "cpu_core": "cpu_core", "cpu_atom": "cpu_atom"}
 ARCHITECTURAL = {"inst_retired.any": 0xC0, "cpu_clk_unhalted.thread": 0x3C, "cpu_clk_unhalted.core": 0x3C}
 ARCHITECTURAL["cpu_clk_unhalted.thread_any"] = 0x3C
+ARCHITECTURAL |= {"topdown_bad_speculation.all": 0x73, "topdown_fe_bound.all": 0x19C, "topdown_retiring.all": 0x2C2}
+CORE_TYPES = {"goldencove": "cpu_core", "cougarcove": "cpu_core", "gracemont": "cpu_atom", "darkmont": "cpu_atom"}
 REASONS = {
     "needs PEBS": "PEBS",
     "counts nothing without a filter": "no off-core value",
@@ -61,7 +66,7 @@ def entries_of(folder):
     for path in sorted(folder.glob("*.json")):
         document = json.loads(path.read_text())
         for entry in document.get("Events", []) if isinstance(document, dict) else document:
-            unit = entry.get("Unit", {"goldencove": "cpu_core", "gracemont": "cpu_atom"}.get(path.stem[10:-5]))
+            unit = entry.get("Unit", CORE_TYPES.get(path.stem.removesuffix("_core").rpartition("_")[2]))
             yield entry | {"pmu": UNITS.get(unit, f"uncore_{unit.lower()}") if unit else "cpu"}
 
 
@@ -77,6 +82,8 @@ def events_of(test_data, model):
 
 
 def formats_of(processor, pmu):
+    if processor in (PANTHER_LAKE, CLEARWATER_FOREST):
+        return INTEL_V6_CORE
     if pmu.startswith("cpu"):
         by_vendor = {"Ge": INTEL_CORE, "Au": AMD_CORE, "0x": POWER_CORE if processor == POWER9 else ARM_CORE}
         return by_vendor[processor[:2]]
@@ -96,8 +103,9 @@ def number(entry, key):
 
 def expected_words(entry, formats):
     values = {field: number(entry, key) for key, field in FIELDS.items()}
+    values["umask"] |= number(entry, "UMaskExt") << 8
     if "Fixed" in entry.get("Counter", "") and entry["EventName"].lower() in ARCHITECTURAL:
-        values |= {"event": ARCHITECTURAL[entry["EventName"].lower()], "umask": 0}
+        values["umask"], values["event"] = divmod(ARCHITECTURAL[entry["EventName"].lower()], 0x100)
     if "thresh" in formats:
         values["thresh"] = values.pop("cmask")
     words = {"config": 0, "config1": number(entry, "MSRValue")}
@@ -156,6 +164,8 @@ def test_every_event_encodes_whole_or_is_refused_for_cause(test_data, tmp_path, 
             check_on_msr(entry, answer, expected)
         outcomes["encoded"] += 1
     assert outcomes["encoded"] and not machine.problems
+    if processor in (PANTHER_LAKE, CLEARWATER_FOREST):
+        assert set(outcomes) == {"encoded", "PEBS"}
     print(f"\n{model} on {backend}: {len(events)} events, {dict(outcomes)}")
 
 

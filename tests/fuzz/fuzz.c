@@ -32,8 +32,9 @@ void fuzz_check_refusal(const struct refusal *refusal) {
 
 const char *fuzz_processor(size_t index, const struct pmu_list **pmus) {
 	static const char *const ids[FUZZ_N_PROCESSORS] = {
-		"AuthenticAMD-25-1-1", "GenuineIntel-6-55-4", "GenuineIntel-6-97-2", "AuthenticAMD-25-11-1",
-		"AuthenticAMD-21-1-2", "AuthenticAMD-15-5-A", "GenuineIntel-6-8-1",  "GenuineIntel-5-4-3",
+		"AuthenticAMD-25-1-1",  "GenuineIntel-6-55-4", "GenuineIntel-6-97-2",
+		"AuthenticAMD-25-11-1", "AuthenticAMD-21-1-2", "AuthenticAMD-15-5-A",
+		"GenuineIntel-6-8-1",   "GenuineIntel-5-4-3",  "GenuineIntel-18-1-0",
 	};
 	static struct pmu_list lists[FUZZ_N_PROCESSORS];
 	index %= FUZZ_N_PROCESSORS;

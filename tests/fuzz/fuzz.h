@@ -16,7 +16,7 @@ char *fuzz_string(const uint8_t *data, size_t size);
 void fuzz_check_refusal(const struct refusal *refusal);
 
 /* The PMUs of one of several processors, which last until the exit. Gives the processor's id. */
-#define FUZZ_N_PROCESSORS 8
+#define FUZZ_N_PROCESSORS 9
 const char *fuzz_processor(size_t index, const struct pmu_list **pmus);
 
 /* Resolves a request, and checks that no bit or PIC that the daemon must not use comes of it. */

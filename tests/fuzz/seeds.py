@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 from rig.protocol import framed, make_set, pb
 
-N_PROCESSORS = 8
+N_PROCESSORS = 9
 
 SPECS = [
     "cycles, instructions:uk",
@@ -21,6 +21,7 @@ SPECS = [
     "cycles/picnum=1/,L1-dcache-load-misses",
     "amd_l3/event=4,umask=0xff/,cpu_atom/cycles/,msr/tsc/",
     "PAPI_tot_ins,inst_retired.any_p,cpu/offcore_rsp=1,event=0xb7,umask=1/",
+    "slots,topdown-retiring,cpu/event=0xd6,umask=2,offmodule_rsp=1,eq/,OFFCORE_RESPONSE:request=A:response=B.C:u",
 ]
 
 MAP_FILES = [
@@ -34,6 +35,7 @@ TABLE = [
     {"EventName": "c", "EventCode": "0xB7, 0xBB", "UMask": "1", "MSRIndex": "0x1a6,0x1a7", "MSRValue": "0x10001"},
     {"EventName": "d", "Counter": "Fixed counter 1", "UMask": "2", "AnyThread": "1", "SampleAfterValue": "2000003"},
     {"EventName": "e", "EventCode": "4", "Unit": "L3PMC", "CounterMask": "2", "Invert": "1", "ScaleUnit": "64Bytes"},
+    {"EventName": "o:request=a:response=b", "EventCode": "0x2a", "UMask": "1", "MSRIndex": "0x3E0", "MSRValue": "1"},
     {"ArchStdEvent": "a.b", "BriefDescription": "f", "PublicDescription": "g", "PEBS": "2", "EdgeDetect": "1"},
     {"MetricName": "m", "MetricExpr": "a.b / c", "MetricGroup": "x;y", "ScaleUnit": "100%"},
 ]
