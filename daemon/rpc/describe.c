@@ -1,12 +1,11 @@
 /* The describe call: what this machine has, and what of it the caller may use. */
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "daemon/rpc/calls.h"
 #include "daemon/rpc/pool.h"
 #include "pcbe/models/models.h"
-#include "pcbe/perf/perf.h"
+#include "pcbe/perf/denial.h"
 #include "pcbe/perf/test_count.h"
 
 static Cpcd__Pmu *describe_pmu(struct pool *pool, const struct pmu *pmu) {
@@ -68,12 +67,6 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 
 #define PRESENT_NOTES_MAX (N_TROUBLES + 4)
 
-static bool is_perf_denied(void) {
-	/* A CPU's event first, since the first task's costs milliseconds. */
-	int r = perf_probe(-1, sched_getcpu(), false) == 0 ? 0 : perf_probe(0, -1, false);
-	return r == -EACCES || r == -EPERM || r == -ENOSYS;
-}
-
 /* What the back end could not know at its start. */
 static void add_present_notes(struct pool *pool, struct engine *engine, const char *why_not_bpf,
                               Cpcd__Description *description) {
@@ -91,7 +84,7 @@ static void add_present_notes(struct pool *pool, struct engine *engine, const ch
 		add_note(pool, description, "lost-records",
 		         "context-switch records have been lost, and tasks' readings for those times are marked as not running",
 		         "give cpcd more CPU time (Nice=), or use the perf back end");
-	if (is_perf_denied())
+	if (perf_denial(&(struct perf_denials){0}, false, false))
 		add_note(pool, description, "perf-denied",
 		         "the kernel denies perf_event_open to this cpcd, so it can count no task",
 		         "run cpcd as root, outside any seccomp filter that denies the call");
@@ -102,6 +95,7 @@ static void add_present_notes(struct pool *pool, struct engine *engine, const ch
 
 int call_describe(struct connection *connection, struct refusal *refusal) {
 	const struct pcbe *pcbe = connection->server->engine->pcbe;
+	catalog_look_again(pcbe->catalog);
 	struct pool pool = {0};
 	Cpcd__Description description = CPCD__DESCRIPTION__INIT;
 	description.backend = (char *)pcbe->backend;

@@ -2,6 +2,9 @@
 
 #include "daemon/rpc/calls.h"
 #include "daemon/rpc/pool.h"
+#include "pcbe/perf/denial.h"
+#include "pcbe/perf/perf.h"
+#include "pcbe/perf/test_count.h"
 
 #define PAGE_ENTRIES 64
 #define PAGE_CANDIDATES 1024 /* bounds the work of one call; a page may be empty */
@@ -28,25 +31,41 @@ static int try_generic_event(const struct encoding *encoding, struct refusal *re
 	return r;
 }
 
-static void judge_event(struct pool *pool, const struct connection *connection, Cpcd__Event *event) {
+/* A programmed PMU counts CPUs without the kernel, but follows tasks by its records of each CPU's switches. */
+static int ask_kernel(struct perf_denials *denials, const struct encoding *encoding, bool may_count_cpus,
+                      Cpcd__Event *event, struct refusal *refusal) {
+	struct pcbe_note note;
+	if (perf_finds_not_counting(encoding->pmu, &note))
+		return refuse(refusal, DEVICE_FAULT, "%s; %s", note.cause, note.fix);
+	if (!pmu_is_programmed(encoding->pmu)) {
+		int error = perf_denial_of(denials, encoding);
+		return error ? perf_refuse(refusal, error) : try_generic_event(encoding, refusal);
+	}
+	int error = perf_denial(denials, true, false);
+	event->cpus_only |= error != 0;
+	return error && !may_count_cpus ? perf_refuse(refusal, error) : 0;
+}
+
+static void judge_event(struct pool *pool, const struct connection *connection, struct perf_denials *denials,
+                        Cpcd__Event *event) {
 	const struct applicant *applicant = &connection->applicant;
+	bool may_count_cpus = applicant->grants & GRANT_CPUS;
 	struct resolution resolution;
 	struct refusal refusal;
+	unsigned needed = 0;
 	int r = catalog_resolve_listed(connection->server->engine->pcbe->catalog, event, policy_default_mode(applicant),
 	                               &resolution, &refusal);
-	if (r == 0) {
-		unsigned needed = 0;
-
-		if ((r = policy_decide_request(applicant, &resolution, applicant->grants & GRANT_CPUS, &needed, &refusal)) == 0)
-			r = try_generic_event(&resolution.encodings[0], &refusal);
-	}
+	if (r == 0)
+		r = policy_decide_request(applicant, &resolution, may_count_cpus, &needed, &refusal);
+	for (size_t i = 0; r == 0 && i < resolution.n_encodings; i++)
+		r = ask_kernel(denials, &resolution.encodings[i], may_count_cpus, event, &refusal);
 	if (r < 0)
 		event->unavailable = pool_text(pool, refusal.text);
 	resolution_clear(&resolution);
 }
 
-static void add_event(struct pool *pool, const struct connection *connection, size_t index, const char *pattern,
-                      Cpcd__Listing *listing) {
+static void add_event(struct pool *pool, const struct connection *connection, struct perf_denials *denials,
+                      size_t index, const char *pattern, Cpcd__Listing *listing) {
 	Cpcd__Event found = CPCD__EVENT__INIT;
 	catalog_event(connection->server->engine->pcbe->catalog, index, &found);
 	if (!event_matches(&found, pattern))
@@ -57,7 +76,7 @@ static void add_event(struct pool *pool, const struct connection *connection, si
 	*event = found;
 	char **const fields[] = {&event->name, &event->pmu, &event->source, &event->topic, &event->brief, &event->details};
 	keep_texts(pool, fields, ARRAY_SIZE(fields), &event->aliases, &event->n_aliases);
-	judge_event(pool, connection, event);
+	judge_event(pool, connection, denials, event);
 	listing->events[listing->n_events++] = event;
 }
 
@@ -79,6 +98,9 @@ static void add_metric(struct pool *pool, const struct catalog *catalog, size_t 
 
 int call_list(struct connection *connection, const Cpcd__List *list, struct refusal *refusal) {
 	const struct catalog *catalog = connection->server->engine->pcbe->catalog;
+	if (!list->cursor && !list->metrics)
+		catalog_look_again(catalog);
+	struct perf_denials denials = {0};
 	struct pool pool = {0};
 	Cpcd__Event *events[PAGE_ENTRIES];
 	Cpcd__Metric *metrics[PAGE_ENTRIES];
@@ -91,7 +113,7 @@ int call_list(struct connection *connection, const Cpcd__List *list, struct refu
 		if (list->metrics)
 			add_metric(&pool, catalog, index, list->pattern, &listing);
 		else
-			add_event(&pool, connection, index, list->pattern, &listing);
+			add_event(&pool, connection, &denials, index, list->pattern, &listing);
 	}
 	listing.next = index < n_entries ? (uint32_t)index : 0;
 	Cpcd__Reply reply = CPCD__REPLY__INIT;

@@ -1,5 +1,6 @@
 pcbe_sources += files(
   'clone_witness.c',
+  'denial.c',
   'group.c',
   'perf.c',
   'ring.c',

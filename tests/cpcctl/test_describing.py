@@ -43,6 +43,19 @@ def test_list_agrees_with_stat_on_what_can_be_counted(daemon):
     assert event["available"] == ("cycles" in daemon.cpcctl("list", "--names", "--available").stdout.split())
 
 
+@pytest.mark.root
+def test_list_knows_what_the_kernel_denies_to_the_daemon(rig, start_daemon):
+    daemon = start_daemon(prefix=rig.command("deny-perf exec"))
+    assert daemon.cpcctl("list", "--names", "--events", "--available").stdout == ""
+    (event,) = objects(daemon.cpcctl("list", "--json", "page-faults"))
+    assert "the kernel does not let this cpcd" in event["unavailable"]
+    assert event["unavailable"] in daemon.cpcctl("stat", "-e", "page-faults", "--", "true").stderr
+    if daemon.backend == "msr":
+        (event,) = objects(daemon.cpcctl("list", "--json", "--events", "branch-instructions", user=0))
+        assert event["available"] and event["cpus_only"]
+        assert daemon.stat("-e", "branch-instructions", "-a", "--", "true", user=0)[0]["count"] > 0
+
+
 def test_list_needs_no_daemon_for_another_processor(rig, test_data):
     def listed(*options):
         tables = ["--cpuid", "GenuineIntel-6-55-4", "--event-tables", test_data / "pmu-events"]
