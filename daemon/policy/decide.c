@@ -33,10 +33,10 @@ int policy_decide_request(const struct applicant *applicant, const struct resolu
 			r = require(applicant, GRANT_CPUS, "an event that sees more than one hardware thread", needed, refusal);
 			if (r < 0 && encoding->pmu->kind == PMU_CORE)
 				refusal->code = CPCD__CODE__ATTR_REQUIRES_PRIVILEGE;
-		} else if (!for_cpus && pmu_is_programmed(encoding->pmu)) {
+		}
+		if (r == 0 && !for_cpus && pmu_is_programmed(encoding->pmu) && !(encoding->flags & ENCODING_PER_DOMAIN))
 			r = require(applicant, GRANT_APPORTIONED, "a share of a CPU's counters on the msr back end", needed,
 			            refusal);
-		}
 		if (r == 0 && encoding->mode & CPCD__MODE__MODE_KERNEL && !(encoding->flags & ENCODING_MODELESS))
 			r = require(applicant, GRANT_KERNEL, "counting in kernel mode", needed, refusal);
 	}

@@ -3,7 +3,7 @@
 import pytest
 from msr_checks import STEADY, Counting, coverage, names, refusal_of, request, start
 from register_model import FIRST_FIXED
-from rig import allow, pb
+from rig import CPUS, allow, pb
 
 ENABLE = 1 << 22
 USER = pb.MODE_USER
@@ -23,6 +23,8 @@ def selects(model, bank="core"):
     ("p6", "GenuineIntel-6-8-3", {"cpu": 2}, 40),
     ("skylake", "GenuineIntel-6-55-4", {"cpu": 4}, 48),
     ("meteorlake", "GenuineIntel-6-AA-4", {"cpu_core": 8, "cpu_atom": 8}, 48),
+    ("pantherlake", "GenuineIntel-6-CC-2", {"cpu_core": 10, "cpu_atom": 8}, 48),
+    ("novalake", "GenuineIntel-18-1-0", {"cpu_core": 8, "cpu_atom": 8}, 48),
 ])
 def test_the_daemon_describes_it(rig, processor, identity, n_pics, width):
     description = start(rig, processor, cpus=[0, 1])[1].connect().describe()
@@ -216,7 +218,7 @@ def test_extra_registers_are_shared_resources(rig):
     assert "PEBS" in refusal_of(client, "r1cd", cpus=[0]).text
 
 
-@pytest.mark.parametrize("processor", ["alderlake", "meteorlake"])
+@pytest.mark.parametrize("processor", ["alderlake", "meteorlake", "pantherlake", "novalake"])
 def test_a_hybrid_counts_on_both_core_types(rig, processor):
     model, daemon = start(rig, processor, cpus=range(4), efficient_cpus=[1, 3])
     client = daemon.connect()
@@ -238,3 +240,61 @@ def test_one_name_has_an_encoding_for_each_core_type(rig, test_data):
     counting = Counting(daemon.connect(), "BACLEARS.ANY", cpus=[])
     counting.check_exact([model.rate(0x160, cpu=0) + model.rate(0x1E6, cpu=1)])
     assert [(pic.cpu, pic.select & 0xFF) for pic in model.running() if pic.index < FIRST_FIXED] == [(0, 0x60), (1, 0xE6)]
+
+
+def test_slots_is_counted_and_its_shares_are_refused(rig):
+    model, daemon = start(rig, "alderlake", cpus=[0, 1])
+    client = daemon.connect()
+    Counting(client, "slots:u").check_exact([model.rate(0x400, "user", cpu=0)])
+    assert model.register(0, 0x38D) == 0x2000
+    for spec in "topdown-retiring", "cpu_core/topdown-mem-bound/", [request(0, "cpu_core", umask=0x81)]:
+        refusal = refusal_of(client, spec, cpus=[0])
+        assert refusal.code == pb.NOT_SUPPORTED and "metrics register" in refusal.text and "perf" in refusal.text
+    Counting(client, [request("topdown-fe-bound", "cpu_atom")], cpus=[1]).check_exact([model.rate(0x71, cpu=1)])
+
+
+def test_panther_lake_by_the_names_in_its_table(rig, test_data):
+    model, daemon = start(rig, "pantherlake", cpus=[0, 1], flags={"event_tables": test_data / "perfmon"})
+    client = daemon.connect()
+    events = ["itlb_misses.stlb_hit", "frontend_retired.dsb_miss", "ocr.demand_data_rd.any_response"]
+    rates = [model.rate(1 << 40 | 0x2011), model.rate(0x3C6, extra=0x11), model.rate(0x12A, extra=0x10001)]
+    together = [request(event, "cpu_core", group=1) for event in events]
+    together += [request(code, "cpu_core", group=1) for code in STEADY[:7]]
+    Counting(client, together).check_exact(rates + [model.rate(code) for code in STEADY[:7]])
+    # The three shares have fixed PICs on an E-core, and leave all eight general ones free.
+    shares = {"topdown_bad_speculation.all": 0x73, "topdown_fe_bound.all": 0x19C, "topdown_retiring.all": 0x2C2}
+    together = [request(event, "cpu_atom", group=1) for event in [*shares, *STEADY[:8]]]
+    Counting(client, together, cpus=[1]).check_exact([model.rate(c, cpu=1) for c in [*shares.values(), *STEADY[:8]]])
+    assert model.register(1, 0x38D) == 0x3330000
+
+
+def test_off_module_registers(rig):
+    def offmodule(pmu, code, response, umask=1):
+        return request(code, pmu, group=1, umask=umask, offmodule_rsp=response)
+
+    model, daemon = start(rig, "novalake", cpus=[0, 1])
+    client = daemon.connect()
+    codes, responses = [0x2A, 0xD6, 0x4F, 0xD6, 0x2A], [0xFF03F000000000 | kind for kind in range(1, 6)]
+    five = [offmodule("cpu_core", code, response) for code, response in zip(codes, responses)]
+    Counting(client, five[:4]).check_exact([model.rate(0x12A, extra=response) for response in responses[:4]])
+    # Each keeps its code, whichever register its unit mask chooses.
+    values = {1 << index: model.register(0, 0x3E0 + index) for index in range(4)}
+    running = {(select & 0xFF, values[select >> 8 & 0xFF]) for select in selects(model)}
+    assert running == set(zip(codes, responses[:4]))
+    assert refusal_of(client, five, cpus=[0]).code == pb.CONFLICTING_REQS
+    assert refusal_of(client, [offmodule("cpu_core", 0x2A, 1 << 16)], cpus=[0]).code == pb.ATTRIBUTE_OUT_OF_RANGE
+
+    two = [offmodule("cpu_atom", 0xB7, responses[0], umask=8), offmodule("cpu_atom", 0xB7, responses[1])]
+    Counting(client, two, cpus=[1]).check_exact([model.rate(0x1B7, extra=value, cpu=1) for value in responses[:2]])
+    assert [pic.index for pic in model.running(1)] == [0, 3]
+
+
+@pytest.mark.root
+def test_a_task_counts_both_threads_of_its_core_with_the_grants(rig):
+    daemon = start(rig, "skylake", cpus=CPUS)[1]
+    for grants, missing in [("apportioned", "'cpus'"), ("cpus", "'apportioned'")]:
+        daemon.reload(allow(f"own-tasks {grants}"))
+        assert missing in daemon.cpcctl("stat", "-e", "cycles/any/", "--", "true").stderr
+    daemon.reload(allow("own-tasks apportioned cpus"))
+    (row,) = daemon.stat("-e", "cycles/any/", "--", *rig.command("spin 100"))
+    assert row["count"] > 0
