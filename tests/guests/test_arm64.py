@@ -123,6 +123,16 @@ def test_twelve_events_share_six_counters(guest):
         assert row["running_ns"] / row["enabled_ns"] == pytest.approx(0.5, abs=0.05)
 
 
+def test_a_group_one_too_large_is_refused_also_in_a_dry_run(guest):
+    """The driver leaves a disabled leader out of its own test, and so takes a group that it can never run."""
+    fits, too_large = (f"-e '{{{','.join(['instructions'] * n)}}}' -- probe loop 1000000" for n in (6, 7))
+    assert "The set fits" in guest.run(f"cpcctl stat --dry-run {fits}", "user")
+    assert [row["state"] for row in guest.rows(f"cpcctl stat --json {fits}", "user")] == ["exact"] * 6
+    for option in "--dry-run", "":
+        status, output = guest.attempt(f"cpcctl stat {option} {too_large}", "user")
+        assert status == 125 and "does not fit" in output and "The set fits" not in output
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_two_cgroups_get_their_own_counts(guest, method):
     lengths = {"a": 100_000_000, "b": 300_000_000}
@@ -172,6 +182,14 @@ def test_a_group_counts_only_on_its_core_type(hybrid):
     big_ns, big, both_ns, both = unscaled_counts(rows)
     assert [big, both] == near([ON_BIG, ON_BIG + ON_LITTLE])
     assert big_ns / both_ns == pytest.approx(big / both, abs=0.03)
+
+
+def test_a_dry_run_knows_the_pics_of_either_core_type(hybrid):
+    for event in BIG, LITTLE, "instructions":
+        fits, too_large = (f"cpcctl stat --dry-run -e '{{{','.join([event] * n)}}}' -- true" for n in (6, 7))
+        assert "The set fits" in hybrid.run(fits, "user")
+        status, output = hybrid.attempt(too_large, "user")
+        assert status == 125 and "does not fit" in output
 
 
 def test_a_task_that_stays_on_one_core_type_is_exact_on_both(hybrid):
