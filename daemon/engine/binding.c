@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "daemon/engine/arbiter.h"
 #include "daemon/engine/host.h"
 #include "daemon/engine/sampler.h"
 #include "pcbe/perf/group.h"
@@ -180,6 +181,10 @@ static void publish_sample(struct binding *binding) {
 	sample_drop_rows(&binding->fresh);
 }
 
+static void report_step(struct binding *binding) {
+	binding->run.done(binding, binding->run.result, &binding->run.refusal, binding->run.context);
+}
+
 static void finish_step(struct job *job) {
 	struct binding *binding = CONTAINER_OF(job, struct binding, run.job);
 	step_parts(binding, false);
@@ -196,10 +201,13 @@ static void finish_step(struct job *job) {
 		publish_sample(binding);
 	else if (step == STEP_END)
 		binding->sample.ended = binding->fresh.ended;
+	binding->run.result = result;
 	if (binding->sample.ended && binding->n_parts)
 		binding_run(binding, STEP_CLOSE, binding->run.done, binding->run.context);
+	else if (is_sample || step == STEP_FORECAST)
+		report_step(binding);
 	else
-		binding->run.done(binding, result, &binding->run.refusal, binding->run.context);
+		arbiter_follow(binding->engine->arbiter, binding, binding->is_enabled && result == 0, report_step);
 }
 
 static void step_blocking_parts(struct job *job) {

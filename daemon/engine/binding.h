@@ -97,6 +97,11 @@ struct binding {
 		step_done_fn *done;
 		void *context;
 	} run;
+	struct {
+		bool is_task; /* it is on the tasks' side */
+		void (*proceed)(struct binding *binding);
+		LIST_ENTRY(binding) task_link, queue_link;
+	} turns; /* the arbiter's */
 };
 
 /* Whether nothing that it counts is put down to a task or a cgroup. */
@@ -110,8 +115,15 @@ struct binding *binding_new(struct engine *engine, size_t n_requests);
 /* It must be closed, or never have been opened. */
 void binding_free(struct binding *binding);
 
-/* Calls `done` on the event loop: before it returns, unless the step has to wait for a device. */
+/* Calls `done` on the event loop: before it returns, unless the step has to wait for a device or a turn. */
 void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context);
+
+/* What may have kept a request off the PICs, besides other bindings and other programs. */
+struct obstacles {
+	bool own_groups; /* the binding's own take turns */
+	bool watchdog;
+};
+struct obstacles binding_find_obstacles(const struct binding *binding, size_t request);
 
 /* For a binding that is `direct`: the counters of one of its groups. */
 const struct native_group *binding_direct_group(const struct binding *binding, size_t group);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/timerfd.h>
 
+#include "daemon/engine/arbiter.h"
 #include "daemon/engine/host.h"
 #include "daemon/engine/sampler.h"
 #include "daemon/engine/shared_group.h"
@@ -73,7 +74,7 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct re
 	engine->hotplug = (struct hotplug){.loop = loop, .notice = notice_hotplug, .context = engine};
 	if (!engine->shared_groups || !engine->cool_down || workers_new(loop, &engine->workers) < 0 ||
 	    tracker_new(&engine->bank_setting.tracker) < 0 || sampler_new(engine, loop, &engine->sampler) < 0 ||
-	    add_banks(engine) < 0) {
+	    arbiter_new(engine, loop, &engine->arbiter) < 0 || add_banks(engine) < 0) {
 		engine_free(engine);
 		return -ENOMEM;
 	}
@@ -95,6 +96,7 @@ void engine_free(struct engine *engine) {
 	if (!engine)
 		return;
 	workers_free(engine->workers);
+	arbiter_free(engine->arbiter);
 	sampler_free(engine->sampler);
 	for (size_t i = 0; i < engine->n_banks; i++)
 		bank_free(engine->banks[i].bank);

@@ -25,9 +25,10 @@ struct engine {
 	LIST_HEAD(shared_groups, shared_group) * shared_groups; /* by CPU */
 	unsigned cpu_limit;
 	size_t n_native_counters;
-	uint64_t n_reopens;     /* of shared groups, after their CPU was offline */
+	uint64_t n_reopens;     /* of shared groups: after their CPU was offline, or to free PICs */
 	struct hotplug hotplug; /* used by each shared group while it counts */
 	struct sampler *sampler;
+	struct arbiter *arbiter;
 	struct warmth warmth;
 	struct event *cool_down;
 };

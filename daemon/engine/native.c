@@ -2,11 +2,10 @@
 #include "daemon/engine/part.h"
 #include "pcbe/perf/group.h"
 #include "pcbe/perf/perf.h"
-#include "pcbe/perf/trial.h"
 
 int native_check_fit(const struct group *group, struct refusal *refusal) {
 	const struct pmu *pmu = group->lead->pmu;
-	struct contender contender = {group->members, low_bits((unsigned)group->n_members)};
+	struct contender contender = group_contender(group);
 	struct trial trial = trial_of(pmu);
 	if (pmu->kind != PMU_CORE || group->n_members == 1 || trial_count_fitting(&trial, &contender, 1) != 0)
 		return 0;
@@ -55,43 +54,4 @@ void native_close(struct engine *engine, struct payer *payer, const struct pcbe_
 	engine->n_native_counters -= native->n_members;
 	ops->close_group(native);
 	payer->refund_descriptors(payer, n_descriptors);
-}
-
-/* The kernel does not say how many PICs a PMU has, but it refuses the first member of a group that is too many. */
-static double share_that_fits(const struct binding *binding, const struct pmu *pmu) {
-	struct encoding members[PERF_GROUP_MAX];
-	size_t n_members = 0, n_wanted = 0;
-	for (size_t i = 0; i < binding->n_groups; i++)
-		for (size_t j = 0; j < binding->groups[i].n_members; j++)
-			if (binding->groups[i].members[j].pmu == pmu && n_wanted++ < PERF_GROUP_MAX)
-				members[n_members++] = binding->groups[i].members[j];
-	struct native_target target = {.tid = 0, .cpu = -1};
-	if (pmu->kind != PMU_CORE)
-		target = (struct native_target){.tid = -1, .cpu = encoding_reader(&members[0], cpu_list_next(&pmu->cpus, 0))};
-	struct native_group *native;
-	struct refusal refusal;
-	if (pmu->ops->open_group(members, n_members, &target, &native, &refusal) == 0)
-		pmu->ops->close_group(native);
-	else if (refusal.code == CPCD__CODE__CONFLICTING_REQS)
-		n_members = (size_t)refusal.request;
-	return (double)n_members / (double)n_wanted;
-}
-
-int native_forecast(struct part *part, struct refusal *refusal) {
-	(void)refusal;
-	struct binding *binding = part->binding;
-	for (size_t i = 0; i < binding->n_groups; i++) {
-		const struct group *group = &binding->groups[i];
-		const struct pmu *pmu = group->lead->pmu;
-		size_t first = 0;
-		while (binding->groups[first].lead->pmu != pmu)
-			first++;
-		if (first < i || group_is_programmed(group) || pmu_needs_no_pic(pmu))
-			continue;
-		double share = share_that_fits(binding, pmu);
-		for (const struct group *other = group; other < binding->groups + binding->n_groups; other++)
-			if (other->lead->pmu == pmu)
-				group_limit_coverage(other, binding, share);
-	}
-	return 0;
 }

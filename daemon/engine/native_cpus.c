@@ -1,23 +1,10 @@
-/* Counts CPUs through the kernel, and cgroups where BPF cannot. Equal groups on a CPU are opened once, whoever asks. */
+/* Counts CPUs through the kernel, and cgroups where BPF cannot. */
 #include "daemon/engine/host.h"
-#include "daemon/engine/part.h"
-#include "daemon/engine/shared_group.h"
-
-/* One binding's use of one shared group. */
-struct lane {
-	const struct group *group;
-	unsigned cpu;
-	struct shared_group *shared;
-	struct lane_member {
-		struct tally seen; /* the shared totals that have been counted, or passed over while disabled */
-		struct tally raw;
-		struct meter meter;
-	} * members;
-};
+#include "daemon/engine/lane.h"
 
 struct native_cpus {
 	struct part part;
-	struct lane *lanes;
+	struct lane **lanes;
 	size_t n_lanes;
 };
 
@@ -32,12 +19,9 @@ static int add_lanes(struct native_cpus *self, const struct group *group, const 
 	struct cpu_list readers;
 	group_readers(group, cpus, &readers);
 	FOR_EACH_CPU (cpu, &readers) {
-		struct lane *lane = ARRAY_APPEND(self->lanes, self->n_lanes);
-		if (!lane || !(lane->members = calloc(group->n_members, sizeof(*lane->members))))
-			return refuse_no_memory(refusal);
-		lane->group = group;
-		lane->cpu = cpu;
-		int r = shared_group_get(binding->engine, binding->payer, group, cpu, cgroup, &lane->shared, refusal);
+		struct lane **lane = ARRAY_APPEND(self->lanes, self->n_lanes);
+		int r = lane ? lane_new(binding->engine, binding->payer, group, cpu, cgroup, lane, refusal)
+		             : refuse_no_memory(refusal);
 		if (r < 0)
 			return r;
 	}
@@ -57,42 +41,30 @@ static int open_cpus(struct part *part, struct refusal *refusal) {
 	}
 	if (!cpu_list_count(&cpus))
 		return refuse(refusal, NO_SUCH_TARGET, "the kernel has none of these CPUs online");
-	for (size_t i = 0; i < binding->n_groups; i++) {
-		const struct group *group = &binding->groups[i];
-		int r = group_is_programmed(group) ? 0 : add_lanes(native_cpus_of(part), group, &cpus, refusal);
-		if (r < 0)
-			return r;
-	}
-	return 0;
-}
-
-static void catch_up(struct lane *lane, bool counts) {
-	const struct tally *totals = shared_group_read(lane->shared);
-	for (size_t i = 0; i < lane->group->n_members; i++) {
-		struct lane_member *member = &lane->members[i];
-		struct tally fresh = tally_sub(&totals[i], &member->seen);
-		if (counts)
-			tally_add(&member->raw, &fresh);
-		member->seen = totals[i];
-	}
+	/* The largest first, so that the others find their members there. */
+	int r = 0;
+	for (size_t size = PERF_GROUP_MAX; size; size--)
+		for (const struct group *group = binding->groups; r == 0 && group < binding->groups + binding->n_groups;
+		     group++)
+			if (group->n_members == size && !group_is_programmed(group))
+				r = add_lanes(native_cpus_of(part), group, &cpus, refusal);
+	return r;
 }
 
 static int set_cpus_enabled(struct part *part, bool enabled, struct refusal *refusal) {
 	(void)refusal;
 	struct native_cpus *self = native_cpus_of(part);
-	for (size_t i = 0; i < self->n_lanes; i++) {
-		catch_up(&self->lanes[i], !enabled);
-		shared_group_set_enabled(self->lanes[i].shared, enabled);
-	}
+	for (size_t i = 0; i < self->n_lanes; i++)
+		lane_set_enabled(self->lanes[i], enabled);
 	return 0;
 }
 
 static int sample_cpus(struct part *part, struct sample *sample, struct refusal *refusal) {
 	struct native_cpus *self = native_cpus_of(part);
 	bool by_cpu = part->binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
-	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
-		if (part->is_enabled)
-			catch_up(lane, true);
+	for (size_t n = 0; n < self->n_lanes; n++) {
+		struct lane *lane = self->lanes[n];
+		lane_read(lane);
 		for (size_t i = 0; i < lane->group->n_members; i++) {
 			struct lane_member *member = &lane->members[i];
 			if (sample_add_cpu(sample, by_cpu, lane->cpu, lane->group->requests[i], &member->meter, &member->raw) < 0)
@@ -104,12 +76,8 @@ static int sample_cpus(struct part *part, struct sample *sample, struct refusal 
 
 static void close_cpus(struct part *part) {
 	struct native_cpus *self = native_cpus_of(part);
-	for (size_t i = 0; i < self->n_lanes; i++) {
-		if (part->is_enabled)
-			shared_group_set_enabled(self->lanes[i].shared, false);
-		shared_group_put(self->lanes[i].shared);
-		free(self->lanes[i].members);
-	}
+	for (size_t i = 0; i < self->n_lanes; i++)
+		lane_free(self->lanes[i]);
 	free(self->lanes);
 	free(self);
 }

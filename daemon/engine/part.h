@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/binding.h"
+#include "pcbe/perf/trial.h"
 
 /* A refusal's request is an index into the binding's. Operations that say so may be NULL. */
 struct part_ops {
@@ -76,6 +77,14 @@ static inline bool group_is_attached(const struct binding *binding, const struct
 
 static inline const struct pcbe_ops *group_ops(const struct group *group) {
 	return group->lead->pmu->ops;
+}
+
+static inline bool groups_equal(const struct group *a, const struct group *b) {
+	return a->n_members == b->n_members && encodings_equal(a->members, b->members, a->n_members);
+}
+
+static inline struct contender group_contender(const struct group *group) {
+	return (struct contender){group->members, low_bits((unsigned)group->n_members)};
 }
 
 /* The CPUs through which a group sees the work of `cpus`. */

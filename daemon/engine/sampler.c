@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/engine/host.h"
-#include "daemon/engine/shared_group.h"
+#include "daemon/engine/lane.h"
 #include "daemon/log.h"
 
 /* Often enough that the program's tables do not fill, however seldom clients sample. */
@@ -73,7 +73,7 @@ static void notice_dead_counters(struct sampler *sampler, const struct slice_key
                                  const struct slice_totals *totals) {
 	for (size_t i = 0; i < SLICE_BLOCK_SIZE; i++) {
 		const struct sampled_group *owner = sampler->owners[key->block * (size_t)SLICE_BLOCK_SIZE + i];
-		if (owner && totals->counters[i].enabled_ns > totals->counters[i].running_ns && owner->shared[key->cpu])
+		if (owner && totals->counters[i].enabled_ns > totals->counters[i].running_ns && owner->lanes[key->cpu])
 			sampler->has_dead_counter = true;
 	}
 }
@@ -104,23 +104,23 @@ static void collect_with(struct sampler *sampler, struct slice_settings settings
 }
 
 static int install(struct sampler *sampler, const struct sampled_group *sampled, unsigned cpu) {
-	const struct native_group *native = sampled->shared[cpu] ? shared_group_native(sampled->shared[cpu]) : NULL;
 	int r = 0;
-	for (size_t i = 0; i < sampled->group.n_members; i++)
-		if (slices_set_counter(sampler->slices, cpu, sampled->counters[i], native ? native->fds[i] : -1) < 0 && native)
+	for (size_t i = 0; i < sampled->group.n_members; i++) {
+		int fd = sampled->lanes[cpu] ? lane_lend(sampled->lanes[cpu], i) : -1;
+		if (slices_set_counter(sampler->slices, cpu, sampled->counters[i], fd) < 0 && fd >= 0)
 			r = -ENOMEM;
+	}
 	return r;
 }
 
 static int open_on_cpus(struct sampler *sampler, struct sampled_group *sampled, struct refusal *refusal) {
 	FOR_EACH_CPU (cpu, &sampler->online) {
-		if (sampled->shared[cpu] || encoding_reader(sampled->group.lead, cpu) < 0)
+		if (sampled->lanes[cpu] || encoding_reader(sampled->group.lead, cpu) < 0)
 			continue;
-		int r = shared_group_get(sampler->engine, sampled->payer, &sampled->group, cpu, NULL, &sampled->shared[cpu],
-		                         refusal);
+		int r = lane_new(sampler->engine, sampled->payer, &sampled->group, cpu, NULL, &sampled->lanes[cpu], refusal);
 		if (r < 0)
 			return r;
-		shared_group_set_enabled(sampled->shared[cpu], true);
+		lane_set_enabled(sampled->lanes[cpu], true);
 		if (install(sampler, sampled, cpu) < 0)
 			return refuse_no_memory(refusal);
 	}
@@ -225,8 +225,7 @@ void sampler_leave(struct sampler *sampler, struct subscriber *subscriber) {
 static struct sampled_group *find_group(const struct sampler *sampler, const struct group *group) {
 	struct sampled_group *sampled;
 	LIST_FOREACH (sampled, &sampler->groups, link)
-		if (sampled->group.n_members == group->n_members &&
-		    encodings_equal(sampled->group.members, group->members, group->n_members))
+		if (groups_equal(&sampled->group, group))
 			break;
 	return sampled;
 }
@@ -248,6 +247,19 @@ static uint64_t counters_of(const struct sampled_group *sampled) {
 	return counters;
 }
 
+void sampler_follow_turns(struct sampler *sampler) {
+	uint64_t gives_way = 0;
+	const struct sampled_group *sampled;
+	LIST_FOREACH (sampled, &sampler->groups, link)
+		for (unsigned cpu = 0; cpu < sampler->engine->cpu_limit; cpu++)
+			if (sampled->lanes[cpu] && sampled->lanes[cpu]->shared->gives_way)
+				gives_way |= counters_of(sampled);
+	bool has_changed = gives_way != sampler->settings.gives_way || sampler->n_reopens != sampler->engine->n_reopens;
+	sampler->settings.gives_way = gives_way;
+	if (has_changed && sampler->n_subscribers)
+		sampler_collect(sampler);
+}
+
 static bool counts_switches(const struct encoding *encoding) {
 	return encoding->perf_type == PERF_TYPE_SOFTWARE && encoding->config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES;
 }
@@ -255,16 +267,16 @@ static bool counts_switches(const struct encoding *encoding) {
 static struct sampled_group *add_group(struct sampler *sampler, struct payer *payer, const struct group *group) {
 	struct sampled_group *sampled = calloc(1, sizeof(*sampled));
 	struct encoding *members = calloc(group->n_members, sizeof(*members));
-	struct shared_group **shared = calloc(sampler->engine->cpu_limit, sizeof(*shared));
-	if (!sampled || !members || !shared) {
+	struct lane **lanes = calloc(sampler->engine->cpu_limit, sizeof(*lanes));
+	if (!sampled || !members || !lanes) {
 		free(sampled);
 		free(members);
-		free(shared);
+		free(lanes);
 		return NULL;
 	}
 	sampled->group = (struct group){
 		.lead = members + (group->lead - group->members), .members = members, .n_members = group->n_members};
-	sampled->shared = shared;
+	sampled->lanes = lanes;
 	sampled->payer = payer;
 	sampled->n_users = 1;
 	for (size_t i = 0; i < group->n_members; i++) {
@@ -310,22 +322,22 @@ void sampler_put_group(struct sampler *sampler, struct sampled_group *sampled) {
 	sampler->taken &= ~counters;
 	sampler->settings.active &= ~counters;
 	sampler->settings.counts_switches &= ~counters;
+	sampler->settings.gives_way &= ~counters;
 	FOR_EACH_BIT (counter, counters)
 		sampler->owners[counter] = NULL;
 	LIST_REMOVE(sampled, link);
 	sampler_collect(sampler);
 	for (unsigned cpu = 0; cpu < sampler->engine->cpu_limit; cpu++) {
-		struct shared_group *shared = sampled->shared[cpu];
-		if (!shared)
+		struct lane *lane = sampled->lanes[cpu];
+		if (!lane)
 			continue;
-		sampled->shared[cpu] = NULL;
+		sampled->lanes[cpu] = NULL;
 		install(sampler, sampled, cpu);
-		shared_group_set_enabled(shared, false);
-		shared_group_put(shared);
+		lane_free(lane);
 	}
 	sampled->payer->refund_descriptors(sampled->payer, 1);
 	free(sampled->group.members);
-	free(sampled->shared);
+	free(sampled->lanes);
 	free(sampled);
 }
 

@@ -13,7 +13,7 @@ struct sampled_group {
 
 	size_t n_users;
 	unsigned counters[PERF_GROUP_MAX];
-	struct shared_group **shared; /* by CPU */
+	struct lane **lanes; /* by CPU */
 	struct payer *payer;
 	LIST_ENTRY(sampled_group) link;
 };
@@ -53,6 +53,9 @@ void sampler_put_group(struct sampler *sampler, struct sampled_group *sampled);
 
 /* Hands out all that has happened up to now. */
 void sampler_collect(struct sampler *sampler);
+
+/* Tells the program which counters the arbiter may pause. */
+void sampler_follow_turns(struct sampler *sampler);
 
 /* It grows whenever slices may have been lost, for anyone. */
 uint64_t sampler_n_losses(const struct sampler *sampler);

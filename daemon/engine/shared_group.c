@@ -1,42 +1,174 @@
+/* Who shares what: finding, opening, growing and closing shared groups. */
 #include "daemon/engine/shared_group.h"
 
 #include <fcntl.h>
 
+#include "pcbe/perf/group.h"
 #include "pcbe/perf/perf.h"
 
-/* If the kernel's time for a counter falls this far behind ours, a second read tells whether it has stopped. */
-#define CLOCK_SLACK_NS (50 * NS_PER_US)
+#define LEADER BIT(0)
 
-struct shared_group {
-	struct engine *engine;
-	struct payer *payer;
-	const struct pcbe_ops *ops;
-	struct native_target target;
-	struct native_group *native; /* NULL while the CPU is offline */
-	bool is_software;
-	uint64_t cgroup_id;
-	int cgroup_fd;
-	struct shared_group *canary; /* a cgroup's time says nothing of its CPU, so a dummy on the whole CPU does */
-	uint64_t gap_ns;             /* all the time that the CPU is known to have been offline */
-	size_t n_users;
-	size_t n_enabled;
-	uint64_t read_ns;
-	size_t n_members;
-	struct encoding *members;
-	struct tally *totals;
-	struct tally *seen; /* the kernel's values at the last read */
-	LIST_ENTRY(shared_group) link;
-};
+unsigned shared_group_index(const struct shared_group *shared, const struct encoding *encoding) {
+	FOR_EACH_BIT (i, shared->open)
+		if (encoding_equal(&shared->encodings[i], encoding))
+			return i;
+	return PERF_GROUP_MAX;
+}
+
+uint64_t shared_group_mask(const struct shared_group *shared, const struct group *group) {
+	uint64_t mask = perf_find_share(group->members, group->n_members) ? LEADER : 0;
+	for (size_t i = 0; i < group->n_members; i++)
+		mask |= BIT(shared_group_index(shared, &group->members[i]) % PERF_GROUP_MAX);
+	return mask;
+}
+
+uint64_t shared_group_dummy_mask(const struct shared_group *shared) {
+	if (!shared)
+		return 0;
+	struct encoding dummy = perf_dummy_encoding(&shared->engine->pcbe->pmus);
+	return shared_group_mask(shared, &(struct group){.members = &dummy, .n_members = 1});
+}
+
+uint64_t shared_group_held(const struct shared_group *shared) {
+	uint64_t held = 0;
+	FOR_EACH_BIT (i, shared->open)
+		held |= shared->members[i].n_users ? BIT(i) : 0;
+	return held;
+}
+
+struct contender shared_group_contender(const struct shared_group *shared) {
+	return (struct contender){shared->encodings, shared->open & ~shared->switched_off};
+}
+
+/* A request that needs no PIC must not wait for one, so the PMUs have to be the same. */
+static bool may_serve(const struct shared_group *shared, const struct group *group, uint64_t cgroup_id) {
+	return shared->cgroup_id == cgroup_id && shared->pmu == group->lead->pmu && !shared->is_retired;
+}
+
+/* The group's members that it lacks. */
+static uint64_t find_missing(const struct shared_group *shared, const struct group *group) {
+	uint64_t missing = 0;
+	for (size_t i = 0; i < group->n_members; i++)
+		missing |= shared_group_index(shared, &group->members[i]) == PERF_GROUP_MAX ? BIT(i) : 0;
+	return missing;
+}
+
+struct shared_group *shared_group_find(const struct engine *engine, const struct group *group, unsigned cpu,
+                                       uint64_t cgroup_id) {
+	struct shared_group *shared;
+	LIST_FOREACH (shared, &engine->shared_groups[cpu], link)
+		if (may_serve(shared, group, cgroup_id) && !find_missing(shared, group))
+			break;
+	return shared;
+}
+
+static void forget_member(struct shared_group *shared, unsigned index) {
+	shared->members[index].payer->refund_descriptors(shared->members[index].payer, 1);
+	shared->engine->n_native_counters--;
+	shared->open &= ~BIT(index);
+	shared->switched_off &= ~BIT(index);
+}
+
+static void close_idle_members(struct shared_group *shared) {
+	FOR_EACH_BIT (i, shared->open & ~LEADER) {
+		if (shared->members[i].n_users || shared->members[i].is_lent)
+			continue;
+		if (shared->native)
+			perf_close_member(shared->native, shared_group_place(shared, i));
+		forget_member(shared, i);
+	}
+}
 
 static void shared_group_free(struct shared_group *shared) {
-	shared_group_put(shared->canary);
+	shared->pmu->ops->close_group(shared->native);
+	shared_group_put(shared->canary, shared_group_dummy_mask(shared->canary));
+	shared_group_put(shared->clock, shared_group_dummy_mask(shared->clock));
 	if (shared->cgroup_fd >= 0)
 		shared->payer->refund_descriptors(shared->payer, 1);
 	close_fd(&shared->cgroup_fd);
+	FOR_EACH_BIT (i, shared->open)
+		forget_member(shared, i);
+	free(shared->encodings);
 	free(shared->members);
-	free(shared->totals);
-	free(shared->seen);
 	free(shared);
+}
+
+void shared_group_put(struct shared_group *shared, uint64_t mask) {
+	if (!shared)
+		return;
+	FOR_EACH_BIT (i, mask)
+		shared->members[i].n_users--;
+	if (shared_group_held(shared)) {
+		close_idle_members(shared);
+		return;
+	}
+	LIST_REMOVE(shared, link);
+	shared_group_free(shared);
+}
+
+/* A running group does not start a member of another of the kernel's PMUs, and each clock is one of its own. */
+static bool can_join(const struct shared_group *shared, const struct encoding *member) {
+	const struct encoding *leader = &shared->encodings[0];
+	return member->pmu == leader->pmu && !perf_is_clock(member) && !perf_is_clock(leader) &&
+	       !((member->flags | leader->flags) & (ENCODING_SLOTS | ENCODING_NEEDS_SLOTS));
+}
+
+static bool can_grow(const struct shared_group *shared, const struct group *group, uint64_t missing) {
+	if (!shared->native || highest_bit(shared->open) + count_bits(missing) >= PERF_GROUP_MAX)
+		return false;
+	FOR_EACH_BIT (i, missing)
+		if (!can_join(shared, &group->members[i]))
+			return false;
+	if (pmu_needs_no_pic(shared->pmu))
+		return true;
+	struct trial trial = trial_of(shared->pmu);
+	struct contender both[] = {{shared->encodings, shared->open}, {group->members, missing}};
+	return trial_count_fitting(&trial, both, ARRAY_SIZE(both)) == ARRAY_SIZE(both);
+}
+
+static int add_member(struct shared_group *shared, struct payer *payer, const struct encoding *encoding) {
+	unsigned index = highest_bit(shared->open) + 1;
+	struct encoding *encodings = reallocarray(shared->encodings, index + 1, sizeof(*encodings));
+	shared->encodings = encodings ? encodings : shared->encodings;
+	struct shared_member *members = reallocarray(shared->members, index + 1, sizeof(*members));
+	shared->members = members ? members : shared->members;
+	struct refusal refusal;
+	int r = encodings && members ? payer->charge_descriptors(payer, 1, &refusal) : -ENOMEM;
+	if (r < 0)
+		return r;
+	bool takes_pic = !pmu_needs_no_pic(shared->pmu);
+	if ((r = perf_add_member(&shared->native, encoding, &shared->target, !takes_pic, &refusal)) < 0) {
+		payer->refund_descriptors(payer, 1);
+		return r;
+	}
+	encodings[index] = *encoding;
+	members[index] = (struct shared_member){.payer = payer};
+	shared->open |= BIT(index);
+	shared->switched_off |= takes_pic ? BIT(index) : 0;
+	shared->engine->n_native_counters++;
+	return 0;
+}
+
+/* Adds the rest to whichever has the most of the group. A failure is left for a group of its own to report. */
+static struct shared_group *grow(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
+                                 uint64_t cgroup_id) {
+	struct shared_group *shared, *best = NULL;
+	size_t fewest = group->n_members;
+	LIST_FOREACH (shared, &engine->shared_groups[cpu], link) {
+		uint64_t missing = may_serve(shared, group, cgroup_id) ? find_missing(shared, group) : UINT64_MAX;
+		if (count_bits(missing) < fewest && can_grow(shared, group, missing)) {
+			best = shared;
+			fewest = count_bits(missing);
+		}
+	}
+	for (size_t i = 0; best && i < group->n_members; i++) {
+		if (shared_group_index(best, &group->members[i]) == PERF_GROUP_MAX &&
+		    add_member(best, payer, &group->members[i]) < 0) {
+			close_idle_members(best);
+			return NULL;
+		}
+	}
+	return best;
 }
 
 static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cgroup, struct refusal *refusal) {
@@ -49,154 +181,91 @@ static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cg
 	}
 	shared->cgroup_id = cgroup->id;
 	shared->target.cgroup_fd = &shared->cgroup_fd;
-	struct pmu *const *software = shared->engine->pcbe->pmus.pmus;
-	while ((*software)->kind != PMU_SOFTWARE)
-		software++;
-	struct encoding dummy = {.pmu = *software,
-	                         .perf_type = PERF_TYPE_SOFTWARE,
-	                         .config = {PERF_COUNT_SW_DUMMY},
-	                         .mode = CPCD__MODE__MODE_USER};
+	struct encoding dummy = perf_dummy_encoding(&shared->engine->pcbe->pmus);
 	struct group group = {.lead = &dummy, .members = &dummy, .n_members = 1};
-	r = shared_group_get(shared->engine, shared->payer, &group, (unsigned)shared->target.cpu, NULL, &shared->canary,
-	                     refusal);
-	shared->gap_ns = r == 0 ? shared->canary->gap_ns : 0;
+	unsigned cpu = (unsigned)shared->target.cpu;
+	if ((r = shared_group_get(shared->engine, shared->payer, &group, cpu, NULL, &shared->canary, refusal)) < 0)
+		return r;
+	shared->gap_ns = shared->canary->gap_ns;
+	if (shared->pmu->kind != PMU_CORE)
+		return 0;
+	return shared_group_get(shared->engine, shared->payer, &group, cpu, cgroup, &shared->clock, refusal);
+}
+
+/* Each encoding once, with slots first if there are shares of it. `origins` gives the member that asked for each. */
+static size_t list_distinct(const struct group *group, struct encoding *distinct, size_t *origins) {
+	const struct encoding *share = perf_find_share(group->members, group->n_members);
+	size_t n_distinct = 0;
+	if (share) {
+		origins[n_distinct] = (size_t)(share - group->members);
+		distinct[n_distinct++] = perf_slots_encoding(share);
+	}
+	for (size_t i = 0; i < group->n_members; i++) {
+		const struct encoding *member = &group->members[i];
+		size_t at = 0;
+		while (at < n_distinct && !encoding_equal(&distinct[at], member))
+			at++;
+		at = share && member->flags & ENCODING_SLOTS && member->mode == share->mode ? 0 : at;
+		origins[at] = i;
+		distinct[at] = *member;
+		n_distinct += at == n_distinct;
+	}
+	return n_distinct;
+}
+
+static int open_members(struct shared_group *shared, const struct group *group, struct refusal *refusal) {
+	size_t origins[PERF_GROUP_MAX + 1];
+	struct group distinct = {.lead = group->lead, .members = shared->encodings};
+	distinct.n_members = list_distinct(group, shared->encodings, origins);
+	int r = native_open(shared->engine, shared->payer, &distinct, &shared->target, &shared->native, refusal);
+	if (r < 0 && refusal->request >= 0)
+		refusal->request =
+			(int)(group->requests ? group->requests[origins[refusal->request]] : origins[refusal->request]);
+	for (size_t i = 0; r == 0 && i < distinct.n_members; i++) {
+		shared->members[i].payer = shared->payer;
+		shared->open |= BIT(i);
+	}
 	return r;
 }
 
-int shared_group_get(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
-                     const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal) {
-	struct shared_group *shared;
-	LIST_FOREACH (shared, &engine->shared_groups[cpu], link) {
-		if (shared->cgroup_id == (cgroup ? cgroup->id : 0) && shared->n_members == group->n_members &&
-		    encodings_equal(shared->members, group->members, group->n_members)) {
-			shared->n_users++;
-			*out = shared;
-			return 0;
-		}
-	}
-	if (!(shared = malloc(sizeof(*shared))))
+static int open_new(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
+                    const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal) {
+	struct shared_group *shared = malloc(sizeof(*shared));
+	if (!shared)
 		return refuse_no_memory(refusal);
 	*shared = (struct shared_group){
 		.engine = engine,
 		.payer = payer,
-		.ops = group_ops(group),
+		.pmu = group->lead->pmu,
 		.target = {.tid = -1, .cpu = (int)cpu},
-		.is_software = group->lead->pmu->kind == PMU_SOFTWARE,
 		.cgroup_fd = -1,
-		.n_users = 1,
-		.n_members = group->n_members,
-		.members = calloc(group->n_members, sizeof(*shared->members)),
-		.totals = calloc(group->n_members, sizeof(*shared->totals)),
-		.seen = calloc(group->n_members, sizeof(*shared->seen)),
+		.encodings = calloc(group->n_members + 1, sizeof(*shared->encodings)),
+		.members = calloc(group->n_members + 1, sizeof(*shared->members)),
 	};
-	int r = shared->members && shared->totals && shared->seen ? 0 : refuse_no_memory(refusal);
+	int r = shared->encodings && shared->members ? 0 : refuse_no_memory(refusal);
 	if (r == 0 && cgroup)
 		r = narrow_to_cgroup(shared, cgroup, refusal);
-	if (r < 0 || (r = native_open(engine, payer, group, &shared->target, &shared->native, refusal)) < 0) {
+	if (r < 0 || (r = open_members(shared, group, refusal)) < 0) {
 		shared_group_free(shared);
 		return r;
 	}
-	for (size_t i = 0; i < group->n_members; i++)
-		shared->members[i] = group->members[i];
 	LIST_INSERT_HEAD(&engine->shared_groups[cpu], shared, link);
 	*out = shared;
 	return 0;
 }
 
-void shared_group_put(struct shared_group *shared) {
-	if (!shared || --shared->n_users)
-		return;
-	LIST_REMOVE(shared, link);
-	shared->ops->close_group(shared->native);
-	shared->engine->n_native_counters -= shared->n_members;
-	shared->payer->refund_descriptors(shared->payer, shared->n_members);
-	shared_group_free(shared);
-}
-
-const struct native_group *shared_group_native(const struct shared_group *shared) {
-	return shared->native;
-}
-
-/* Adds what the kernel has counted since the last read, and gives how long it was enabled for. */
-static uint64_t take_values(struct shared_group *shared) {
-	struct perf_group_values values;
-	if (!shared->native || shared->ops->read_group(shared->native, &values) < 0)
-		return 0;
-	/* A cgroup's two times drift apart in the kernel, even for events that never wait for a PIC. */
-	if (shared->is_software)
-		values.enabled_ns = values.running_ns;
-	uint64_t enabled_ns = values.enabled_ns - shared->seen[0].enabled_ns;
-	for (size_t i = 0; i < shared->n_members; i++) {
-		struct tally now = tally_of_counter(values.counts[i], values.enabled_ns, values.running_ns);
-		struct tally fresh = tally_sub(&now, &shared->seen[i]);
-		tally_add(&shared->totals[i], &fresh);
-		shared->seen[i] = now;
+int shared_group_get(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
+                     const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal) {
+	uint64_t cgroup_id = cgroup ? cgroup->id : 0;
+	struct shared_group *shared = shared_group_find(engine, group, cpu, cgroup_id);
+	if (!shared && !(shared = grow(engine, payer, group, cpu, cgroup_id))) {
+		int r = open_new(engine, payer, group, cpu, cgroup, &shared, refusal);
+		if (r < 0)
+			return r;
 	}
-	return enabled_ns;
-}
-
-static void reopen(struct shared_group *shared) {
-	bool was_open = shared->native;
-	shared->ops->close_group(shared->native);
-	shared->native = NULL;
-	if (shared->ops->open_group(shared->members, shared->n_members, &shared->target, &shared->native,
-	                            &(struct refusal){0}) == 0)
-		shared->ops->enable_group(shared->native, true);
-	shared->engine->n_reopens += was_open || shared->native;
-	for (size_t i = 0; i < shared->n_members; i++)
-		shared->seen[i] = (struct tally){0};
-}
-
-void shared_group_set_enabled(struct shared_group *shared, bool enabled) {
-	if (enabled ? shared->n_enabled++ : --shared->n_enabled)
-		return;
-	if (enabled)
-		hotplug_get(&shared->engine->hotplug);
-	else
-		hotplug_put(&shared->engine->hotplug);
-	if (shared->canary) {
-		shared_group_set_enabled(shared->canary, enabled);
-		shared_group_read(shared->canary);
-	}
-	if (shared->native)
-		shared->ops->enable_group(shared->native, enabled);
-	if (!enabled)
-		take_values(shared);
-	shared->read_ns = monotonic_ns();
-}
-
-static void add_gap(struct shared_group *shared, uint64_t gap_ns) {
-	shared->gap_ns += gap_ns;
-	for (size_t i = 0; i < shared->n_members; i++) {
-		shared->totals[i].enabled_ns += gap_ns;
-		shared->totals[i].offline_ns += encoding_stops_with_cpu(&shared->members[i]) ? gap_ns : 0;
-	}
-}
-
-/* When a CPU goes offline the kernel stops its counters for good, and the only sign is that their time stands still. */
-const struct tally *shared_group_read(struct shared_group *shared) {
-	if (!shared->n_enabled)
-		return shared->totals;
-	uint64_t elapsed_ns = monotonic_ns() - shared->read_ns, enabled_ns = take_values(shared);
-	if (shared->canary) {
-		shared_group_read(shared->canary);
-		if (shared->canary->gap_ns != shared->gap_ns) {
-			reopen(shared);
-			add_gap(shared, shared->canary->gap_ns - shared->gap_ns);
-		}
-	} else if (!shared->native || (enabled_ns + CLOCK_SLACK_NS < elapsed_ns && !take_values(shared))) {
-		reopen(shared);
-		add_gap(shared, max_u64(monotonic_ns() - shared->read_ns, enabled_ns + 1) - enabled_ns);
-		shared->read_ns = monotonic_ns();
-	} else if (enabled_ns || elapsed_ns > CLOCK_SLACK_NS) {
-		shared->read_ns = monotonic_ns();
-	}
-	return shared->totals;
-}
-
-void shared_groups_read_all(struct engine *engine) {
-	struct shared_group *shared;
-	for (unsigned cpu = 0; cpu < engine->cpu_limit; cpu++)
-		LIST_FOREACH (shared, &engine->shared_groups[cpu], link)
-			shared_group_read(shared);
+	uint64_t mask = shared_group_mask(shared, group);
+	FOR_EACH_BIT (i, mask)
+		shared->members[i].n_users++;
+	*out = shared;
+	return 0;
 }

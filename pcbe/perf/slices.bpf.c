@@ -199,7 +199,12 @@ __attribute__((noinline)) int read_counter(__u64 counter, __u64 elapsed_ns, __u6
 	bool failed =
 		bpf_perf_event_read_value(&counters, bpf_get_smp_processor_id() * SLICE_COUNTERS + counter, &now, sizeof(now));
 	now.counter += is_switch & state->settings.counts_switches >> counter;
-	if (failed || now.enabled <= start->enabled) {
+	if (!failed && state->settings.gives_way >> counter & 1) {
+		__u64 running_ns = now.running > start->running ? now.running - start->running : 0;
+		sum->count += now.counter > start->counter ? now.counter - start->counter : 0;
+		sum->enabled_ns += elapsed_ns > running_ns ? elapsed_ns : running_ns + 1;
+		sum->running_ns += running_ns;
+	} else if (failed || now.enabled <= start->enabled) {
 		/* The counter has died with its CPU, or this CPU has none. An idle slice may span all the time offline. */
 		sum->enabled_ns += state->key.cgroup ? elapsed_ns : 1;
 	} else {
@@ -408,7 +413,7 @@ int flush(__u64 *arguments) {
 	__u64 now_ns = bpf_ktime_get_ns(), added = arguments[0] & ~state->settings.active;
 	if (state->settings.active)
 		end_slice(state, task, now_ns, WITHIN_TASK);
-	state->settings = (struct slice_settings){arguments[0], arguments[1], arguments[2], arguments[3]};
+	state->settings = (struct slice_settings){arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]};
 	for (__u32 counter = 0; counter < SLICE_COUNTERS && added >> counter; counter++)
 		if (added >> counter & 1)
 			read_counter(counter, 0, false, &(struct slice_counter){0});

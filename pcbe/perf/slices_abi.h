@@ -44,7 +44,8 @@ struct slice_settings {
 	__u64 active;          /* bit n: read counter n */
 	__u64 counts_switches; /* bit n: the kernel adds to counter n just after the tracepoint of a switch */
 	__u64 by_task;
-	__u64 epoch; /* which of the two tables to book to */
+	__u64 epoch;     /* which of the two tables to book to */
+	__u64 gives_way; /* bit n: counter n may be paused, and its times then stand still */
 };
 
 enum flush_result {

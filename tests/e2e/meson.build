@@ -12,6 +12,7 @@ pytests += files(
   'test_protocol.py',
   'test_quotas.py',
   'test_released.py',
+  'test_sharing.py',
   'test_targets.py',
   'test_workload.py',
 )
