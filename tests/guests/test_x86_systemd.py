@@ -21,6 +21,7 @@ TTYPath=/dev/ttyS0
 """
 PACKAGES = "cpcd libcpcd1 libcpcd-dev"
 OUR_FILES = "find /etc /var /run /usr/bin /usr/lib/systemd -name '*cpcd*' -not -path '/run/systemd/*'"
+UPGRADE = "dpkg --force-depends --install /opt/cpcd.deb"
 SCRAPE = "busybox wget -qO- http://127.0.0.1:19109/metrics"
 
 
@@ -69,7 +70,27 @@ def test_the_packages_are_clean(packages):
     host("lintian", "--fail-on=error,warning", *packages)
 
 
-def test_the_exporter_serves_once_installed(guest):
+def exporter_state(guest):
+    return [unit_property(guest, name, "cpcd-exporter") for name in ("UnitFileState", "ActiveState")]
+
+
+def test_the_exporter_is_off_after_an_install_and_an_upgrade(guest):
+    assert exporter_state(guest) == ["disabled", "inactive"]
+    guest.run(UPGRADE)
+    assert exporter_state(guest) == ["disabled", "inactive"]
+
+
+def test_an_upgrade_keeps_an_exporter_that_was_on(guest):
+    # What the package of 0.1.0 did when it was installed.
+    guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper purge cpcd-exporter.service")
+    guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper enable cpcd-exporter.service")
+    guest.run("systemctl start cpcd-exporter")
+    pid = unit_property(guest, "MainPID", "cpcd-exporter")
+    guest.run(UPGRADE)
+    assert exporter_state(guest) == ["enabled", "active"] and unit_property(guest, "MainPID", "cpcd-exporter") != pid
+
+
+def test_the_exporter_serves(guest):
     page = guest.wait_for(f"{SCRAPE} | grep -e '^cpcd_up 1' -e 'cpu=\"0\",event=\"page-faults\"'")
     assert "cpcd_up 1" in page and "cpcd_cpu_events_total" in page
     assert guest.run(f"stat -c %u /proc/{unit_property(guest, 'MainPID', 'cpcd-exporter')}").strip() != "0"
