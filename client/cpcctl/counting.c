@@ -4,6 +4,7 @@
 
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
+#include "client/libcpcd/call.h"
 
 /* What becomes a line of a sheet: the target, a cgroup, or a row of their breakdown. */
 struct part {
@@ -189,6 +190,38 @@ void counting_set_baseline(struct counting *counting) {
 
 bool counting_has_ended(const struct counting *counting) {
 	return counting->has_ended;
+}
+
+static char *explain_part(struct counting *counting, const struct part *part) {
+	size_t first = 0, n_waiting = 0;
+	cpcd_buf_sub(counting->scratch, part->latest, part->baseline);
+	for (size_t request = counting->n_requests; request--;) {
+		if (cpcd_buf_state(counting->scratch, request) == CPCD_STATE_WAITING) {
+			first = request;
+			n_waiting++;
+		}
+	}
+	/* An older daemon does not know the call. */
+	Cpcd__Reply *reply;
+	if (!n_waiting || binding_explain(counting->bindings[part->cgroup], &reply) < 0)
+		return NULL;
+	char *note = NULL;
+	append_text(&note, "", "no count for %s", cpcd_set_request(counting->set, first));
+	if (n_waiting > 1)
+		append_text(&note, " ", "and %zu more", n_waiting - 1);
+	if (*reply->note->cause)
+		append_text(&note, ": ", "%s; %s", reply->note->cause, reply->note->fix);
+	else
+		append_text(&note, ": ", "the time was spent on a CPU that was offline, or its count was lost");
+	reply_free(reply);
+	return note;
+}
+
+char *counting_explain_waiting(struct counting *counting) {
+	char *note = NULL;
+	for (size_t i = 0; !note && i < counting->n_parts; i++)
+		note = explain_part(counting, &counting->parts[i]);
+	return note;
 }
 
 void counting_release(struct counting *counting, bool keep) {

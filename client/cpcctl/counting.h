@@ -26,6 +26,9 @@ void counting_set_baseline(struct counting *counting);
 /* Whether every binding had ended at the latest sample. */
 bool counting_has_ended(const struct counting *counting);
 
+/* A note that says why events are still waiting after the latest sample; NULL if none is. */
+char *counting_explain_waiting(struct counting *counting);
+
 /* Ends a run, and adds it to the totals if it is to be kept. */
 void counting_release(struct counting *counting, bool keep);
 

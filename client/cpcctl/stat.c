@@ -228,6 +228,8 @@ static int run_once(struct stat_job *job) {
 	if (r < 0 || (job->options.interval_ns && (r = report_interval(job, end_ns)) < 0))
 		return r;
 	bool keep = !job->ending_signal || !job->times.elapsed.n_runs;
+	if (keep)
+		stat_report_note(&job->report, counting_explain_waiting(job->counting));
 	counting_release(job->counting, keep);
 	reap_command(job, end_ns + LAST_WORDS_NS);
 	note_outcome(job, stop.number != 0, keep);

@@ -142,9 +142,14 @@ static void print_plan_table(struct stat_report *report, const struct cpcd_set *
 	}
 	if (least >= 1)
 		fputs("\n The set fits: every event would be counted all the time.\n\n", file);
-	else
+	else if (least > 0)
 		fputs("\n The set does not fit at one time: events would take turns, and their counts would be estimates.\n\n",
 		      file);
+	else
+		fputs(
+			"\n The set does not fit: a program outside cpcd, such as perf, holds PICs, so some events would never be\n"
+			" counted.\n\n",
+			file);
 }
 
 int stat_report_dry_run(struct stat_report *report, const struct cpcd_set *set, const struct cpcd_binding *binding) {

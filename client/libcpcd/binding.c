@@ -20,6 +20,12 @@ Cpcd__Call binding_call(const struct cpcd_binding *binding, Cpcd__Call__BodyCase
 	return call;
 }
 
+int binding_explain(const struct cpcd_binding *binding, Cpcd__Reply **reply) {
+	Cpcd__BindingId id;
+	Cpcd__Call call = binding_call(binding, CPCD__CALL__BODY_EXPLAIN, &id);
+	return client_call(binding->client, &call, NULL, reply);
+}
+
 int binding_check(const struct cpcd_binding *binding) {
 	if (!binding)
 		return fail(EINVAL, "the binding is NULL; check the result of the bind");

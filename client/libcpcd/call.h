@@ -16,6 +16,7 @@ int client_connect(const char *socket_path, unsigned patience_s, struct cpcd_cli
 int client_describe(struct cpcd_client *client, Cpcd__Reply **reply);
 int client_list(struct cpcd_client *client, const char *pattern, bool metrics, uint32_t cursor, Cpcd__Reply **reply);
 int client_status(struct cpcd_client *client, bool health_only, uint32_t cursor, Cpcd__Reply **reply);
+int binding_explain(const struct cpcd_binding *binding, Cpcd__Reply **reply);
 void reply_free(Cpcd__Reply *reply);
 
 bool description_has_grant(const Cpcd__Description *description, const char *grant);

@@ -72,6 +72,8 @@ static Cpcd__Reply__BodyCase answer_to(const Cpcd__Call *call) {
 		return CPCD__REPLY__BODY_SAMPLE;
 	case CPCD__CALL__BODY_STATUS:
 		return CPCD__REPLY__BODY_STATUS;
+	case CPCD__CALL__BODY_EXPLAIN:
+		return CPCD__REPLY__BODY_NOTE;
 	default:
 		return CPCD__REPLY__BODY_DONE;
 	}

@@ -16,6 +16,7 @@ int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refu
 
 /* The calls that name a binding. */
 int call_on_binding(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal);
+int call_explain(struct connection *connection, const struct binding *binding);
 
 /* Takes the connection's `subject` through a step. `done` must end the wait, or start another step. */
 void holding_run(struct connection *connection, enum binding_step step, step_done_fn *done);

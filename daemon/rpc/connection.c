@@ -164,6 +164,12 @@ void connection_refuse(struct connection *connection, const struct refusal *refu
 	connection_reply(connection, &reply, NULL, 0);
 }
 
+bool connection_may_see(const struct connection *viewer, const struct connection *holder) {
+	const struct caller *a = &viewer->caller, *b = &holder->caller;
+	return viewer->applicant.grants & GRANT_ANY_TASK ||
+	       (a->uid == b->uid && a->user_namespace == b->user_namespace && a->pid_namespace == b->pid_namespace);
+}
+
 /* Descriptors in flight count against the sender's limit, so a client that has not read what it was sent gets none. */
 bool connection_can_pass_fds(const struct connection *connection) {
 	int unread;

@@ -68,6 +68,9 @@ void connection_hang_up(struct connection *connection);
 void connection_reply(struct connection *connection, Cpcd__Reply *reply, const int *fds, size_t n_fds);
 void connection_refuse(struct connection *connection, const struct refusal *refusal);
 
+/* Whether one caller may know of another's bindings. */
+bool connection_may_see(const struct connection *viewer, const struct connection *holder);
+
 /* Whether descriptors can go with the next reply. */
 bool connection_can_pass_fds(const struct connection *connection);
 

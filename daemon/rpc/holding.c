@@ -221,6 +221,8 @@ int call_on_binding(struct connection *connection, const Cpcd__Call *call, struc
 		return send_sample(connection, holding, false, refusal);
 	case CPCD__CALL__BODY_RESTART:
 		return restart(connection, call->restart->period, refusal);
+	case CPCD__CALL__BODY_EXPLAIN:
+		return call_explain(connection, holding->binding);
 	case CPCD__CALL__BODY_RELEASE:
 		holding_release(connection, holding);
 		return 0;

@@ -3,6 +3,7 @@ daemon_sources += files(
   'connection.c',
   'describe.c',
   'dispatch.c',
+  'explain.c',
   'holding.c',
   'list.c',
   'listener.c',

@@ -53,12 +53,6 @@ static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *cal
 	return holder;
 }
 
-static bool may_see(const struct connection *viewer, const struct connection *holder) {
-	const struct caller *a = &viewer->caller, *b = &holder->caller;
-	return viewer->applicant.grants & GRANT_ANY_TASK ||
-	       (a->uid == b->uid && a->user_namespace == b->user_namespace && a->pid_namespace == b->pid_namespace);
-}
-
 struct visible_binding {
 	uint64_t id; /* first, for compare_ids() */
 	const struct connection *connection;
@@ -75,7 +69,7 @@ static struct visible_binding *list_visible(struct pool *pool, const struct conn
 		return NULL;
 	TAILQ_FOREACH (connection, &viewer->server->connections, link)
 		LIST_FOREACH (holding, &connection->holdings, link)
-			if (may_see(viewer, connection))
+			if (connection_may_see(viewer, connection))
 				visible[(*n_visible)++] = (struct visible_binding){holding->binding->id, connection, holding->binding};
 	qsort(visible, *n_visible, sizeof(*visible), compare_ids);
 	return visible;

@@ -91,7 +91,7 @@ def test_a_binding_from_bind_to_release(rig, client):
     (holder,) = [holder for holder in client.status().holders if holder.pid == os.getpid() and holder.binding == bound.binding]
     assert str(target.pid) in holder.target and holder.enabled
     client.release(bound)
-    for call in ["sample", "enable", "disable", "release", "more_rows"]:
+    for call in ["sample", "enable", "disable", "release", "more_rows", "explain"]:
         with refused(pb.NO_SUCH_BINDING):
             client.call(**{call: pb.BindingId(binding=bound.binding)})
     with refused(pb.NO_SUCH_BINDING):

@@ -73,7 +73,7 @@ def sessions():
         pb.Bind(set=make_set("cycles"), thread=1, direct=True, overflow=pb.Overflow(period=1, signal=28)),
         pb.Bind(set=make_set("cycles"), cgroup=1),
     ]
-    uses = [{name: one} for name in ["enable", "sample", "more_rows", "disable"]]
+    uses = [{name: one} for name in ["enable", "sample", "more_rows", "explain", "disable"]]
     uses += [{"status": pb.Page(cursor=cursor)} for cursor in [0, 1 << 31]]
     uses += [{"restart": pb.Restart(binding=1, period=1)}, {"release": one}]
     questions = [{"describe": pb.Empty()}, {"list": pb.List(pattern="cyc")}, {"list": pb.List(metrics=True, cursor=1)}]
