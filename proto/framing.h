@@ -7,6 +7,10 @@
 
 #define PROTOCOL_VERSION 1
 #define FEATURE_DIRECT "direct"
+#define FEATURE_LIFELINE "lifeline"
+
+/* Set in the lifeline's word once the daemon has ended. */
+#define LIFELINE_CUT (UINT32_C(1) << 30)
 
 #define FRAMING_HEADER_SIZE ((size_t)4)
 #define CALL_SIZE_MAX ((size_t)64 * 1024)

@@ -45,6 +45,13 @@ int check_known(const ProtobufCMessage *message, struct refusal *refusal) {
 	return r;
 }
 
+static bool has_feature(const Cpcd__Hello *hello, const char *feature) {
+	for (size_t i = 0; i < hello->n_features; i++)
+		if (!strcmp(hello->features[i], feature))
+			return true;
+	return false;
+}
+
 static int greet(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal) {
 	if (call->body_case != CPCD__CALL__BODY_HELLO)
 		return refuse(refusal, BAD_CALL, "the first call must be hello");
@@ -52,19 +59,22 @@ static int greet(struct connection *connection, const Cpcd__Call *call, struct r
 		return refuse(refusal, BAD_VERSION, "cpcd %s speaks version %d of the protocol, not %u; upgrade the older side",
 		              CPCD_VERSION, PROTOCOL_VERSION, call->hello->version);
 	Cpcd__Welcome welcome = CPCD__WELCOME__INIT;
-	char *features[] = {FEATURE_DIRECT};
+	char *features[] = {FEATURE_DIRECT, FEATURE_LIFELINE};
 	welcome.version = PROTOCOL_VERSION;
 	welcome.release = CPCD_VERSION;
 	welcome.tick_hz = connection->server->engine->tick_hz;
 	welcome.features = features;
-	for (size_t i = 0; i < call->hello->n_features; i++)
-		welcome.n_features |= !strcmp(call->hello->features[i], FEATURE_DIRECT);
-	connection->takes_fds = welcome.n_features;
+	connection->takes_fds = has_feature(call->hello, FEATURE_DIRECT);
+	/* A descriptor in flight counts against our limit, so one goes only to those who can have others too. */
+	int lifeline = connection->server->lifeline_fd;
+	bool passes_lifeline = lifeline >= 0 && connection->takes_fds && connection->applicant.grants & GRANT_DIRECT &&
+	                       has_feature(call->hello, FEATURE_LIFELINE);
+	welcome.n_features = passes_lifeline ? 2 : connection->takes_fds;
 	connection->has_said_hello = true;
 	Cpcd__Reply reply = CPCD__REPLY__INIT;
 	reply.body_case = CPCD__REPLY__BODY_WELCOME;
 	reply.welcome = &welcome;
-	connection_reply(connection, &reply, NULL, 0);
+	connection_reply(connection, &reply, &lifeline, passes_lifeline);
 	return 0;
 }
 

@@ -5,6 +5,7 @@ daemon_sources += files(
   'dispatch.c',
   'explain.c',
   'holding.c',
+  'lifeline.c',
   'list.c',
   'listener.c',
   'peer.c',

@@ -1,6 +1,7 @@
 #include "daemon/rpc/server.h"
 
 #include "daemon/rpc/connection.h"
+#include "daemon/rpc/lifeline.h"
 
 /* Between two looks at the sockets, each user gets this much of the event loop, however many connections it has. */
 #define TURN_NS (100 * NS_PER_US)
@@ -13,6 +14,7 @@
 
 int server_init(struct server *server, const struct policy *policy) {
 	server->policy = policy;
+	server->lifeline_fd = lifeline_fd();
 	TAILQ_INIT(&server->connections);
 	TAILQ_INIT(&server->ready);
 	server->decode_space = (struct decode_space){.bytes = malloc(DECODE_SPACE_SIZE), .size = DECODE_SPACE_SIZE};

@@ -13,6 +13,7 @@ struct server {
 	const struct policy *policy;
 	struct quotas quotas;
 	bool stops_when_empty;
+	int lifeline_fd; /* not its own; may be -1 */
 
 	TAILQ_HEAD(, connection) connections;
 	TAILQ_HEAD(, connection) ready; /* those with something to do */

@@ -1,12 +1,15 @@
 """libcpcd against the daemon, and both libraries as a program meets them: headers, exports and dependencies."""
 
 import errno
+import mmap
+import os
 import re
 import shutil
+import struct
 import subprocess
 
 import pytest
-from rig import ALLOW_ALL, BUILD_DIR, SOURCE_DIR
+from rig import ALLOW_ALL, BUILD_DIR, NOBODY, SOURCE_DIR, allow
 
 HEADERS = {"libcpcd": ["cpcd.h"], "libcpc": ["libcpc.h", "libpctx.h"]}
 
@@ -50,6 +53,27 @@ def test_a_restart_of_the_daemon(daemon, end):
     assert results() == [errno.ECONNRESET, errno.ECONNRESET, errno.EAGAIN, 0]
     assert results() == [errno.ECONNRESET, errno.ECONNRESET, 0, 0]
     assert survivor.finish().returncode == 0
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_the_lifeline_is_cut_at_the_daemons_end(rig, end):
+    daemon = rig.daemon(allow("own-tasks direct"))
+    client = daemon.connect(NOBODY, hello=False)
+    assert list(client.hello("direct", "lifeline").features) == ["direct", "lifeline"]
+    (fd,) = client.fds
+    for change in [lambda: mmap.mmap(fd, 4), lambda: os.pwrite(fd, b"0000", 0), lambda: os.ftruncate(fd, 0)]:
+        with pytest.raises(PermissionError):
+            change()
+    word = mmap.mmap(fd, 4, access=mmap.ACCESS_READ)
+    assert not struct.unpack("I", word)[0] & 1 << 30
+    getattr(daemon, end)()
+    assert struct.unpack("I", word)[0] & 1 << 30
+
+
+def test_the_lifeline_goes_only_to_those_who_may_sample_directly(rig):
+    client = rig.daemon(allow("own-tasks")).connect(NOBODY, hello=False)
+    has_lifeline = "lifeline" in client.hello("direct", "lifeline").features
+    assert has_lifeline == bool(client.fds) == ("direct" in client.describe().grants)
 
 
 def tool_output(*argv):
