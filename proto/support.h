@@ -52,10 +52,14 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
 	return a > b ? a : b;
 }
 
+static inline uint64_t ns_of(struct timespec time) {
+	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t read_clock_ns(clockid_t clock) {
 	struct timespec now = {0};
 	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+	return ns_of(now);
 }
 
 static inline uint64_t monotonic_ns(void) {

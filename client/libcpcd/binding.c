@@ -69,8 +69,11 @@ static struct cpcd_binding *binding_new(struct cpcd_client *client, const struct
 	binding->has_notice = set->notice_signal;
 	binding->notice_request = set->notice_request;
 	binding->n_requests = n_requests;
-	for (size_t i = 0; i < n_requests; i++)
+	for (size_t i = 0; i < n_requests; i++) {
 		binding->requests[i].offset = binding->requests[i].preset = set->presets[i];
+		if (set->presets[i])
+			binding->has_offsets = true;
+	}
 	return binding;
 }
 
@@ -80,7 +83,7 @@ static int take_bound(struct cpcd_binding *binding, const Cpcd__Bound *bound, st
 	binding->id = bound->binding;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].mode = (enum cpcd_mode)bound->requests[i]->mode;
-	binding->direct = direct_new(bound, passed, !(binding->flags & CPCD_BIND_INHERIT));
+	binding->direct = direct_new(binding->client, bound, passed, !(binding->flags & CPCD_BIND_INHERIT));
 	return 0;
 }
 

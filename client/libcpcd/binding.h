@@ -11,8 +11,9 @@ struct bound_request {
 
 struct cpcd_binding {
 	struct cpcd_client *client;
-	struct direct *direct; /* NULL if every sample asks the daemon */
-	atomic_bool counting;  /* enabled, and not known to have ended */
+	struct direct *direct;   /* NULL if every sample asks the daemon */
+	atomic_bool counting;    /* enabled, and not known to have ended */
+	atomic_bool has_offsets; /* some request's offset may be other than 0 */
 	_Atomic enum cpcd_ending ended;
 	uint64_t id; /* 0 after a dry run */
 	unsigned flags;

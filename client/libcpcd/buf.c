@@ -58,7 +58,7 @@ int buf_add_row(struct cpcd_buf *buf, const Cpcd__Row *wire) {
 	row->row.id = wire->id;
 	row->row.pid = (pid_t)wire->pid;
 	row->row.rest = wire->rest;
-	row->time_ns = buf->time_ns;
+	row->time = buf->time;
 	for (size_t i = 0; i < buf->n_readings; i++)
 		row->readings[i] = (struct buf_reading){tally_of_reading(wire->readings[i]), 0, buf->readings[i].mode};
 	buf->rows.n_used++;
@@ -69,10 +69,25 @@ void buf_move(struct cpcd_buf *to, struct cpcd_buf *from) {
 	struct buf_rows spare = to->rows;
 	to->rows = from->rows;
 	from->rows = spare;
-	to->time_ns = from->time_ns;
+	to->brief = from->brief;
+	to->has_offsets = from->has_offsets;
+	to->time = from->time;
 	to->tick = from->tick;
 	to->ended = from->ended;
 	memcpy(to->readings, from->readings, to->n_readings * sizeof(to->readings[0]));
+}
+
+static inline struct buf_reading reading_at(const struct cpcd_buf *buf, size_t index) {
+	if (index >= buf->n_readings)
+		return (struct buf_reading){.mode = CPCD_MODE_ALL};
+	const struct buf_reading *held = &buf->readings[index];
+	if (!buf->brief.modes)
+		return *held;
+	return (struct buf_reading){
+		.tally = tally_of_counter(held->tally.count, held->tally.enabled_ns, held->tally.enabled_ns),
+		.offset = buf->has_offsets ? held->offset : 0,
+		.mode = (enum cpcd_mode)(buf->brief.modes >> 2 * index & 3),
+	};
 }
 
 static int check_operands(const struct cpcd_buf *out, const struct cpcd_buf *a, const struct cpcd_buf *b) {
@@ -85,9 +100,10 @@ static int check_operands(const struct cpcd_buf *out, const struct cpcd_buf *a, 
 }
 
 static void finish_result(struct cpcd_buf *out, const struct cpcd_buf *later, uint64_t tick) {
-	out->time_ns = later->time_ns;
-	out->ended = later->ended;
+	out->time = later->time;
+	out->ended = cpcd_buf_ended(later);
 	out->tick = tick;
+	out->brief.modes = 0;
 	out->rows.n_used = 0;
 }
 
@@ -96,20 +112,20 @@ int cpcd_buf_sub(struct cpcd_buf *out, const struct cpcd_buf *later, const struc
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < out->n_readings; i++) {
-		const struct tally *to = &later->readings[i].tally, *from = &earlier->readings[i].tally;
-		if (to->count < from->count || to->low < from->low || to->high < from->high ||
-		    to->enabled_ns < from->enabled_ns)
+		struct tally to = reading_at(later, i).tally, from = reading_at(earlier, i).tally;
+		if (to.count < from.count || to.low < from.low || to.high < from.high || to.enabled_ns < from.enabled_ns)
 			return fail(EINVAL, "the later sample has counted less than the earlier one; "
 			                    "pass two samples of one binding, the later first");
 	}
+	uint64_t tick = cpcd_buf_tick(later);
+	tick -= min_u64(cpcd_buf_tick(earlier), tick);
 	for (size_t i = 0; i < out->n_readings; i++) {
-		const struct buf_reading *to = &later->readings[i];
-		struct buf_reading from = earlier->readings[i];
+		struct buf_reading to = reading_at(later, i), from = reading_at(earlier, i);
 		/* The daemon and a direct sample can differ a little in the sum of the core types' running times. */
-		from.tally.running_ns = min_u64(from.tally.running_ns, to->tally.running_ns);
-		out->readings[i] = (struct buf_reading){tally_sub(&to->tally, &from.tally), to->offset - from.offset, to->mode};
+		from.tally.running_ns = min_u64(from.tally.running_ns, to.tally.running_ns);
+		out->readings[i] = (struct buf_reading){tally_sub(&to.tally, &from.tally), to.offset - from.offset, to.mode};
 	}
-	finish_result(out, later, later->tick - min_u64(earlier->tick, later->tick));
+	finish_result(out, later, tick);
 	return 0;
 }
 
@@ -117,73 +133,73 @@ int cpcd_buf_add(struct cpcd_buf *out, const struct cpcd_buf *a, const struct cp
 	int r = check_operands(out, a, b);
 	if (r < 0)
 		return r;
-	const struct cpcd_buf *later = a->time_ns > b->time_ns ? a : b, *other = later == a ? b : a;
+	const struct cpcd_buf *later = ns_of(a->time) > ns_of(b->time) ? a : b, *other = later == a ? b : a;
+	uint64_t tick = cpcd_buf_tick(a) + cpcd_buf_tick(b);
 	for (size_t i = 0; i < out->n_readings; i++) {
-		struct buf_reading sum = later->readings[i];
-		tally_add(&sum.tally, &other->readings[i].tally);
-		sum.offset += other->readings[i].offset;
+		struct buf_reading sum = reading_at(later, i), term = reading_at(other, i);
+		tally_add(&sum.tally, &term.tally);
+		sum.offset += term.offset;
 		out->readings[i] = sum;
 	}
-	finish_result(out, later, a->tick + b->tick);
+	finish_result(out, later, tick);
 	return 0;
 }
 
-static const struct buf_reading *reading_at(const struct cpcd_buf *buf, size_t index) {
-	static const struct buf_reading none = {.mode = CPCD_MODE_ALL};
-	return index < buf->n_readings ? &buf->readings[index] : &none;
-}
-
 uint64_t cpcd_buf_count(const struct cpcd_buf *buf, size_t index) {
-	return tally_count(&reading_at(buf, index)->tally);
+	if (index >= buf->n_readings)
+		return 0;
+	const struct tally *tally = &buf->readings[index].tally;
+	return buf->brief.modes ? tally->count : tally_count(tally);
 }
 
 uint64_t cpcd_buf_value(const struct cpcd_buf *buf, size_t index) {
-	return cpcd_buf_count(buf, index) + reading_at(buf, index)->offset;
+	return cpcd_buf_count(buf, index) + reading_at(buf, index).offset;
 }
 
 uint64_t cpcd_buf_low(const struct cpcd_buf *buf, size_t index) {
-	return reading_at(buf, index)->tally.low;
+	return reading_at(buf, index).tally.low;
 }
 
 uint64_t cpcd_buf_high(const struct cpcd_buf *buf, size_t index) {
-	const struct tally *tally = &reading_at(buf, index)->tally;
-	return index < buf->n_readings && tally_is_bounded(tally) ? tally->high : CPCD_UNBOUNDED;
+	struct tally tally = reading_at(buf, index).tally;
+	return index < buf->n_readings && tally_is_bounded(&tally) ? tally.high : CPCD_UNBOUNDED;
 }
 
 uint64_t cpcd_buf_enabled_ns(const struct cpcd_buf *buf, size_t index) {
-	return reading_at(buf, index)->tally.enabled_ns;
+	return reading_at(buf, index).tally.enabled_ns;
 }
 
 uint64_t cpcd_buf_running_ns(const struct cpcd_buf *buf, size_t index) {
-	return reading_at(buf, index)->tally.running_ns;
+	return reading_at(buf, index).tally.running_ns;
 }
 
 enum cpcd_mode cpcd_buf_mode(const struct cpcd_buf *buf, size_t index) {
-	return reading_at(buf, index)->mode;
+	return reading_at(buf, index).mode;
 }
 
 enum cpcd_state cpcd_buf_state(const struct cpcd_buf *buf, size_t index) {
-	return index < buf->n_readings ? (enum cpcd_state)tally_state(&buf->readings[index].tally) : CPCD_STATE_WAITING;
+	struct tally tally = reading_at(buf, index).tally;
+	return index < buf->n_readings ? (enum cpcd_state)tally_state(&tally) : CPCD_STATE_WAITING;
 }
 
 uint64_t cpcd_buf_time_ns(const struct cpcd_buf *buf) {
-	return buf->time_ns;
+	return ns_of(buf->time);
 }
 
 uint64_t cpcd_buf_tick(const struct cpcd_buf *buf) {
-	return buf->tick;
+	return buf->brief.modes ? ticks_in(buf->readings[0].tally.enabled_ns, buf->brief.tick_hz) : buf->tick;
 }
 
 enum cpcd_ending cpcd_buf_ended(const struct cpcd_buf *buf) {
-	return buf->ended;
+	return buf->brief.modes ? CPCD_NOT_ENDED : buf->ended;
 }
 
 size_t cpcd_buf_rows(const struct cpcd_buf *buf) {
-	return buf->rows.n_used;
+	return buf->brief.modes ? 0 : buf->rows.n_used;
 }
 
 const struct cpcd_buf *cpcd_buf_row(const struct cpcd_buf *buf, size_t index) {
-	return index < buf->rows.n_used ? buf->rows.items[index] : NULL;
+	return index < cpcd_buf_rows(buf) ? buf->rows.items[index] : NULL;
 }
 
 uint64_t cpcd_row_id(const struct cpcd_buf *row) {

@@ -17,9 +17,21 @@ struct buf_rows {
 	size_t capacity;
 };
 
+/*
+ * A brief buffer leaves out what its reader may never ask for. Its readings are exact, and hold only the count, the
+ * enabled time and, with `has_offsets`, the offset. It has not ended, and has no rows and no `tick`.
+ */
+#define BRIEF_READINGS_MAX 32
+struct buf_brief {
+	uint64_t tick_hz;
+	uint64_t modes; /* two bits for each reading; 0 if the buffer is not brief */
+};
+
 struct cpcd_buf {
 	size_t n_readings;
-	uint64_t time_ns;
+	struct buf_brief brief;
+	bool has_offsets;
+	struct timespec time;
 	uint64_t tick;
 	enum cpcd_ending ended;
 	struct buf_rows rows;

@@ -111,8 +111,24 @@ void reply_free(Cpcd__Reply *reply) {
 		cpcd__reply__free_unpacked(reply, NULL);
 }
 
+static bool has_feature(const Cpcd__Welcome *welcome, const char *feature) {
+	for (size_t i = 0; i < welcome->n_features; i++)
+		if (!strcmp(welcome->features[i], feature))
+			return true;
+	return false;
+}
+
+static void take_welcome(struct cpcd_client *client, const Cpcd__Welcome *welcome, const struct passed_fds *passed) {
+	client->tick_hz = welcome->tick_hz;
+	client->offers_direct = has_feature(welcome, FEATURE_DIRECT);
+	if (passed->n_fds != 1 || !has_feature(welcome, FEATURE_LIFELINE))
+		return;
+	void *word = mmap(NULL, sizeof(*client->lifeline), PROT_READ, MAP_SHARED, passed->fds[0], 0);
+	client->lifeline = word == MAP_FAILED ? NULL : word;
+}
+
 static int say_hello(struct cpcd_client *client) {
-	char *features[] = {FEATURE_DIRECT};
+	char *features[] = {FEATURE_DIRECT, FEATURE_LIFELINE};
 	Cpcd__Hello hello = CPCD__HELLO__INIT;
 	hello.version = PROTOCOL_VERSION;
 	hello.features = features;
@@ -122,15 +138,14 @@ static int say_hello(struct cpcd_client *client) {
 	call.hello = &hello;
 
 	const Cpcd__Reply *reply;
-	int r = client_exchange(client, &call, NULL, &reply);
+	struct passed_fds passed = {.n_fds = 0};
+	int r = client_exchange(client, &call, &passed, &reply);
+	if (r == 0)
+		take_welcome(client, reply->welcome, &passed);
+	passed_fds_close(&passed);
 	if (r == -ECONNRESET)
 		return fail(ECONNRESET, "cpcd hung up without a greeting; its log says why ('journalctl -u cpcd')");
-	if (r < 0)
-		return r;
-	client->tick_hz = reply->welcome->tick_hz;
-	for (size_t i = 0; i < reply->welcome->n_features; i++)
-		client->offers_direct |= strcmp(reply->welcome->features[i], FEATURE_DIRECT) == 0;
-	return 0;
+	return r;
 }
 
 /* Unlike a fork handler, this also catches clone() and _Fork(); unlike getpid(), it costs a sample nothing. */
@@ -186,6 +201,8 @@ void client_unref(struct cpcd_client *client) {
 	channel_finish(&client->channel);
 	if (client->original)
 		munmap((void *)client->original, sizeof(bool));
+	if (client->lifeline)
+		munmap((void *)client->lifeline, sizeof(*client->lifeline));
 	free(client);
 }
 

@@ -13,7 +13,8 @@ struct cpcd_client {
 	struct channel channel;
 	uint64_t tick_hz;
 	bool offers_direct;
-	atomic_size_t references; /* the user's, and one for each binding */
+	const volatile uint32_t *lifeline; /* a word of the daemon's, or NULL; see LIFELINE_CUT */
+	atomic_size_t references;          /* the user's, and one for each binding */
 
 	pthread_mutex_t lock; /* guards the channel and the queue */
 	struct nowait_queue queue;

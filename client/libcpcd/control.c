@@ -39,6 +39,7 @@ static int restart(struct cpcd_binding *binding) {
 	int r = sample_by_request(binding, binding->scratch);
 	if (r < 0)
 		return r;
+	binding->has_offsets = true;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].offset = binding->requests[i].preset - cpcd_buf_count(binding->scratch, i);
 	if (binding->has_notice)

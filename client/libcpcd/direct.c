@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-_Thread_local uint64_t direct_thread_serial;
+_Thread_local uint64_t direct_thread_serial __attribute__((used));
 static _Atomic uint64_t latest_serial;
 
 static bool same_requests(const Cpcd__DirectGroup *a, const Cpcd__DirectGroup *b) {
@@ -48,7 +48,38 @@ static bool map_group(struct direct *direct, const struct direct_group *group) {
 	return true;
 }
 
-struct direct *direct_new(const Cpcd__Bound *bound, struct passed_fds *passed, bool may_map) {
+static bool prepare_short_way(struct direct *direct, const struct cpcd_client *client, const Cpcd__Bound *bound) {
+	if (!client->lifeline || bound->n_requests > BRIEF_READINGS_MAX)
+		return false;
+	for (const struct direct_group *group = direct->groups; group < direct->groups + direct->n_groups; group++)
+		if (!group->mapped || group->same_as_previous)
+			return false;
+	for (size_t i = 0; i < direct->n_members; i++) {
+		size_t index = direct->request_of[i];
+		Cpcd__Mode mode = bound->requests[index]->mode;
+		direct->requests[index].page = direct->pages[i];
+		if (!mode || mode > CPCD__MODE__MODE_ALL)
+			return false;
+		direct->brief.modes |= (uint64_t)mode << 2 * index;
+	}
+	direct->brief.tick_hz = client->tick_hz;
+	if (direct->pages[0]->cap_user_time)
+		return true;
+	direct->stopwatch = stopwatch_new(client->tick_hz);
+	return direct->stopwatch.span;
+}
+
+bool direct_vet_pics(struct direct *direct, const struct user_instructions *instructions) {
+	for (struct direct_request *request = direct->requests; request != direct->end; request++) {
+		request->width = user_page_width(request->page, instructions);
+		if (!request->width || (instructions->usual_width && request->width != instructions->usual_width))
+			return false;
+	}
+	return true;
+}
+
+struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *bound, struct passed_fds *passed,
+                          bool may_map) {
 	if (!serves_whole_set(bound, passed->n_fds))
 		return NULL;
 	struct direct *direct = calloc(1, sizeof(*direct) + bound->n_requests * sizeof(direct->requests[0]));
@@ -67,8 +98,11 @@ struct direct *direct_new(const Cpcd__Bound *bound, struct passed_fds *passed, b
 			group[-1].has_sequel = true;
 		memcpy(&direct->request_of[group->first], wire->requests, wire->n_requests * sizeof(*wire->requests));
 		direct->n_members += wire->n_requests;
-		group->mapped = may_map && native_instructions && map_group(direct, group);
+		group->mapped = may_map && native_instructions() && map_group(direct, group);
 	}
+	direct->end = &direct->requests[bound->n_requests];
+	direct->is_all_exact = prepare_short_way(direct, client, bound);
+	direct_leave(direct);
 	return direct;
 }
 
@@ -91,18 +125,35 @@ static void raise_to_floor(struct direct_request *request, struct tally *tally) 
 	tally->count = max_u64(floor, tally->count);
 }
 
-void direct_scale(struct direct_request *request, struct tally *tally) {
-	if (!request->scaled)
+void direct_scale(struct direct *direct, struct direct_request *request, struct tally *tally) {
+	if (!request->scaled) {
+		request->raw = tally_of_counter(request->exact_count, request->exact_ns, request->exact_ns);
 		scaler_add(&request->scaler, &request->raw);
-	request->scaled = true;
-	/* Times worked out from a user page can be a rounding ahead of read()'s. */
+		request->scaled = true;
+		direct->is_all_exact = false;
+	}
+	/* Times that were worked out here can be a little ahead of read()'s, which must not hide time off a PIC. */
 	struct tally raw = tally_steadied(tally, &request->raw);
+	if (!tally_is_bounded(tally))
+		raw.enabled_ns = max_u64(raw.enabled_ns, raw.running_ns + (tally->enabled_ns - tally->running_ns));
 	struct tally interval = tally_sub(&raw, &request->raw);
 	request->raw = raw;
 	scaler_add(&request->scaler, &interval);
 	*tally = request->scaler.total;
 	if (!tally_is_bounded(tally))
 		raise_to_floor(request, tally);
+}
+
+void direct_start_stopwatch(struct direct *direct, uint32_t sequence, uint64_t cycles, struct cpcd_buf *buf) {
+	struct stopwatch *watch = &direct->stopwatch;
+	/* While what it has told is ahead of the kernel's times, a new start would step back. */
+	uint64_t now_ns = ns_of(buf->time);
+	bool is_ahead = watch->latest_ns > now_ns;
+	for (const struct direct_request *request = direct->requests; request != direct->end; request++)
+		is_ahead |= request->exact_ns > request->read_ns;
+	if (!is_ahead)
+		stopwatch_start(watch, sequence, now_ns, cycles);
+	buf->time = timespec_of(max_u64(now_ns, watch->latest_ns));
 }
 
 void direct_reconcile(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz) {

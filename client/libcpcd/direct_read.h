@@ -1,6 +1,6 @@
 /*
- * The direct sample itself. All of it is inlined into its caller, the system call included: the kernel clears the
- * processor's return stack, so each function that the call is nested in costs a mispredicted return.
+ * The direct sample that serves every case. All of it is inlined into its caller, the system call included: the kernel
+ * clears the processor's return stack, so each function that the call is nested in costs a mispredicted return.
  */
 #pragma once
 
@@ -8,13 +8,12 @@
 
 #include "client/libcpcd/direct.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define DIRECT_PROBE_INTERVAL_NS NS_PER_MS
 
 enum direct_outcome {
 	DIRECT_COUNTING,
 	DIRECT_STOPPED,     /* the buffer is filled, but the counters have stood still since the previous sample */
-	DIRECT_UNAVAILABLE, /* for this thread, or at this moment */
+	DIRECT_UNAVAILABLE, /* at this moment */
 };
 
 static ALWAYS_INLINE ssize_t read_in_place(int fd, struct perf_group_values *values, size_t size) {
@@ -32,25 +31,28 @@ static ALWAYS_INLINE ssize_t read_in_place(int fd, struct perf_group_values *val
 
 static ALWAYS_INLINE bool read_group(const struct direct *direct, const struct direct_group *group,
                                      struct perf_group_values *values) {
-	if (group->mapped && user_pages_read(&direct->pages[group->first], group->n_members, native_instructions, values))
+	if (group->mapped && user_pages_read(&direct->pages[group->first], group->n_members, native_instructions(), values))
 		return true;
 	size_t size = offsetof(struct perf_group_values, counts) + group->n_members * sizeof(values->counts[0]);
 	return read_in_place(direct->fds[group->first], values, size) == (ssize_t)size;
 }
 
-static ALWAYS_INLINE void take_member(const struct direct_group *group, struct direct_request *request,
+static ALWAYS_INLINE void take_member(struct direct *direct, const struct direct_group *group, size_t index,
                                       struct tally counter, struct tally *tally) {
+	struct direct_request *request = &direct->requests[index];
 	if (group->same_as_previous)
 		tally_add_core_type(tally, &counter);
 	else
 		*tally = counter;
 	if (group->has_sequel)
 		return;
-	if (!request->scaled && !group->same_as_previous && counter.running_ns == counter.enabled_ns &&
-	    counter.enabled_ns >= request->raw.enabled_ns)
-		request->raw = counter;
-	else
-		direct_scale(request, tally);
+	request->read_ns = tally->enabled_ns;
+	if (request->scaled || group->same_as_previous || counter.running_ns != counter.enabled_ns) {
+		direct_scale(direct, request, tally);
+		return;
+	}
+	request->exact_count = counter.count;
+	request->exact_ns = tally->enabled_ns = tally->running_ns = max_u64(counter.enabled_ns, request->exact_ns);
 }
 
 static ALWAYS_INLINE bool read_counters(struct direct *direct, struct cpcd_buf *buf) {
@@ -60,31 +62,25 @@ static ALWAYS_INLINE bool read_counters(struct direct *direct, struct cpcd_buf *
 			return false;
 		for (size_t i = 0; i < group->n_members; i++) {
 			size_t index = direct->request_of[group->first + i];
-			take_member(group, &direct->requests[index],
-			            tally_of_counter(values.counts[i], values.enabled_ns, values.running_ns),
+			take_member(direct, group, index, tally_of_counter(values.counts[i], values.enabled_ns, values.running_ns),
 			            &buf->readings[index].tally);
 		}
 	}
 	return true;
 }
 
-/* Fills in the tallies, the time and the tick. */
-static ALWAYS_INLINE enum direct_outcome direct_read(struct direct *direct, struct cpcd_buf *buf, uint64_t tick_hz) {
-	if (direct->owner != direct_thread_serial || direct->reading)
+/* Fills in the tallies and the time. The caller has entered `direct`. */
+static ALWAYS_INLINE enum direct_outcome direct_read(struct direct *direct, struct cpcd_buf *buf) {
+	bool has_stopwatch = direct->stopwatch.span;
+	uint32_t sequence = has_stopwatch ? user_page_sequence(direct->requests[0].page) : 0;
+	uint64_t earlier_ns = direct->requests[0].read_ns;
+	stopwatch_stop(&direct->stopwatch);
+	if (!read_counters(direct, buf))
 		return DIRECT_UNAVAILABLE;
-	direct->reading = true;
-	atomic_signal_fence(memory_order_seq_cst);
-	enum direct_outcome outcome = DIRECT_UNAVAILABLE;
-	uint64_t earlier_ns = direct->requests[0].raw.enabled_ns;
-	buf->time_ns = monotonic_ns();
-	if (read_counters(direct, buf)) {
-		uint64_t enabled_ns = buf->readings[0].tally.enabled_ns;
-		outcome = enabled_ns == earlier_ns ? DIRECT_STOPPED : DIRECT_COUNTING;
-		buf->tick = ticks_in(enabled_ns, tick_hz);
-	}
-	atomic_signal_fence(memory_order_seq_cst);
-	direct->reading = false;
-	return outcome;
+	clock_gettime(CLOCK_MONOTONIC, &buf->time);
+	if (has_stopwatch)
+		direct_start_stopwatch(direct, sequence, native_instructions()->read_cycles(), buf);
+	return direct->requests[0].read_ns == earlier_ns ? DIRECT_STOPPED : DIRECT_COUNTING;
 }
 
 /* Whether it is time to see if the daemon is still there, which the counters themselves do not show. */

@@ -13,9 +13,10 @@ libcpcd_static = static_library(
     'nowait.c',
     'sample.c',
     'set.c',
+    'stopwatch.c',
     'user_page.c',
   ),
-  c_args: cc.get_supported_arguments('-fno-semantic-interposition'),
+  c_args: cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt'),
   dependencies: [proto_dep, threads],
   pic: true,
 )

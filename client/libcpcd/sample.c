@@ -1,5 +1,6 @@
 #include "client/libcpcd/sample.h"
 
+#include "client/libcpcd/direct_exact.h"
 #include "client/libcpcd/direct_read.h"
 #include "client/libcpcd/failure.h"
 
@@ -10,6 +11,7 @@ static inline void apply_binding(const struct cpcd_binding *binding, struct cpcd
 	}
 	buf->ended = atomic_load_explicit(&binding->ended, memory_order_relaxed);
 	buf->rows.n_used = 0;
+	buf->brief.modes = 0;
 }
 
 static int store_rows(struct cpcd_binding *binding, struct cpcd_buf *buf, const Cpcd__Sample *sample) {
@@ -34,7 +36,7 @@ int sample_store(struct cpcd_binding *binding, struct cpcd_buf *buf, const Cpcd_
 			return channel_reject_reply(&binding->client->channel);
 		for (size_t i = 0; i < binding->n_requests; i++)
 			buf->readings[i].tally = tally_of_reading(sample->readings[i]);
-		buf->time_ns = sample->time_ns;
+		buf->time = timespec_of(sample->time_ns);
 		buf->tick = sample->tick;
 		if (sample->ended) {
 			binding->ended = (enum cpcd_ending)sample->ended;
@@ -71,25 +73,64 @@ static ALWAYS_INLINE int try_direct(struct cpcd_binding *binding, struct cpcd_bu
 	    !client_is_usable(binding->client))
 		return explain_unfit(binding, buf);
 	struct cpcd_client *client = binding->client;
-	if (!binding->direct)
+	if (!binding->direct || !direct_enter(binding->direct))
 		return SAMPLE_NEEDS_DAEMON;
-	enum direct_outcome outcome = direct_read(binding->direct, buf, client->tick_hz);
-	if (outcome == DIRECT_UNAVAILABLE ||
-	    (outcome == DIRECT_STOPPED && atomic_load_explicit(&binding->counting, memory_order_relaxed)))
+	enum direct_outcome outcome = direct_read(binding->direct, buf);
+	direct_leave(binding->direct);
+	if (outcome == DIRECT_UNAVAILABLE)
 		return SAMPLE_NEEDS_DAEMON;
 	apply_binding(binding, buf);
-	return direct_probe_is_due(binding->direct, buf->time_ns) ? channel_probe(&client->channel) : 0;
+	buf->tick = ticks_in(buf->readings[0].tally.enabled_ns, client->tick_hz);
+	if (outcome == DIRECT_STOPPED && atomic_load_explicit(&binding->counting, memory_order_relaxed))
+		return SAMPLE_NEEDS_DAEMON;
+	return direct_probe_is_due(binding->direct, ns_of(buf->time)) ? channel_probe(&client->channel) : 0;
 }
 
 int sample_directly(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	return try_direct(binding, buf);
 }
 
-int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+static int __attribute__((noinline)) sample_long_way(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	if (!binding)
+		return binding_check(binding);
 	int r = try_direct(binding, buf);
 	if (r != SAMPLE_NEEDS_DAEMON || (r = client_lock(binding->client)) < 0)
 		return r;
 	r = sample_by_request(binding, buf);
 	client_unlock(binding->client);
 	return r;
+}
+
+static ALWAYS_INLINE int sample_short_way(struct cpcd_binding *binding, struct direct *direct, bool has_clock,
+                                          struct cpcd_buf *buf) {
+	direct_set_gate(direct, GATE_BUSY);
+	if (UNLIKELY(has_clock ? !read_exact_by_page_clock(direct, native_instructions(), buf)
+	                       : !read_exact_by_stopwatch(direct, native_instructions(), buf))) {
+		direct_set_gate(direct, GATE_LONG);
+		return sample_long_way(binding, buf);
+	}
+	direct_set_gate(direct, direct->owner);
+	buf->brief = direct->brief;
+	buf->has_offsets = atomic_load_explicit(&binding->has_offsets, memory_order_relaxed);
+	if (UNLIKELY(buf->has_offsets))
+		for (size_t i = 0; i < binding->n_requests; i++)
+			buf->readings[i].offset = atomic_load_explicit(&binding->requests[i].offset, memory_order_relaxed);
+	/* This clock cannot fail, and as the last call it needs no registers saved. */
+	return !has_clock && direct->stopwatch.tells_time ? 0 : clock_gettime(CLOCK_MONOTONIC, &buf->time);
+}
+
+static int __attribute__((noinline)) sample_by_stopwatch(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	return sample_short_way(binding, binding->direct, false, buf);
+}
+
+int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf) {
+	uint64_t serial = direct_load_thread_serial();
+	/* Whatever is amiss is left for the long way to find. */
+	if (!native_instructions() || !binding || !binding->direct || !buf || buf->n_readings != binding->n_requests ||
+	    atomic_load_explicit(&binding->direct->gate, memory_order_relaxed) != serial ||
+	    !client_is_usable(binding->client) || *binding->client->lifeline & LIFELINE_CUT)
+		return sample_long_way(binding, buf);
+	if (UNLIKELY(binding->direct->stopwatch.span))
+		return sample_by_stopwatch(binding, buf);
+	return sample_short_way(binding, binding->direct, true, buf);
 }

@@ -12,7 +12,7 @@ test(
   'libcpcd',
   executable(
     'test-libcpcd',
-    files('test_scripted.c', 'test_user_page.c'),
+    files('test_scripted.c', 'test_short_way.c', 'test_user_page.c'),
     dependencies: [criterion, libcpcd_internal_dep],
     link_args: counted_calls,
   ),

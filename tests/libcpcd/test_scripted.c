@@ -146,7 +146,7 @@ Test(scripted, a_direct_sample_neither_allocates_nor_locks) {
 	cr_assert(cpcd_buf_count(buf, 0) == 7 && cpcd_buf_tick(buf) == 200);
 }
 
-Test(scripted, direct_samples_scale_each_interval) {
+Test(scripted, direct_samples_are_scaled) {
 	bind_scripted(1, 1, 0);
 	counter_reads(0, 0, 100, 0);
 	cr_assert(count() == 0 && cpcd_buf_state(buf, 0) == CPCD_STATE_WAITING);

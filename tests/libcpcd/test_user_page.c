@@ -8,20 +8,24 @@ static uint64_t pics[2], cycles;
 static void (*preempt)(void); /* happens once, while the second PIC is read */
 static struct perf_group_values values;
 
-static bool read_pic(uint32_t pic, uint64_t *value) {
-	if (pic >= ARRAY_SIZE(pics))
-		return false;
-	*value = pics[pic];
+static bool can_read(uint32_t pic) {
+	return pic < ARRAY_SIZE(pics);
+}
+
+static int64_t read_pic(uint32_t pic, unsigned width) {
+	int64_t value = extend_sign(pics[pic], width);
 	if (pic == 1 && preempt) {
 		preempt();
 		preempt = NULL;
 	}
-	return true;
+	return value;
 }
 
 static uint64_t read_cycles(void) {
 	return cycles;
 }
+
+static const struct user_instructions instructions = {can_read, read_pic, read_cycles, 0, true};
 
 static void set_up(void) {
 	for (uint32_t i = 0; i < 2; i++) {
@@ -34,8 +38,7 @@ static void set_up(void) {
 }
 
 static bool read_both(void) {
-	return user_pages_read((user_page *[]){&pages[0], &pages[1]}, 2, &(struct user_instructions){read_pic, read_cycles},
-	                       &values);
+	return user_pages_read((user_page *[]){&pages[0], &pages[1]}, 2, &instructions, &values);
 }
 
 TestSuite(user_page, .init = set_up);
