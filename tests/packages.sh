@@ -8,6 +8,8 @@ test_packages=(libcriterion-dev protobuf-compiler python3-protobuf python3-pytes
 optional_test_packages=(g++ libfuse3-dev fuse3 msr-tools zsh bash-completion man-db)
 # Installing these may start a service, so only `tests/run --slow` does it.
 optional_slow_test_packages=(prometheus systemd)
+emulator_packages=(dpkg-dev libglib2.0-dev libpixman-1-dev zlib1g-dev libfdt-dev libcap-ng-dev libattr1-dev seabios
+	qemu-system-data)
 fuzz_packages=(clang libclang-rt-dev)
 lint_packages=(git clang-format clang-tidy shellcheck)
 

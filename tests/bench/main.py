@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import cgroups
+import rdpmc
 import registers
 import sampling
 import scrapes
@@ -22,7 +23,7 @@ from rig import CPUS, IS_ROOT
 
 DEFAULT = [
     startup.stat, startup.idle, startup.tables,
-    sampling.direct, sampling.reply, sampling.bind, sampling.clients,
+    sampling.direct, rdpmc.rdpmc, sampling.reply, sampling.bind, sampling.clients,
     cgroups.switches, scrapes.cgroup_scrape, scrapes.cpu_scrape,
     registers.ticks, registers.cpus, registers.latency,
 ]

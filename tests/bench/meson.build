@@ -2,7 +2,7 @@
 papi = dependency('papi', required: false)
 executable(
   'probe',
-  files('bare.c', 'calls.c', 'loads.c', 'probe.c', 'race.c'),
+  files('bare.c', 'calls.c', 'loads.c', 'pics.c', 'probe.c', 'race.c'),
   c_args: '-DHAVE_PAPI=@0@'.format(papi.found().to_int()),
   dependencies: [libcpcd_dep, papi],
 )

@@ -62,6 +62,7 @@ static const struct command {
 	{"samples", 5, race_samples, "ROUNDS (SOCKET CLIENTS CPUS|all|thread EVENTS)..."},
 	{"binds", 5, race_binds, "ROUNDS (SOCKET CLIENTS CPUS|all|thread EVENTS)..."},
 	{"paced", 5, time_paced_samples, "SAMPLES SOCKET CLIENTS CPUS|all|thread EVENTS"},
+	{"pics", 3, time_pic_reads, "ROUNDS STEPS nothing|grouped|ungrouped|fetched|floor|papi"},
 	{"switches", 3, time_switches, "ROUNDS CGROUP CGROUP"},
 	{"device", 4, time_device_reads, "TICKS READS FILE REGISTER"},
 	{"tenants", 1, keep_tenants, "CGROUP..."},

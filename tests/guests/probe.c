@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 struct counter {
 	struct cpcd_set *set;
@@ -73,6 +75,70 @@ static void count_loops(const char *spec, unsigned flags, char **lengths) {
 	}
 }
 
+/* Samples after each `step` instructions of a loop, ends if a count falls, and prints the totals. */
+static void follow_loop(const char *spec, unsigned flags, uint64_t length, uint64_t step) {
+	struct counter counter = counter_new(spec);
+	check(cpcd_bind_this_thread(client, counter.set, flags, &counter.binding));
+	for (uint64_t done = 0; done < length; done += step) {
+		struct cpcd_buf *earlier = counter.after;
+		counter.after = counter.before;
+		counter.before = earlier;
+		loop(step);
+		check(cpcd_sample(counter.binding, counter.after));
+		for (size_t i = 0; i < cpcd_set_size(counter.set); i++)
+			if (cpcd_buf_count(counter.after, i) < cpcd_buf_count(earlier, i))
+				errx(1, "count %zu fell after %" PRIu64 " instructions", i, done);
+	}
+	cpcd_buf_free(counter.before);
+	check(cpcd_buf_new(counter.set, &counter.before));
+	print_interval(&counter);
+}
+
+static uint64_t now_ns(void) {
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Prints the times of samples beside the kernel's clocks. Each step is a loop's length, or what else to do. */
+static void compare_times(const char *spec, char **steps) {
+	struct counter counter = counter_new(spec);
+	check(cpcd_set_preset(counter.set, 0, 1000));
+	check(cpcd_bind_this_thread(client, counter.set, 0, &counter.binding));
+	static char lines[1 << 16];
+	setvbuf(stdout, lines, _IOFBF, sizeof(lines));
+	for (struct cpcd_buf *buf = counter.after; *steps; steps++) {
+		if (!strcmp(*steps, "sleep"))
+			usleep(20000);
+		else if (!strcmp(*steps, "disable"))
+			check(cpcd_disable(counter.binding));
+		else if (!strcmp(*steps, "enable"))
+			check(cpcd_enable(counter.binding));
+		else if (!strcmp(*steps, "restart"))
+			check(cpcd_restart(counter.binding));
+		else
+			loop(strtoull(*steps, NULL, 10));
+		uint64_t before_ns = now_ns();
+		check(cpcd_sample(counter.binding, buf));
+		uint64_t after_ns = now_ns();
+		printf("{\"before\":%" PRIu64 ",\"time\":%" PRIu64 ",\"after\":%" PRIu64 ",\"enabled\":%" PRIu64
+		       ",\"tick\":%" PRIu64 ",\"count\":%" PRIu64 ",\"value\":%" PRIu64 ",\"exact\":%d,\"mode\":%d}\n",
+		       before_ns, cpcd_buf_time_ns(buf), after_ns, cpcd_buf_enabled_ns(buf, 0), cpcd_buf_tick(buf),
+		       cpcd_buf_count(buf, 0), cpcd_buf_value(buf, 0), cpcd_buf_state(buf, 0) == CPCD_STATE_EXACT,
+		       cpcd_buf_mode(buf, 0));
+	}
+}
+
+/* Says when it has begun, and samples until that fails. */
+static void outlive_daemon(const char *spec) {
+	struct counter counter = counter_new(spec);
+	check(cpcd_bind_this_thread(client, counter.set, 0, &counter.binding));
+	puts("sampling");
+	fflush(stdout);
+	for (;; loop(100000))
+		check(cpcd_sample(counter.binding, counter.after));
+}
+
 static void on_notice(int signal_number) {
 	(void)signal_number;
 	n_notices++;
@@ -94,17 +160,28 @@ static void await_overflow(uint64_t period, const char *spec) {
 	}
 }
 
+static unsigned flags_of(const char *way) {
+	return !strcmp(way, "asking") ? CPCD_BIND_NO_DIRECT : 0;
+}
+
 int main(int argc, char **argv) {
 	if (argc == 3 && !strcmp(argv[1], "loop")) {
 		loop(strtoull(argv[2], NULL, 10));
 		return 0;
 	}
 	if (argc < 3)
-		errx(2, "usage: probe loop LENGTH | overflow PERIOD [SPEC] | {direct|asking} SPEC LENGTH[@CPU]...");
+		errx(2, "usage: probe loop LENGTH | overflow PERIOD [SPEC] | {direct|asking} SPEC LENGTH... |\n"
+		        "       follow {direct|asking} SPEC LENGTH STEP | times SPEC STEP... | outlive SPEC");
 	check(cpcd_connect(NULL, &client));
 	if (!strcmp(argv[1], "overflow"))
 		await_overflow(strtoull(argv[2], NULL, 10), argc > 3 ? argv[3] : "instructions:u");
+	else if (argc == 6 && !strcmp(argv[1], "follow"))
+		follow_loop(argv[3], flags_of(argv[2]), strtoull(argv[4], NULL, 10), strtoull(argv[5], NULL, 10));
+	else if (!strcmp(argv[1], "times"))
+		compare_times(argv[2], argv + 3);
+	else if (!strcmp(argv[1], "outlive"))
+		outlive_daemon(argv[2]);
 	else
-		count_loops(argv[2], !strcmp(argv[1], "asking") ? CPCD_BIND_NO_DIRECT : 0, argv + 3);
+		count_loops(argv[2], flags_of(argv[1]), argv + 3);
 	return 0;
 }

@@ -1,0 +1,94 @@
+"""A thread that samples its own PICs: what that costs, and that neither counts nor times depend on it."""
+
+import costs
+import pytest
+from machine import GRANTS, RATES, boot
+
+FOUR = ",".join(f"{event}:u" for event in RATES)
+SPECS = {"grouped": f"{{{FOUR}}}", "ungrouped": FOUR}
+USER_MODE = 1
+
+
+def check_cost(guest, most_system_calls):
+    papi = costs.instructions_without_cpcd(guest, "papi")
+    for rival in SPECS:
+        assert costs.instructions(guest, rival) <= 0.6 * papi
+        assert costs.system_calls(guest, rival, 50_000) <= most_system_calls
+
+
+def check_times(guest, tolerance_ns):
+    """The longest loop outlasts the stopwatch."""
+    steps = "2 2 30000000 2 120000000 2 sleep 2 2 disable 1000000 enable 2 1000000 restart 2".split()
+    rows = guest.rows(f"probe times {FOUR} {' '.join(steps)}", "nobody")
+    assert len(rows) == len(steps)
+    for step, earlier, row in zip(steps[1:], rows, rows[1:]):
+        gain = {name: row[name] - earlier[name] for name in row}
+        assert row["exact"] and row["mode"] == USER_MODE and min(gain["time"], gain["enabled"], gain["count"]) >= 0
+        assert row["before"] - tolerance_ns <= row["time"] <= row["after"] + tolerance_ns
+        assert row["tick"] == pytest.approx(row["enabled"], rel=0.001)
+        if row is rows[steps.index("disable") + 1]:
+            assert gain["enabled"] == gain["count"] == 0
+        elif step.isdecimal():
+            assert gain["count"] == pytest.approx(int(step), abs=20_000)
+            assert gain["enabled"] == pytest.approx(int(step), rel=0.01, abs=50_000)
+        else:
+            assert gain["enabled"] < 200_000
+    assert {row["value"] - row["count"] for row in rows[:-2]} == {1000}
+    assert 1000 < rows[-1]["value"] < 100_000
+
+
+def test_a_sample_is_cheaper_than_papis_and_makes_no_system_call(guest):
+    guest.start_daemon(GRANTS)
+    check_cost(guest, 0)
+
+
+@pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
+def test_a_sample_adds_a_constant(guest, spec):
+    guest.start_daemon(GRANTS)
+    rows = guest.rows(f"probe direct {spec} 2 64 20000064", "nobody")
+    assert all(row["exact"] and row["direct"] for row in rows)
+    assert rows[8]["count"] - rows[4]["count"] == 20_000_000
+    for rate, short, long in zip(RATES.values(), rows[4:], rows[8:]):
+        assert long["count"] - short["count"] == pytest.approx(20_000_000 * rate, abs=1)
+
+
+def test_times_are_the_kernels(guest):
+    guest.start_daemon(GRANTS)
+    check_times(guest, 0)
+
+
+@pytest.mark.profiles("zen3")
+def test_an_unstable_tsc(guest, tmp_path):
+    with boot(tmp_path, guest.profile, "tsc=unstable") as unstable:
+        assert "tsc" not in unstable.run("cat /sys/devices/system/clocksource/clocksource0/current_clocksource")
+        unstable.start_daemon(GRANTS)
+        # Each time that the thread loses its CPU, the next sample reads each group and the clock, and polls.
+        check_cost(unstable, 50)
+        check_times(unstable, 30_000)
+
+
+@pytest.mark.profiles("skylake")
+@pytest.mark.parametrize("signal", ["TERM", "KILL"])
+def test_the_daemons_end_is_noticed(guest, signal):
+    guest.start_daemon(GRANTS)
+    sampling = f"busybox su nobody -c '/usr/bin/timeout 2 /usr/local/bin/probe outlive {FOUR}'"
+    report = guest.run(f"{sampling} 2>&1 | {{ read line; sleep 0.01; kill -{signal} $(cat /run/pid); cat; }}")
+    guest.wait_for("test ! -e /run/pid")
+    assert "the connection to cpcd is lost" in report
+
+
+@pytest.mark.parametrize("way", ["direct", "asking"])
+def test_twelve_events_do_not_depend_on_how_often_they_are_read(guest, way):
+    """The probe fails if a count falls. The judge is a pinned counter of root's perf, which also sees the samples."""
+    guest.start_daemon(GRANTS)
+    length, spec = 100_000_000, ",".join([FOUR] * 3)
+    for step in [length, 1_000_000, 100_000, 20_000]:
+        # A reply costs more than such a step does, so half of the loop is as long.
+        command = f"probe follow {way} {spec} {length // 2 if (way, step) == ('asking', 20_000) else length} {step}"
+        judged = f"perf stat -j -e instructions:uD setpriv --reuid 65534 --regid 65534 --clear-groups {command}"
+        *rows, judge = guest.rows(judged)
+        assert len(rows) == 12 and not any(row["exact"] for row in rows)
+        assert {row["direct"] for row in rows} == {way == "direct"}
+        ratios = [row["count"] / rate / float(judge["counter-value"]) for row, rate in zip(rows, [*RATES.values()] * 3)]
+        print(f"{guest.profile.name}, {way}, every {step}: from {min(ratios):.4f} to {max(ratios):.4f}")
+        assert ratios == pytest.approx([1] * 12, rel=0.02)
