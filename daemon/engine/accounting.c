@@ -109,9 +109,9 @@ static void book_demand(struct demand *demand, const struct snapshot *snapshot, 
 
 void ledger_take(struct ledger *ledger, const struct snapshot *snapshot, const struct cpu_timeline *line,
                  bool zero_is_idle) {
-	for (unsigned pic = 0; pic < PIC_LIMIT; pic++)
-		if (ledger->on_pic[pic] && !(snapshot->passed_over & BIT(pic)))
-			advance_slot(ledger->pmu, ledger->on_pic[pic], pic, snapshot);
+	uint64_t pics = ledger_pics(ledger) & ~snapshot->passed_over;
+	FOR_EACH_BIT (pic, pics)
+		advance_slot(ledger->pmu, ledger->on_pic[pic], pic, snapshot);
 	struct demand *demand;
 	LIST_FOREACH (demand, &ledger->demands, link)
 		if (!(demand_pics(demand) & snapshot->passed_over))

@@ -38,7 +38,8 @@ static int add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, b
 		tracker_unlock(bank->setting->tracker);
 	}
 	ticker_settle(bank);
-	bank->tapped_ns = bank->solo.since_ns = bank->read_ns;
+	bank->tapped_ns = bank->read_ns;
+	bank->solo = (struct solo){0};
 	bank->solo_ns = 0;
 	bool claims_changed = false;
 	for (size_t i = 0; i < n_taps; i++) {

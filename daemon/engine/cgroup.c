@@ -178,7 +178,8 @@ void cgroup_tree_visit_threads(const struct cgroup_tree *tree, void (*visit)(voi
 }
 
 uint64_t cgroup_tree_task_cgroup(const struct cgroup_tree *tree, pid_t tid) {
-	char path[32], text[4 * PATH_MAX] = "\n";
+	char path[32], text[4 * PATH_MAX];
+	text[0] = '\n';
 	snprintf(path, sizeof(path), "/proc/%d/cgroup", tid);
 	const char *line = read_text_at(AT_FDCWD, path, text + 1, sizeof(text) - 1) == 0 ? strstr(text, "\n0::/") : NULL;
 	struct stat directory;

@@ -26,8 +26,10 @@ static struct slot *get_slot(struct ledger *ledger, const struct encoding *encod
 static void put_slot(struct ledger *ledger, struct slot *slot) {
 	if (--slot->n_references)
 		return;
-	if (slot->need.place.pic >= 0)
+	if (slot->need.place.pic >= 0) {
 		ledger->on_pic[slot->need.place.pic] = NULL;
+		ledger->pics &= ~BIT(slot->need.place.pic);
+	}
 	LIST_REMOVE(slot, link);
 	apportionment_clear(&slot->apportionment);
 	free(slot->estimator);
@@ -169,7 +171,9 @@ void ledger_place(struct ledger *ledger, const struct turn *turn) {
 			ledger->on_pic[pic] = NULL;
 		}
 	}
+	ledger->pics = 0;
 	for (size_t i = 0; i < turn->n_needs; i++) {
+		ledger->pics |= BIT(turn->places[i].pic);
 		turn->needs[i]->place = turn->places[i];
 		ledger->on_pic[turn->places[i].pic] = slot_of(turn->needs[i]);
 	}
@@ -200,14 +204,6 @@ bool ledger_is_contested(const struct ledger *ledger, struct resources available
 		all.needs[all.n_needs++] = &slot->need;
 	}
 	return !placement_find(all.needs, all.n_needs, available, all.places);
-}
-
-uint64_t ledger_pics(const struct ledger *ledger) {
-	uint64_t pics = 0;
-	for (unsigned pic = 0; pic < PIC_LIMIT; pic++)
-		if (ledger->on_pic[pic])
-			pics |= BIT(pic);
-	return pics;
 }
 
 uint64_t ledger_pics_for(const struct ledger *ledger, struct tap *const *taps, size_t n_taps) {

@@ -79,6 +79,7 @@ struct ledger {
 	size_t n_task_taps;
 	struct rotation rotation;
 	struct slot *on_pic[PIC_LIMIT];
+	uint64_t pics; /* those that have a slot */
 };
 
 /*
@@ -103,7 +104,9 @@ void ledger_present_turn(const struct ledger *ledger, struct turn *turn);
 bool ledger_is_contested(const struct ledger *ledger, struct resources available);
 
 /* The PICs to read. */
-uint64_t ledger_pics(const struct ledger *ledger);
+static inline uint64_t ledger_pics(const struct ledger *ledger) {
+	return ledger->pics;
+}
 
 /* The fewest of those that bring these taps up to date, with no group left half read. */
 uint64_t ledger_pics_for(const struct ledger *ledger, struct tap *const *taps, size_t n_taps);

@@ -33,6 +33,7 @@ daemon_sources += files(
   'sampler.c',
   'shared_counting.c',
   'shared_group.c',
+  'solo.c',
   'target.c',
   'task.c',
   'ticker.c',

@@ -83,7 +83,7 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 	struct timeline *timeline = tracker_lock(bank->setting->tracker, &now_ns);
 	tracker_find_cgroup(bank->setting->tracker, bank->cpu, now_ns);
 	ledger_take(&bank->ledger, snapshot, &timeline->cpus[bank->cpu], timeline->zero_is_idle);
-	bank->solo_ns = timeline_solo_ns(&timeline->cpus[bank->cpu], bank->setting->pid, &bank->solo, now_ns);
+	bank->solo_ns = solo_follow(&bank->solo, &timeline->cpus[bank->cpu], bank->setting->pid);
 	follow_timeline(bank, timeline, started_ns);
 	tracker_unlock(bank->setting->tracker);
 }

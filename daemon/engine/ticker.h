@@ -5,6 +5,7 @@
 
 #include "daemon/engine/avoidance.h"
 #include "daemon/engine/bank.h"
+#include "daemon/engine/solo.h"
 
 struct bank {
 	struct bank_setting *setting;
@@ -19,7 +20,7 @@ struct bank {
 	struct avoidance avoidance;
 	uint64_t surveyed_ns; /* 0: survey before the next frame */
 	uint64_t read_ns;
-	uint64_t tapped_ns;     /* when the latest tap was added */
+	uint64_t tapped_ns; /* when the latest tap was added */
 	uint64_t frame_began_ns;
 	uint64_t next_frame_ns; /* UINT64_MAX while everything is on a PIC */
 	uint64_t frame_cost_ns;

@@ -381,13 +381,3 @@ void timeline_free(struct timeline *timeline) {
 	free(timeline->cpus);
 	free(timeline);
 }
-
-uint64_t timeline_solo_ns(const struct cpu_timeline *line, pid_t visitor, struct solo *solo, uint64_t now_ns) {
-	bool is_visited = false;
-	for (const struct slice *slice = line->slices; slice < line->slices + line->n_slices; slice++) {
-		is_visited = slice->pid == visitor;
-		if (!is_visited && slice->tid != solo->tid)
-			*solo = (struct solo){slice->tid, slice->start_ns};
-	}
-	return is_visited && solo->tid > 0 && now_ns > solo->since_ns ? now_ns - solo->since_ns : 0;
-}

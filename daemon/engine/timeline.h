@@ -86,18 +86,6 @@ void timeline_trim(struct timeline *timeline, unsigned cpu);
 /* Whether a watched task has run on a CPU since `since_ns`, or may have. */
 bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_t since_ns);
 
-/* The latest task on a CPU, leaving aside the threads of one process. Starts zeroed. */
-struct solo {
-	pid_t tid;
-	uint64_t since_ns;
-};
-
-/*
- * If a thread of `visitor` is on the CPU now, how long one task has had it but for such visits; else 0. `solo` is the
- * memory of this, so call it before each trim.
- */
-uint64_t timeline_solo_ns(const struct cpu_timeline *line, pid_t visitor, struct solo *solo, uint64_t now_ns);
-
 /* A watch with no tasks, or NULL. */
 struct watch *timeline_add_watch(struct timeline *timeline);
 

@@ -110,7 +110,9 @@ static void *glance_at_rings(void *context) {
 	while (!wait_until(&tracker->stop, now_ns + GLANCE_NS)) {
 		uint64_t previous_ns = now_ns;
 		struct timeline *timeline = tracker_lock(tracker, &now_ns);
-		FOR_EACH_CPU (cpu, &tracker->followed) {
+		for (unsigned cpu = 0; cpu < timeline->n_cpus; cpu++) {
+			if (!cpu_list_has(&tracker->followed, cpu))
+				continue;
 			timeline_trim(timeline, cpu);
 			if (tracker->alarms[cpu] && timeline_was_watched(timeline, cpu, previous_ns)) {
 				sem_post(tracker->alarms[cpu]);

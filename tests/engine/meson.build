@@ -11,6 +11,7 @@ test(
       'test_moves.c',
       'test_placement.c',
       'test_rotation.c',
+      'test_solo.c',
       'test_timeline.c',
     ),
     dependencies: [criterion, daemon_dep, libm],

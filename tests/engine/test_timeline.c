@@ -242,23 +242,3 @@ Test(timeline, dropping_a_watch_leaves_the_others_their_tasks) {
 		run_between(tid, 0, (uint64_t)tid, (uint64_t)tid + 1);
 	cr_expect_eq(run_ns(kept), (uint64_t)n_tasks / 3);
 }
-
-static uint64_t solo_ns_after_switch(struct solo *solo, pid_t to, uint64_t time_ns) {
-	timeline_take(timeline,
-	              &(struct switch_record){.kind = SWITCH_RUNNING, .time_ns = time_ns, .next_pid = to, .next_tid = to});
-	uint64_t solo_ns = timeline_solo_ns(&timeline->cpus[0], THREAD, solo, time_ns);
-	timeline_trim(timeline, 0);
-	return solo_ns;
-}
-
-Test(timeline, a_solo_outlasts_visits_but_no_other_task) {
-	struct solo solo = {0};
-	cr_expect_eq(solo_ns_after_switch(&solo, THREAD, 50), 0, "idle is no task");
-	cr_expect_eq(solo_ns_after_switch(&solo, LEADER, 100), 0);
-	cr_expect_eq(solo_ns_after_switch(&solo, THREAD, 200), 100);
-	cr_expect_eq(solo_ns_after_switch(&solo, LEADER, 210), 0, "the visitor is elsewhere");
-	cr_expect_eq(solo_ns_after_switch(&solo, THREAD, 400), 300);
-	solo_ns_after_switch(&solo, 999, 410);
-	solo_ns_after_switch(&solo, LEADER, 420);
-	cr_expect_eq(solo_ns_after_switch(&solo, THREAD, 500), 80);
-}
