@@ -113,6 +113,15 @@ def test_each_way_to_sample_reads_the_exact_difference(guest, way, user_access):
     assert long["count"] - short["count"] == pytest.approx(20_000_000, abs=500 if way == "asking" else 0)
 
 
+def test_an_event_that_the_pmu_lacks_is_refused_where_it_would_read_0(guest):
+    assert "l1d_cache_refill" not in guest.run("ls /sys/bus/event_source/devices/armv8*/events")
+    for event in "r3", "LLC_MISSES":
+        status, output = guest.attempt(f"cpcctl stat -e {event} true", "user")
+        assert status == 125 and "does not implement" in output
+    assert "LLC_MISSES" not in guest.run("cpcctl list --names --available LLC", "user")
+    assert guest.rows("cpcctl stat --json -e r8 -- probe loop 1000000", "user")[0]["count"] > 1_000_000
+
+
 def test_twelve_events_share_six_counters(guest):
     length, events = 400_000_000, ",".join(["instructions"] * 12)
     rows = guest.rows(f"cpcctl stat --json -e {events} -- probe loop {length}", "user")
