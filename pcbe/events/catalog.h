@@ -36,7 +36,7 @@ bool catalog_look_again(const struct catalog *catalog);
 
 /*
  * `default_mode` is for a request that names none. The request is a client's, and may hold anything.
- * It looks again before it refuses a name, and before it gives a PMU that is gone.
+ * It looks again before it refuses a name, and when the boxes that it would give may have changed.
  */
 int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
                     struct resolution *out, struct refusal *refusal);

@@ -340,17 +340,20 @@ static int resolve_once(const struct catalog *catalog, const Cpcd__Request *requ
 	return r;
 }
 
-static bool has_gone_pmu(const struct catalog *catalog, const struct resolution *resolution) {
-	for (size_t i = 0; catalog->sysfs && i < resolution->n_encodings; i++)
+/* A box may be gone, or a new one may be missing from the sum. */
+static bool may_be_outdated(const struct catalog *catalog, const struct resolution *resolution) {
+	if (!catalog->sysfs || !resolution->n_encodings || resolution->encodings[0].pmu->kind < PMU_L3)
+		return false;
+	for (size_t i = 0; i < resolution->n_encodings; i++)
 		if (sysfs_pmu_is_gone(catalog->sysfs, resolution->encodings[i].pmu))
 			return true;
-	return false;
+	return sysfs_has_unlisted_pmu(catalog->sysfs, catalog->pmus);
 }
 
 int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
                     struct resolution *out, struct refusal *refusal) {
 	int r = resolve_once(catalog, request, default_mode, out, refusal);
-	if ((r == 0 && !has_gone_pmu(catalog, out)) || !catalog_look_again(catalog))
+	if ((r == 0 && !may_be_outdated(catalog, out)) || !catalog_look_again(catalog))
 		return r;
 	resolution_clear(out);
 	return resolve_once(catalog, request, default_mode, out, refusal);

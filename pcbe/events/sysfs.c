@@ -263,6 +263,17 @@ bool sysfs_pmu_is_gone(const char *sysfs, const struct pmu *pmu) {
 	return r == 0 ? type != pmu->perf_type : r == -ENOENT;
 }
 
+bool sysfs_has_unlisted_pmu(const char *sysfs, const struct pmu_list *pmus) {
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s/" DEVICES, sysfs);
+	struct folder devices = folder_open(AT_FDCWD, path);
+	bool found = false;
+	for (int i = 0; i < devices.n_entries && !found; i++)
+		found = !is_listed(pmus, devices.entries[i]->d_name) && !unit_is_never_opened(devices.entries[i]->d_name);
+	folder_close(&devices);
+	return found;
+}
+
 bool sysfs_update_pmus(const char *sysfs, const struct cpu_list *cpus, bool skip_programmed, struct pmu_list *pmus) {
 	bool changed = false;
 	for (size_t i = pmus->n_pmus; i-- > 0;)

@@ -19,5 +19,8 @@ bool sysfs_update_pmus(const char *sysfs, const struct cpu_list *cpus, bool skip
 /* Whether its driver has been unloaded, after which the kernel may give its type to another PMU. */
 bool sysfs_pmu_is_gone(const char *sysfs, const struct pmu *pmu);
 
+/* Whether an update may find one to append. It costs far less than the update. */
+bool sysfs_has_unlisted_pmu(const char *sysfs, const struct pmu_list *pmus);
+
 /* The id of the first of these Arm cores that has one. */
 int sysfs_read_midr(const char *sysfs, const struct cpu_list *cpus, char *id, size_t size);

@@ -87,3 +87,8 @@ def test_a_box_sees_only_its_own_cpus(rig, devices, daemon):
     add_pmu(devices, "arm_dsu_0", cpumask=CPUS[0], associated_cpus=CPUS[0])
     assert daemon.stat(*stat(rig, "arm_dsu_0/touched/", "-a"))[0]["count"] >= N_PAGES
     assert "none of" in refusal(daemon, stat(rig, "arm_dsu_0/touched/", "-C", CPUS[1]))
+    add_pmu(devices, "arm_dsu_1", cpumask=CPUS[1], associated_cpus=CPUS[1])
+    idle, busy, both = (daemon.stat(*stat(rig, "arm_dsu/touched/", *target))[0]
+                        for target in (["-C", CPUS[1]], ["-C", CPUS[0]], ["-a"]))
+    assert {busy["state"], idle["state"], both["state"]} == {"exact"}
+    assert min(busy["count"], both["count"]) >= N_PAGES
