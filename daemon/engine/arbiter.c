@@ -28,10 +28,10 @@ static bool is_arbitrated(const struct pmu *pmu) {
 	return pmu->kind == PMU_CORE && !pmu_is_programmed(pmu);
 }
 
-void arbiter_add_demands(const struct arbiter *arbiter, const struct pmu *pmu, struct demands *demands) {
+void arbiter_add_demands(const struct arbiter *arbiter, struct trial *trial, struct demands *demands) {
 	const struct binding *binding;
 	LIST_FOREACH (binding, &arbiter->tasks, turns.task_link)
-		demands_add(demands, binding, pmu);
+		demands_add(demands, binding, trial);
 }
 
 /* A look at all the CPUs of one PMU. */
@@ -50,14 +50,14 @@ static bool review_cpu(struct review *review, struct engine *engine, unsigned cp
 		giving_way = crowd_find_giving_way(crowd, &review->trial, &review->demands);
 	}
 	for (size_t i = 0; giving_way && i < review->n_own; i++)
-		review->is_own_crowded |= !crowd_fits(crowd, UINT64_MAX, &review->trial, review->demands.groups[i]);
+		review->is_own_crowded |= !crowd_fits(crowd, UINT64_MAX, &review->trial, &review->demands.demands[i]);
 	size_t index = 0;
 	bool any_gives_way = false;
 	struct shared_group *shared;
 	LIST_FOREACH (shared, &engine->shared_groups[cpu], link) {
 		if (shared->pmu != pmu || !shared->n_enabled)
 			continue;
-		shared->gives_way = index < CROWD_MAX ? giving_way >> index++ & 1 : review->demands.n_groups > 0;
+		shared->gives_way = index < CROWD_MAX ? giving_way >> index++ & 1 : review->demands.n_demands > 0;
 		any_gives_way |= shared->gives_way;
 	}
 	return any_gives_way;
@@ -74,9 +74,9 @@ static bool review_pmu(struct arbiter *arbiter, const struct pmu *pmu, const str
 		if (!review.trial.pmu) {
 			review.trial = trial_of(pmu);
 			if (task)
-				demands_add(&review.demands, task, pmu);
-			review.n_own = review.demands.n_groups;
-			arbiter_add_demands(arbiter, pmu, &review.demands);
+				demands_add(&review.demands, task, &review.trial);
+			review.n_own = review.demands.n_demands;
+			arbiter_add_demands(arbiter, &review.trial, &review.demands);
 		}
 		arbiter->is_contested |= review_cpu(&review, arbiter->engine, cpu, &crowd);
 	}

@@ -1,6 +1,6 @@
 /*
  * The kernel gives a CPU's own events their PICs before a task's, and never rotates one kind for the other. So while a
- * task's group does not fit beside the shared groups, the arbiter gives the two sides equal turns, and pauses the
+ * task's set does not fit beside the shared groups, the arbiter gives the two sides equal turns, and pauses the
  * shared groups that are in the way during the tasks'. For the event loop only.
  */
 #pragma once
@@ -18,4 +18,4 @@ void arbiter_follow(struct arbiter *arbiter, struct binding *binding, bool has_s
                     void (*proceed)(struct binding *binding));
 
 /* Adds those of all enabled tasks. */
-void arbiter_add_demands(const struct arbiter *arbiter, const struct pmu *pmu, struct demands *demands);
+void arbiter_add_demands(const struct arbiter *arbiter, struct trial *trial, struct demands *demands);

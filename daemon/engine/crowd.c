@@ -15,36 +15,62 @@ void crowd_gather(struct crowd *crowd, const struct engine *engine, const struct
 	}
 }
 
-void demands_add(struct demands *demands, const struct binding *binding, const struct pmu *pmu) {
-	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
-		bool is_new = group->lead->pmu == pmu && group_is_attached(binding, group);
-		for (size_t i = 0; is_new && i < demands->n_groups; i++)
-			is_new = !groups_equal(demands->groups[i], group);
-		if (is_new && demands->n_groups < CROWD_MAX)
-			demands->groups[demands->n_groups++] = group;
-		else
-			demands->has_more |= is_new;
+static bool demands_equal(const struct task_demand *a, const struct task_demand *b) {
+	bool is_equal = a->n_groups == b->n_groups;
+	for (size_t i = 0; is_equal && i < a->n_groups; i++) {
+		const struct contender *left = &a->contenders[i], *right = &b->contenders[i];
+		is_equal = left->mask == right->mask && encodings_equal(left->members, right->members, count_bits(left->mask));
+	}
+	return is_equal;
+}
+
+static void add_demand(struct demands *demands, const struct task_demand *demand) {
+	for (size_t i = 0; i < demands->n_demands; i++)
+		if (demands_equal(&demands->demands[i], demand))
+			return;
+	if (demands->n_demands < CROWD_MAX)
+		demands->demands[demands->n_demands++] = *demand;
+	else
+		demands->has_more = true;
+}
+
+void demands_add(struct demands *demands, const struct binding *binding, struct trial *trial) {
+	for (size_t next = 0; next < binding->n_groups && !demands->has_more;) {
+		struct task_demand demand = {0};
+		size_t indices[DEMAND_MAX];
+		for (size_t i = next; i < binding->n_groups && demand.n_groups < DEMAND_MAX; i++) {
+			if (binding->groups[i].lead->pmu == trial->pmu && group_is_attached(binding, &binding->groups[i])) {
+				indices[demand.n_groups] = i;
+				demand.contenders[demand.n_groups++] = group_contender(&binding->groups[i]);
+			}
+		}
+		if (!demand.n_groups)
+			return;
+		int n_fitting = trial_count_fitting(trial, demand.contenders, demand.n_groups);
+		demands->has_more |= n_fitting < 0;
+		/* No pause helps a group that cannot run at all, as when the watchdog was turned on after its bind. */
+		demand.n_groups = n_fitting > 0 ? min_u64((size_t)n_fitting, demand.n_groups) : 0;
+		if (demand.n_groups)
+			add_demand(demands, &demand);
+		next = indices[demand.n_groups ? demand.n_groups - 1 : 0] + 1;
 	}
 }
 
-bool crowd_fits(const struct crowd *crowd, uint64_t mask, struct trial *trial, const struct group *group) {
-	struct contender contenders[CROWD_MAX + 1];
+bool crowd_fits(const struct crowd *crowd, uint64_t mask, struct trial *trial, const struct task_demand *demand) {
+	struct contender contenders[CROWD_MAX + DEMAND_MAX];
 	size_t n_contenders = 0;
 	FOR_EACH_BIT (i, mask & low_bits((unsigned)crowd->n_groups))
 		contenders[n_contenders++] = crowd->contenders[i];
-	if (group)
-		contenders[n_contenders++] = group_contender(group);
+	for (size_t i = 0; demand && i < demand->n_groups; i++)
+		contenders[n_contenders++] = demand->contenders[i];
 	return trial_count_fitting(trial, contenders, n_contenders) == (int)n_contenders;
 }
 
 static bool leaves_room(const struct crowd *crowd, uint64_t mask, struct trial *trial, const struct demands *demands) {
-	for (size_t i = 0; i < demands->n_groups; i++) {
-		/* No pause helps a group that cannot run at all, as when the watchdog was turned on after its bind. */
-		struct contender alone = group_contender(demands->groups[i]);
-		if (!crowd_fits(crowd, mask, trial, demands->groups[i]) && trial_count_fitting(trial, &alone, 1) != 0)
-			return false;
-	}
-	return !demands->has_more;
+	bool has_room = !demands->has_more;
+	for (size_t i = 0; has_room && i < demands->n_demands; i++)
+		has_room = crowd_fits(crowd, mask, trial, &demands->demands[i]);
+	return has_room;
 }
 
 uint64_t crowd_find_giving_way(const struct crowd *crowd, struct trial *trial, const struct demands *demands) {

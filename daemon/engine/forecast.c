@@ -68,8 +68,8 @@ static uint64_t find_giving_way(const struct binding *binding, const struct pmu 
 	struct trial trial = trial_of(pmu);
 	struct demands demands = {0};
 	if (target_is_task(&binding->target))
-		demands_add(&demands, binding, pmu);
-	arbiter_add_demands(binding->engine->arbiter, pmu, &demands);
+		demands_add(&demands, binding, &trial);
+	arbiter_add_demands(binding->engine->arbiter, &trial, &demands);
 	return crowd_find_giving_way(crowd, &trial, &demands);
 }
 

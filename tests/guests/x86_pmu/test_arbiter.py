@@ -97,6 +97,13 @@ def test_short_commands_are_counted_whole_beside_the_exporter(guest):
     assert {row["state"] for row in guest.rows("cat /tmp/rows; rm /tmp/rows")} == {"exact"}
 
 
+def test_the_default_set_counts_a_real_program_beside_the_exporter(guest, watchdog):
+    with exporter(guest):
+        rows = stat(guest, "", "true")
+    assert {row["state"] for row in rows} == {"exact"}
+    assert {row["event"] for row in rows if row["count"]} > set(RATES)
+
+
 def test_a_short_count_of_cpus_gets_its_turn_beside_a_task(guest):
     with holder(guest, f"-p 1 -e '{group(guest.profile.n_general)}'"):
         rows = stat(guest, "-a -r 10 -e branch-misses", "true")
