@@ -91,8 +91,9 @@ The default is the command, from its exec, with all that it starts.
 	Stop counting after this long, send the command SIGTERM, and wait for it.
 
 *--dry-run*
-	Run nothing. Say whether the set fits and at what coverage, or why it is
-	refused. Machine output has the fields _event_ and _coverage_, from 0 to 1.
+	Run nothing. Say whether the set fits and at what coverage, beside the NMI
+	watchdog and all else that counts now, or why it is refused. Machine output
+	has the fields _event_ and _coverage_, from 0 to 1.
 
 *-o*, *--output* _file_; *--append*
 	Write to _file_ in place of standard error; add to its end.
@@ -117,7 +118,9 @@ far. The command gets the signal too, and *stat* waits for it.
 	bounds.
 
 *<waiting>*
-	The target ran, but the event was never on a counter. There is no count.
+	The target ran, but the event was never on a counter. There is no count. A
+	note at the end says why, and who held the counters. The exit status is still
+	the command's.
 
 *<undefined>*
 	The metric divides by zero.
