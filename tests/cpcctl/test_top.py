@@ -81,7 +81,7 @@ class Screen:
 
         os.write(self.master, keys)
         match = wait_until(seen, pattern)
-        self.output = self.output[match.end() :]
+        self.output = self.output[match.end():]
 
     def expect_restored(self, keys=b""):
         self.expect(re.escape(LEAVE_SCREEN), keys)

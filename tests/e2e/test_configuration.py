@@ -31,7 +31,7 @@ AS_SAVED = {
     "no blanks": CLEAN.replace(" = ", "="),
     "blanks in a heading": CLEAN.replace("[user root]", "[ user  root ]"),
     "long value": CLEAN.replace("tasks kernel", "tasks" + " " * 300 + "kernel"),
-    "long comments": CLEAN + "".join(f"#{'-' * length}allow = all\n" for length in [*range(190, 210), 1022, 1023, 4094]),
+    "long comments": CLEAN + "".join(f"#{'-' * size}allow = all\n" for size in [*range(190, 210), 1022, 1023, 4094]),
 }
 
 

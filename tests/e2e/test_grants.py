@@ -116,7 +116,8 @@ def test_descriptors_and_signals_go_only_to_the_caller_itself(rig):
 
 def raw_forms(code):
     config = pb.Attribute(name="config", value=code)
-    return [pb.Request(event=f"r{code:x}", mode=pb.MODE_USER), pb.Request(pmu="cpu", attributes=[config], mode=pb.MODE_USER)]
+    mode = pb.MODE_USER
+    return [pb.Request(event=f"r{code:x}", mode=mode), pb.Request(pmu="cpu", attributes=[config], mode=mode)]
 
 
 def test_the_any_thread_bit_needs_cpus_however_it_is_spelled(rig):

@@ -88,7 +88,7 @@ def test_a_binding_from_bind_to_release(rig, client):
     assert sample.readings[0].running_ns == sample.readings[0].enabled_ns > 0
     assert sample.tick > 0
 
-    (holder,) = [holder for holder in client.status().holders if holder.pid == os.getpid() and holder.binding == bound.binding]
+    (holder,) = [each for each in client.status().holders if each.pid == os.getpid() and each.binding == bound.binding]
     assert str(target.pid) in holder.target and holder.enabled
     client.release(bound)
     for call in ["sample", "enable", "disable", "release", "more_rows", "explain"]:

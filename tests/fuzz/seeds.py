@@ -27,7 +27,8 @@ SPECS = [
 MAP_FILES = [
     "Genuine" + "+" * 40 + ",v1,.,core\n",
     "Family-model,Version,Filename,EventType\n(Genuine|Authentic)[A-Za-z]+-[[:digit:]]+-[0-9A-F]+,v1,.,core\n",
-    "# perfmon\r\nGenuineIntel-6-97,V1,/table.json,hybridcore,0x20,0x1,Atom\r\nGenuineIntel-6-55-[0-4],V1,/table.json,core\r\n",
+    "# perfmon\r\nGenuineIntel-6-97,V1,/table.json,hybridcore,0x20,0x1,Atom\r\n"
+    "GenuineIntel-6-55-[0-4],V1,/table.json,core\r\n",
 ]
 
 TABLE = [
@@ -51,7 +52,10 @@ PENTIUM_SPECS = [
     "pic0=data_read,pic1=0x16,sys0,nouser,noedge1,pc",
 ]
 
-PIC_SPECS = ["pic0=cycles,pic3=0xc2,umask3=0x1,sys,nouser0,noedge", "cycles,PAPI_tot_ins,page-faults,cmask=2,anythr0,int"]
+PIC_SPECS = [
+    "pic0=cycles,pic3=0xc2,umask3=0x1,sys,nouser0,noedge",
+    "cycles,PAPI_tot_ins,page-faults,cmask=2,anythr0,int",
+]
 
 CONFIGS = [
     "\ufeff[daemon]\r\nsocket = /run/a.sock ; b\r\nstate-dir=/run/a\r\n  BACKEND = msr\r\nreserve = 0x1 # c",

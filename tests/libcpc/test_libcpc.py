@@ -7,7 +7,8 @@ INSTRUCTIONS = 0xC0
 
 
 def run_suite(rig, daemon, suite, **env):
-    daemon.criterion("tests/libcpc/test-libcpc", f"--filter={suite}/*", env={"WORKLOAD": rig.program("workload"), **env})
+    env = {"WORKLOAD": rig.program("workload"), **env}
+    daemon.criterion("tests/libcpc/test-libcpc", f"--filter={suite}/*", env=env)
 
 
 @pytest.mark.parametrize("suite", ["user", "pctx"])

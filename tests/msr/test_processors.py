@@ -239,7 +239,8 @@ def test_one_name_has_an_encoding_for_each_core_type(rig, test_data):
     model, daemon = start(rig, "alderlake", cpus=[0, 1], flags={"event_tables": test_data / "perfmon"})
     counting = Counting(daemon.connect(), "BACLEARS.ANY", cpus=[])
     counting.check_exact([model.rate(0x160, cpu=0) + model.rate(0x1E6, cpu=1)])
-    assert [(pic.cpu, pic.select & 0xFF) for pic in model.running() if pic.index < FIRST_FIXED] == [(0, 0x60), (1, 0xE6)]
+    general = [(pic.cpu, pic.select & 0xFF) for pic in model.running() if pic.index < FIRST_FIXED]
+    assert general == [(0, 0x60), (1, 0xE6)]
 
 
 def test_slots_is_counted_and_its_shares_are_refused(rig):

@@ -61,7 +61,8 @@ class Process(subprocess.Popen):
             options.update(user=user.uid, group=user.gid, extra_groups=user.groups)
         # Nothing that a test starts may talk to the service manager of whoever runs the tests.
         inherited = dict.fromkeys(["NOTIFY_SOCKET", "JOURNAL_STREAM", "WATCHDOG_USEC", "LISTEN_FDS"])
-        env = {name: str(value) for name, value in {**os.environ, **inherited, **(env or {})}.items() if value is not None}
+        env = {**os.environ, **inherited, **(env or {})}
+        env = {name: str(value) for name, value in env.items() if value is not None}
         super().__init__([program(argv[0]), *map(str, argv[1:])], env=env, **options)
 
     def finish(self, input=None, timeout=PATIENCE):

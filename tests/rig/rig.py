@@ -98,7 +98,10 @@ class Rig(contextlib.ExitStack):
         return self.enter_context(RegisterModel(stage.BUILD_DIR, processor, cpus=cpus, **options))
 
     def daemon(self, config="", model=None, start=True, prefix=(), options=None, **flags):
-        """`flags` are the daemon's, and None leaves one out. `prefix` is a wrapper that execs. `options` go to spawn()."""
+        """`flags` are the daemon's, and None leaves one out. `prefix` is a wrapper that execs.
+
+        `options` go to spawn().
+        """
         self.require_perf()
         daemon = Daemon(self, config, model, prefix, options or {}, flags)
         if start:
