@@ -225,13 +225,15 @@ __attribute__((noinline)) int book_block(__u32 block, __u32 flags, __u64 now_ns,
 	if (totals)
 		totals->flags |= flags;
 	if (totals && state->key.tid) {
-		__u64 ids = bpf_get_current_uid_gid();
-		if (totals->latest_ns && (totals->uid != (__u32)ids || totals->gid != ids >> 32))
+		/* Not the ids that it acts with: inside overlayfs those are the mounter's. */
+		struct task_struct *task = bpf_get_current_task_btf();
+		__u32 uid = task->real_cred->uid.val, gid = task->real_cred->gid.val;
+		if (totals->latest_ns && (totals->uid != uid || totals->gid != gid))
 			totals->flags |= SLICE_PRIVILEGED;
 		totals->latest_ns = now_ns;
 		totals->pid = (__u32)(bpf_get_current_pid_tgid() >> 32);
-		totals->uid = (__u32)ids;
-		totals->gid = (__u32)(ids >> 32);
+		totals->uid = uid;
+		totals->gid = gid;
 		bpf_get_current_comm(totals->name, sizeof(totals->name));
 	}
 	struct slice_counter unbooked = {0};
