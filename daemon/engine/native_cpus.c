@@ -51,9 +51,16 @@ static int open_cpus(struct part *part, struct refusal *refusal) {
 	return r;
 }
 
+/*
+ * Before Linux 6.2, software events and counters switch cgroups one after the other, on one clock. The kind that was
+ * enabled later seems to wait at each switch, which can be ignored only for software events.
+ */
 static int set_cpus_enabled(struct part *part, bool enabled, struct refusal *refusal) {
 	(void)refusal;
 	struct native_cpus *self = native_cpus_of(part);
+	for (size_t i = 0; i < self->n_lanes; i++)
+		if (self->lanes[i]->group->lead->pmu->kind == PMU_CORE)
+			lane_set_enabled(self->lanes[i], enabled);
 	for (size_t i = 0; i < self->n_lanes; i++)
 		lane_set_enabled(self->lanes[i], enabled);
 	return 0;

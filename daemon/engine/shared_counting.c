@@ -90,7 +90,8 @@ void shared_group_set_enabled(struct shared_group *shared, uint64_t mask, bool e
 		return;
 	(enabled ? hotplug_get : hotplug_put)(&shared->engine->hotplug);
 	set_dummy_enabled(shared->canary, enabled);
-	set_dummy_enabled(shared->clock, enabled);
+	if (shared->is_paused)
+		set_dummy_enabled(shared->clock, false);
 	shared->gives_way = shared->is_paused = false;
 	switch_group(shared, enabled);
 }
@@ -114,11 +115,14 @@ void shared_group_set_paused(struct shared_group *shared, bool paused) {
 		return;
 	if (paused) {
 		shared_group_read(shared);
+		set_dummy_enabled(shared->clock, true);
 		shared->paused_ns = target_time_ns(shared);
 	}
 	switch_group(shared, !paused);
-	if (!paused)
+	if (!paused) {
 		book_pause(shared);
+		set_dummy_enabled(shared->clock, false);
+	}
 	shared->is_paused = paused;
 }
 

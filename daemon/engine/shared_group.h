@@ -39,7 +39,7 @@ struct shared_group {
 	LIST_ENTRY(shared_group) link;
 
 	struct shared_group *canary; /* a cgroup's time says nothing of its CPU, so a dummy on the whole CPU does */
-	struct shared_group *clock;  /* a dummy on the cgroup, whose time goes on during a pause */
+	struct shared_group *clock;  /* a dummy on the cgroup, which is enabled only to time a pause */
 	uint64_t enabled_ns, running_ns, seen_enabled_ns, seen_running_ns;
 	uint64_t gap_ns;    /* all the time that the CPU is known to have been offline */
 	uint64_t read_ns;   /* when the kernel's time was last seen to advance */

@@ -23,7 +23,8 @@ def cgroups(guest, config, method, owner, *names):
 
 def count_rivals(guest, user, lengths):
     """Runs a loop of the given length in each cgroup, all at once. Gives each cgroup's row of user instructions."""
-    stats = "".join(f"cpcctl stat --json -e instructions:u -G {name} -- " for name in lengths)
+    # The software event must not make the hardware event seem to wait.
+    stats = "".join(f"cpcctl stat --json -e page-faults,instructions:u -G {name} -- " for name in lengths)
     # Each waits in its cgroup until counting has begun.
     for name, length in lengths.items():
         guest.run(f"mkfifo -m 666 /tmp/go-{name} /tmp/done-{name}")
@@ -31,4 +32,4 @@ def count_rivals(guest, user, lengths):
         guest.run(f"sh -c '{steps}' >/dev/null & echo $! >/sys/fs/cgroup/{name}/cgroup.procs")
     rows = guest.rows(f"{stats} sh -c 'for go in /tmp/go-*; do echo >$go; done; cat /tmp/done-*'", user)
     guest.run("rm /tmp/go-* /tmp/done-*")
-    return dict(sorted((row["cgroup"].strip("/"), row) for row in rows))
+    return dict(sorted((row["cgroup"].strip("/"), row) for row in rows if row["event"] == "instructions:u"))
