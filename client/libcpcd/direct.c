@@ -48,21 +48,25 @@ static bool map_group(struct direct *direct, const struct direct_group *group) {
 	return true;
 }
 
-static bool prepare_short_way(struct direct *direct, const struct cpcd_client *client, const Cpcd__Bound *bound) {
-	if (!client->lifeline || bound->n_requests > BRIEF_READINGS_MAX)
+static bool prepare_brief(struct direct *direct, const struct cpcd_client *client, const Cpcd__Bound *bound) {
+	if (bound->n_requests != direct->n_members || bound->n_requests > BRIEF_READINGS_MAX)
 		return false;
-	for (const struct direct_group *group = direct->groups; group < direct->groups + direct->n_groups; group++)
-		if (!group->mapped || group->same_as_previous)
-			return false;
-	for (size_t i = 0; i < direct->n_members; i++) {
-		size_t index = direct->request_of[i];
-		Cpcd__Mode mode = bound->requests[index]->mode;
-		direct->requests[index].page = direct->pages[i];
+	for (size_t i = 0; i < bound->n_requests; i++) {
+		Cpcd__Mode mode = bound->requests[i]->mode;
 		if (!mode || mode > CPCD__MODE__MODE_ALL)
 			return false;
-		direct->brief.modes |= (uint64_t)mode << 2 * index;
+		direct->brief.modes |= (uint64_t)mode << 2 * i;
 	}
 	direct->brief.tick_hz = client->tick_hz;
+	return true;
+}
+
+static bool prepare_short_way(struct direct *direct, const struct cpcd_client *client) {
+	for (size_t i = 0; i < direct->n_groups; i++)
+		if (!direct->groups[i].mapped)
+			return false;
+	for (size_t i = 0; i < direct->n_members; i++)
+		direct->requests[direct->request_of[i]].page = direct->pages[i];
 	if (direct->pages[0]->cap_user_time)
 		return true;
 	direct->stopwatch = stopwatch_new(client->tick_hz);
@@ -101,7 +105,8 @@ struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *b
 		group->mapped = may_map && native_instructions() && map_group(direct, group);
 	}
 	direct->end = &direct->requests[bound->n_requests];
-	direct->is_all_exact = prepare_short_way(direct, client, bound);
+	direct->is_all_exact = prepare_brief(direct, client, bound);
+	direct->has_short_way = direct->is_all_exact && client->lifeline && prepare_short_way(direct, client);
 	direct_leave(direct);
 	return direct;
 }

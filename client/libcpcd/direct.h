@@ -36,7 +36,8 @@ struct direct_request {
 struct direct {
 	uint64_t owner;        /* the bound thread's serial number */
 	_Atomic uint64_t gate; /* the same while that thread may take the short way, of direct_exact.h */
-	bool is_all_exact;     /* the short way may serve, and no request is scaled */
+	bool has_short_way;    /* each request has a page, and there is a lifeline */
+	bool is_all_exact;     /* each request has one counter, none is scaled, and `brief` is set */
 	struct buf_brief brief;
 	struct direct_request *end;
 	struct stopwatch stopwatch;
@@ -86,7 +87,8 @@ static ALWAYS_INLINE void direct_set_gate(struct direct *direct, uint64_t gate) 
 
 /* Fails for any thread but the bound one, and for a signal handler that has interrupted a sample. */
 static ALWAYS_INLINE bool direct_enter(struct direct *direct) {
-	if (direct->owner != direct_thread_serial || atomic_load_explicit(&direct->gate, memory_order_relaxed) == GATE_BUSY)
+	if (direct->owner != direct_load_thread_serial() ||
+	    atomic_load_explicit(&direct->gate, memory_order_relaxed) == GATE_BUSY)
 		return false;
 	direct_set_gate(direct, GATE_BUSY);
 	return true;
@@ -95,9 +97,11 @@ static ALWAYS_INLINE bool direct_enter(struct direct *direct) {
 /* Whether each request is on a PIC that the short way can read. */
 bool direct_vet_pics(struct direct *direct, const struct user_instructions *instructions);
 
-static ALWAYS_INLINE void direct_leave(struct direct *direct) {
-	bool is_open = direct->is_all_exact && direct_vet_pics(direct, native_instructions());
+/* Gives whether the short way is open. */
+static ALWAYS_INLINE bool direct_leave(struct direct *direct) {
+	bool is_open = direct->has_short_way && direct->is_all_exact && direct_vet_pics(direct, native_instructions());
 	direct_set_gate(direct, is_open ? direct->owner : GATE_LONG);
+	return is_open;
 }
 
 /* Turns a counter's totals into the estimate. */

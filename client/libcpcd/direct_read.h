@@ -37,6 +37,15 @@ static ALWAYS_INLINE bool read_group(const struct direct *direct, const struct d
 	return read_in_place(direct->fds[group->first], values, size) == (ssize_t)size;
 }
 
+/* The kernel's sums over inherited counters can fall back for a moment, and a stopwatch can run ahead. */
+static ALWAYS_INLINE void take_exact(struct direct_request *request, uint64_t count, uint64_t enabled_ns,
+                                     struct tally *tally) {
+	request->read_ns = enabled_ns;
+	request->exact_count = count = max_u64(count, request->exact_count);
+	request->exact_ns = enabled_ns = max_u64(enabled_ns, request->exact_ns);
+	*tally = tally_of_counter(count, enabled_ns, enabled_ns);
+}
+
 static ALWAYS_INLINE void take_member(struct direct *direct, const struct direct_group *group, size_t index,
                                       struct tally counter, struct tally *tally) {
 	struct direct_request *request = &direct->requests[index];
@@ -47,12 +56,24 @@ static ALWAYS_INLINE void take_member(struct direct *direct, const struct direct
 	if (group->has_sequel)
 		return;
 	request->read_ns = tally->enabled_ns;
-	if (request->scaled || group->same_as_previous || counter.running_ns != counter.enabled_ns) {
+	if (request->scaled || group->same_as_previous || counter.running_ns != counter.enabled_ns)
 		direct_scale(direct, request, tally);
-		return;
-	}
-	request->exact_count = counter.count;
-	request->exact_ns = tally->enabled_ns = tally->running_ns = max_u64(counter.enabled_ns, request->exact_ns);
+	else
+		take_exact(request, counter.count, counter.enabled_ns, tally);
+}
+
+static ALWAYS_INLINE void take_group(struct direct *direct, const struct direct_group *group,
+                                     const struct perf_group_values *values, struct cpcd_buf *buf) {
+	const uint32_t *index = &direct->request_of[group->first];
+	const uint64_t *count = values->counts, *end = count + group->n_members;
+	uint64_t enabled_ns = values->enabled_ns, running_ns = values->running_ns;
+	if (direct->is_all_exact && enabled_ns == running_ns)
+		for (; count != end; count++, index++)
+			take_exact(&direct->requests[*index], *count, enabled_ns, &buf->readings[*index].tally);
+	else
+		for (; count != end; count++, index++)
+			take_member(direct, group, *index, tally_of_counter(*count, enabled_ns, running_ns),
+			            &buf->readings[*index].tally);
 }
 
 static ALWAYS_INLINE bool read_counters(struct direct *direct, struct cpcd_buf *buf) {
@@ -60,11 +81,7 @@ static ALWAYS_INLINE bool read_counters(struct direct *direct, struct cpcd_buf *
 		struct perf_group_values values;
 		if (!read_group(direct, group, &values))
 			return false;
-		for (size_t i = 0; i < group->n_members; i++) {
-			size_t index = direct->request_of[group->first + i];
-			take_member(direct, group, index, tally_of_counter(values.counts[i], values.enabled_ns, values.running_ns),
-			            &buf->readings[index].tally);
-		}
+		take_group(direct, group, &values, buf);
 	}
 	return true;
 }

@@ -14,6 +14,15 @@ static inline void apply_binding(const struct cpcd_binding *binding, struct cpcd
 	buf->brief.modes = 0;
 }
 
+static ALWAYS_INLINE void apply_binding_briefly(const struct cpcd_binding *binding, const struct direct *direct,
+                                                struct cpcd_buf *buf) {
+	buf->brief = direct->brief;
+	buf->has_offsets = atomic_load_explicit(&binding->has_offsets, memory_order_relaxed);
+	if (UNLIKELY(buf->has_offsets))
+		for (size_t i = 0; i < binding->n_requests; i++)
+			buf->readings[i].offset = atomic_load_explicit(&binding->requests[i].offset, memory_order_relaxed);
+}
+
 static int store_rows(struct cpcd_binding *binding, struct cpcd_buf *buf, const Cpcd__Sample *sample) {
 	enum cpcd_ending ending = binding->flags & CPCD_BIND_BY_CGROUP ? CPCD_ENDED_REMOVED : CPCD_ENDED_EXITED;
 	for (size_t i = 0; i < sample->n_rows; i++) {
@@ -73,17 +82,26 @@ static ALWAYS_INLINE int try_direct(struct cpcd_binding *binding, struct cpcd_bu
 	    !client_is_usable(binding->client))
 		return explain_unfit(binding, buf);
 	struct cpcd_client *client = binding->client;
-	if (!binding->direct || !direct_enter(binding->direct))
+	struct direct *direct = binding->direct;
+	if (!direct || !direct_enter(direct))
 		return SAMPLE_NEEDS_DAEMON;
-	enum direct_outcome outcome = direct_read(binding->direct, buf);
-	direct_leave(binding->direct);
+	enum direct_outcome outcome = direct_read(direct, buf);
+	bool is_brief = direct->is_all_exact && !atomic_load_explicit(&binding->ended, memory_order_relaxed);
+	bool is_on_pics = direct_leave(direct);
 	if (outcome == DIRECT_UNAVAILABLE)
 		return SAMPLE_NEEDS_DAEMON;
-	apply_binding(binding, buf);
-	buf->tick = ticks_in(buf->readings[0].tally.enabled_ns, client->tick_hz);
+	if (is_brief) {
+		apply_binding_briefly(binding, direct, buf);
+	} else {
+		apply_binding(binding, buf);
+		buf->tick = ticks_in(buf->readings[0].tally.enabled_ns, client->tick_hz);
+	}
 	if (outcome == DIRECT_STOPPED && atomic_load_explicit(&binding->counting, memory_order_relaxed))
 		return SAMPLE_NEEDS_DAEMON;
-	return direct_probe_is_due(binding->direct, ns_of(buf->time)) ? channel_probe(&client->channel) : 0;
+	/* A daemon that lives takes the counters off their PICs when it hangs up. */
+	if (is_on_pics && !(*client->lifeline & LIFELINE_CUT))
+		return 0;
+	return direct_probe_is_due(direct, ns_of(buf->time)) ? channel_probe(&client->channel) : 0;
 }
 
 int sample_directly(struct cpcd_binding *binding, struct cpcd_buf *buf) {
@@ -110,11 +128,7 @@ static ALWAYS_INLINE int sample_short_way(struct cpcd_binding *binding, struct d
 		return sample_long_way(binding, buf);
 	}
 	direct_set_gate(direct, direct->owner);
-	buf->brief = direct->brief;
-	buf->has_offsets = atomic_load_explicit(&binding->has_offsets, memory_order_relaxed);
-	if (UNLIKELY(buf->has_offsets))
-		for (size_t i = 0; i < binding->n_requests; i++)
-			buf->readings[i].offset = atomic_load_explicit(&binding->requests[i].offset, memory_order_relaxed);
+	apply_binding_briefly(binding, direct, buf);
 	/* This clock cannot fail, and as the last call it needs no registers saved. */
 	return !has_clock && direct->stopwatch.tells_time ? 0 : clock_gettime(CLOCK_MONOTONIC, &buf->time);
 }

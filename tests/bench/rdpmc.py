@@ -38,5 +38,5 @@ def rdpmc(bench, report):
             for rival, what in WAYS.items():
                 report.figure(f"{machine}, {what}", counts[rival], as_number)
                 report.versus("PAPI_read", counts["papi"], at_most=None if rival == "fetched" else 0.6)
-            report.versus("a bare loop", counts["floor"])
+                report.versus("a bare loop", counts["floor"])
             report.figure(f"{machine}, system calls in {N_SAMPLES:,} samples", n_calls, as_number, at_most=0)

@@ -72,6 +72,7 @@ static void bind_scripted(size_t n_requests, size_t n_fds, unsigned flags) {
 	OK(client_adopt(client_fd, &client));
 
 	Cpcd__BoundRequest request = CPCD__BOUND_REQUEST__INIT, *requests[256];
+	request.mode = CPCD__MODE__MODE_USER;
 	OK(cpcd_set_new_empty(&set));
 	for (size_t i = 0; i < n_requests; i++) {
 		OK(cpcd_set_add(set, "cycles", CPCD_MODE_USER, 0));
@@ -154,6 +155,16 @@ Test(scripted, direct_samples_are_scaled) {
 	cr_assert(count() == 2000 && cpcd_buf_low(buf, 0) == 1000 && cpcd_buf_high(buf, 0) == CPCD_UNBOUNDED);
 	counter_reads(0, 1001, 1200, 1100);
 	cr_assert_eq(count(), 2001);
+}
+
+Test(scripted, a_sum_that_falls_back_for_a_moment_is_held) {
+	bind_scripted(1, 1, CPCD_BIND_INHERIT);
+	counter_reads(0, 1000, 200, 200);
+	cr_assert_eq(count(), 1000);
+	counter_reads(0, 400, 150, 150);
+	cr_assert(count() == 1000 && cpcd_buf_enabled_ns(buf, 0) == 200 && cpcd_buf_state(buf, 0) == CPCD_STATE_EXACT);
+	counter_reads(0, 1100, 300, 300);
+	cr_assert(count() == 1100 && cpcd_buf_mode(buf, 0) == CPCD_MODE_USER);
 }
 
 Test(scripted, core_types_are_summed_before_scaling) {

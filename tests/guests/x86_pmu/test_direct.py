@@ -7,6 +7,7 @@ from machine import GRANTS, RATES, boot
 FOUR = ",".join(f"{event}:u" for event in RATES)
 SPECS = {"grouped": f"{{{FOUR}}}", "ungrouped": FOUR}
 USER_MODE = 1
+AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 
 
 def check_cost(guest, most_system_calls):
@@ -62,7 +63,7 @@ def test_an_unstable_tsc(guest, tmp_path):
     with boot(tmp_path, guest.profile, "tsc=unstable") as unstable:
         assert "tsc" not in unstable.run("cat /sys/devices/system/clocksource/clocksource0/current_clocksource")
         unstable.start_daemon(GRANTS)
-        # Each time that the thread loses its CPU, the next sample reads each group and the clock, and polls.
+        # Each time that the thread loses its CPU, the next sample reads each group and the clock.
         check_cost(unstable, 50)
         check_times(unstable, 30_000)
 
@@ -71,10 +72,20 @@ def test_an_unstable_tsc(guest, tmp_path):
 @pytest.mark.parametrize("signal", ["TERM", "KILL"])
 def test_the_daemons_end_is_noticed(guest, signal):
     guest.start_daemon(GRANTS)
-    sampling = f"busybox su nobody -c '/usr/bin/timeout 2 /usr/local/bin/probe outlive {FOUR}'"
+    sampling = f"{AS_NOBODY} timeout 2 probe outlive {FOUR}"
     report = guest.run(f"{sampling} 2>&1 | {{ read line; sleep 0.01; kill -{signal} $(cat /run/pid); cat; }}")
     guest.wait_for("test ! -e /run/pid")
     assert "the connection to cpcd is lost" in report
+
+
+def test_exact_counts_become_estimates_when_their_pics_are_taken(guest):
+    guest.start_daemon(GRANTS)
+    length, greedy = 200_000_000, ",".join(["branches:D"] * guest.profile.n_general)
+    follow = f"{AS_NOBODY} probe follow direct {FOUR} {length} 1000000"
+    rows = guest.rows(f"{follow} & sleep 0.05; perf stat -a -o /dev/null -e {greedy} sleep 0.02; wait $!")
+    assert not rows[-1]["exact"]
+    for row, rate in zip(rows, RATES.values(), strict=True):
+        assert row["count"] == pytest.approx(length * rate, rel=0.02)
 
 
 @pytest.mark.parametrize("way", ["direct", "asking"])
@@ -85,8 +96,7 @@ def test_twelve_events_do_not_depend_on_how_often_they_are_read(guest, way):
     for step in [length, 1_000_000, 100_000, 20_000]:
         # A reply costs more than such a step does, so half of the loop is as long.
         command = f"probe follow {way} {spec} {length // 2 if (way, step) == ('asking', 20_000) else length} {step}"
-        judged = f"perf stat -j -e instructions:uD setpriv --reuid 65534 --regid 65534 --clear-groups {command}"
-        *rows, judge = guest.rows(judged)
+        *rows, judge = guest.rows(f"perf stat -j -e instructions:uD {AS_NOBODY} {command}")
         assert len(rows) == 12 and not any(row["exact"] for row in rows)
         assert {row["direct"] for row in rows} == {way == "direct"}
         ratios = [row["count"] / rate / float(judge["counter-value"]) for row, rate in zip(rows, [*RATES.values()] * 3)]
