@@ -145,7 +145,8 @@ def test_a_real_program_is_counted_beside_the_exporter(guest, watchdog):
         # An estimate rests on few turns here, and some of those fall into the kernel's part of the start-up.
         assert row["count"] == pytest.approx(alone[event], rel=0.001 if row["state"] == "exact" else 0.05)
         assert row["low"] <= alone[event] * 1.001
-    assert after - before > alone["instructions:u"]
+    # The exporter may have given way for half of the time, and estimates that part.
+    assert after - before > 0.4 * alone["instructions:u"]
 
 
 def test_a_pmu_that_cannot_leave_guests_out_joins_one_that_does(guest):
