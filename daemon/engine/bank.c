@@ -91,6 +91,14 @@ void bank_sample(struct bank *bank, struct tap *const *taps, size_t n_taps, void
 	pthread_mutex_unlock(&bank->lock);
 }
 
+bool bank_is_faulty(const struct bank *bank) {
+	return bank->has_device_fault;
+}
+
+bool bank_splits(const struct bank *bank, struct tap *const *taps, size_t n_taps) {
+	return misfit_takes_turns(bank, taps, n_taps);
+}
+
 int bank_forecast(struct bank *bank, struct tap *const *taps, size_t n_taps, double *coverage,
                   struct refusal *refusal) {
 	pthread_mutex_lock(&bank->lock);

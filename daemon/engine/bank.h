@@ -40,6 +40,10 @@ void bank_remove_taps(struct bank *bank, struct tap *const *taps, size_t n_taps)
 /* Calls `use` with the taps' totals fresh, and still. */
 void bank_sample(struct bank *bank, struct tap *const *taps, size_t n_taps, void (*use)(void *context), void *context);
 
+/* Only for `use`: whether the device has failed, and whether these taps would take turns even with no others there. */
+bool bank_is_faulty(const struct bank *bank);
+bool bank_splits(const struct bank *bank, struct tap *const *taps, size_t n_taps);
+
 /* Refuses as bank_add_taps() would, or gives each tap's coverage if they were started. `coverage` may be NULL. */
 int bank_forecast(struct bank *bank, struct tap *const *taps, size_t n_taps, double *coverage, struct refusal *refusal);
 

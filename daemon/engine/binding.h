@@ -23,10 +23,18 @@ enum binding_step {
 	STEP_CLOSE,   /* never fails */
 };
 
+/* What may have kept a request off the PICs, besides other bindings and other programs. */
+struct obstacles {
+	bool own_groups; /* the binding's own take turns */
+	bool watchdog;
+	bool device; /* the latest TROUBLE_DEVICE says how it has failed */
+};
+
 struct bound_request {
 	struct resolution resolution;
 	uint32_t group; /* 0: none */
 	double coverage;
+	struct obstacles obstacles; /* on a programmed PMU, at the latest sample */
 };
 
 /* Requests that are counted at one time, on one PMU. */
@@ -118,11 +126,6 @@ void binding_free(struct binding *binding);
 /* Calls `done` on the event loop: before it returns, unless the step has to wait for a device or a turn. */
 void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context);
 
-/* What may have kept a request off the PICs, besides other bindings and other programs. */
-struct obstacles {
-	bool own_groups; /* the binding's own take turns */
-	bool watchdog;
-};
 struct obstacles binding_find_obstacles(const struct binding *binding, size_t request);
 
 /* For a binding that is `direct`: the counters of one of its groups. */

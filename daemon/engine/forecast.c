@@ -175,14 +175,14 @@ int native_forecast(struct part *part, struct refusal *refusal) {
 struct obstacles binding_find_obstacles(const struct binding *binding, size_t request) {
 	const struct pmu *pmu = binding->requests[request].resolution.encodings[0].pmu;
 	struct trial trial = trial_of(pmu);
+	struct obstacles obstacles = binding->requests[request].obstacles;
+	obstacles.watchdog = trial.beside_watchdog;
+	if (pmu_is_programmed(pmu))
+		return obstacles;
 	struct rota own = {0};
 	FOR_EACH_GROUP_ON(group, binding, pmu)
 	rota_add(&own, group_contender(group));
 	size_t n = min_u64(own.n_rotating, CROWD_MAX);
-	struct obstacles obstacles = {.watchdog = trial.beside_watchdog};
-	if (pmu_is_programmed(pmu))
-		obstacles.own_groups = n > 1;
-	else
-		obstacles.own_groups = trial_count_fitting(&trial, own.contenders, n) < (int)n;
+	obstacles.own_groups = trial_count_fitting(&trial, own.contenders, n) < (int)n;
 	return obstacles;
 }

@@ -9,19 +9,27 @@ struct phrase {
 	char text[160];
 };
 
-static bool fits(const struct tap *tap, uint64_t pics, unsigned extras) {
-	struct need needs[PERF_GROUP_MAX], *distinct[PERF_GROUP_MAX];
-	struct place places[PERF_GROUP_MAX];
+static bool all_fit(const struct tap *const *taps, size_t n_taps, struct resources available) {
+	struct need needs[PIC_LIMIT], *distinct[PIC_LIMIT];
+	struct place places[PIC_LIMIT];
 	size_t n_needs = 0;
-	for (size_t i = 0; i < tap->n_members; i++) {
-		size_t same = 0;
-		while (same < n_needs && !encoding_equal(&needs[same].encoding, &tap->members[i]))
-			same++;
-		needs[same] = (struct need){tap->members[i], {.pic = -1}};
-		distinct[same] = &needs[same];
-		n_needs += same == n_needs;
+	for (const struct tap *const *tap = taps; tap < taps + n_taps; tap++) {
+		for (size_t i = 0; i < (*tap)->n_members; i++) {
+			size_t same = 0;
+			while (same < n_needs && !encoding_equal(&needs[same].encoding, &(*tap)->members[i]))
+				same++;
+			if (same == PIC_LIMIT)
+				return false;
+			needs[same] = (struct need){(*tap)->members[i], {.pic = -1}};
+			distinct[same] = &needs[same];
+			n_needs += same == n_needs;
+		}
 	}
-	return placement_find(distinct, n_needs, (struct resources){.pics = pics, .extras = extras}, places);
+	return placement_find(distinct, n_needs, available, places);
+}
+
+static bool fits(const struct tap *tap, uint64_t pics, unsigned extras) {
+	return all_fit(&tap, 1, (struct resources){.pics = pics, .extras = extras});
 }
 
 PRINTF_LIKE(3) static void add_words(struct phrase *phrase, const char *joint, const char *format, ...) {
@@ -94,4 +102,9 @@ int misfit_check(const struct bank *bank, const struct tap *tap, struct refusal 
 	              "PICs are free on CPU %u, but another user of the counters, such as perf, holds an extra register "
 	              "that %s needs for its filter; stop that user",
 	              bank->cpu, tap->n_members > 1 ? "its group" : "it");
+}
+
+bool misfit_takes_turns(const struct bank *bank, struct tap *const *taps, size_t n_taps) {
+	return n_taps > 1 && fits(taps[0], bank->available.pics, bank->available.extras) &&
+	       !all_fit((const struct tap *const *)taps, n_taps, bank->available);
 }

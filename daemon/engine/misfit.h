@@ -5,3 +5,6 @@
 
 /* Goes by the bank's last survey. */
 int misfit_check(const struct bank *bank, const struct tap *tap, struct refusal *refusal);
+
+/* Whether there is room for some of these taps, but not for all at one time. */
+bool misfit_takes_turns(const struct bank *bank, struct tap *const *taps, size_t n_taps);

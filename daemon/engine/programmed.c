@@ -236,9 +236,26 @@ struct collection {
 	bool failed;
 };
 
+static void note_obstacles(struct binding *binding, const struct lane *lane) {
+	size_t first = 0;
+	while (first < lane->n_taps && tally_is_bounded(&lane->taps[first]->totals[0]))
+		first++;
+	if (first == lane->n_taps)
+		return;
+	bool is_faulty = bank_is_faulty(lane->bank), takes_turns = bank_splits(lane->bank, lane->taps, lane->n_taps);
+	for (size_t i = first; i < lane->n_taps; i++) {
+		const struct group *group = group_tap_of(lane->taps[i])->group;
+		for (size_t j = 0; j < group->n_members; j++) {
+			binding->requests[group->requests[j]].obstacles.device |= is_faulty;
+			binding->requests[group->requests[j]].obstacles.own_groups |= takes_turns;
+		}
+	}
+}
+
 static void collect_lane(void *context) {
 	struct collection *collection = context;
 	struct lane *lane = collection->lane;
+	note_obstacles(collection->self->part.binding, lane);
 	row_table_merge(&collection->sample->gathered, &lane->rows);
 	bool by_cpu = collection->self->part.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
 	for (size_t i = 0; i < lane->n_taps; i++) {
@@ -260,6 +277,8 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 	bool doubted = self->watch && consult_timeline(self, part->is_enabled);
 	for (size_t i = 0; self->watch && i < binding->n_requests; i++)
 		self->requests[i].raw = (struct tally){.enabled_ns = self->blind_ns};
+	for (size_t i = 0; i < binding->n_requests; i++)
+		binding->requests[i].obstacles = (struct obstacles){0};
 	struct collection collection = {.self = self, .sample = sample};
 	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
 		collection.lane = lane;

@@ -227,6 +227,7 @@ static int turn_over(struct bank *bank, struct refusal *refusal) {
 	if (r < 0 && !bank->is_faulty)
 		log_message(LOG_WARNING, "%s on CPU %u is not counting: %s", bank->pmu->name, bank->cpu, refusal->text);
 	bank->is_faulty = r < 0;
+	bank->has_device_fault = r < 0 && refusal->code == CPCD__CODE__DEVICE_FAULT;
 	ledger_place(&bank->ledger, &turn);
 	bool some_stayed = false;
 	for (size_t i = 0; i < turn.n_needs; i++)

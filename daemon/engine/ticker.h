@@ -30,8 +30,9 @@ struct bank {
 	bool is_rotating;
 	bool is_hot; /* a watched task has run here lately */
 	bool is_faulty;
-	bool is_offline;    /* at the last survey */
-	uint64_t lost_pics; /* since the last survey */
+	bool has_device_fault; /* that is why */
+	bool is_offline;       /* at the last survey */
+	uint64_t lost_pics;    /* since the last survey */
 	unsigned seed;
 	pthread_t thread;
 	bool has_thread;

@@ -71,6 +71,10 @@ static void explain_request(const struct connection *connection, const struct bi
                             struct pcbe_note *note) {
 	const struct pmu *pmu = binding->requests[request].resolution.encodings[0].pmu;
 	struct obstacles obstacles = binding_find_obstacles(binding, request);
+	if (obstacles.device) {
+		troubles_describe(&binding->engine->bank_setting.troubles, TROUBLE_DEVICE, note);
+		return;
+	}
 	char holders[sizeof(note->cause)] = "", fix[sizeof(note->fix)] = "";
 	if (obstacles.own_groups)
 		add_item(holders, sizeof(holders), ", ", "the set's other events");

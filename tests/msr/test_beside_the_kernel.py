@@ -1,5 +1,6 @@
 """The kernel takes PICs without asking, and a task's look free whenever that task is not running."""
 
+import errno
 import time
 
 import pytest
@@ -99,3 +100,28 @@ def test_a_refusal_names_an_extra_register_that_is_taken(rig):
             device.write(value.to_bytes(8, "little"))
     refusal = refusal_of(daemon.connect(), [request(0xC6, "cpu", umask=1, frontend=0x12)], cpus=[0])
     assert refusal.code == pb.RESOURCE_UNAVAIL and "extra register" in refusal.text
+
+
+def explanation(client, bound):
+    client.sample(bound)
+    return client.call(explain=pb.BindingId(binding=bound.binding))
+
+
+def test_time_off_the_pics_is_put_down_to_its_cause(rig):
+    model, daemon = start(rig)
+    client = daemon.connect()
+    crowded = client.bind(names(STEADY), cpus=[0])
+    assert "the set's other events" in explanation(client, crowded).cause
+    client.release(crowded)
+
+    pair = client.bind(names(STEADY[:2]), cpus=[0])
+    for pic in range(6):
+        model.seize(0, pic)
+    client.sample(pair)
+    wait_until(lambda: explanation(client, pair).topic == "no-free-pic", "the kernel to be blamed")
+    for pic in range(6):
+        model.vacate(0, pic)
+    model.fail("read", errno.EIO)
+    wait_until(lambda: explanation(client, pair).topic == "device-fault", "the device to be blamed")
+    assert "EIO" in explanation(client, pair).cause
+    model.fail("read", 0)
