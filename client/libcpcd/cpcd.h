@@ -166,7 +166,8 @@ void cpcd_buf_free(struct cpcd_buf *buf);
  * A thread that samples a binding to itself does so directly, if the daemon passed it the counters: with no lock, and
  * with no system call where the kernel lets it read the PICs. It notices fork() at once, a stopped daemon within a
  * millisecond, and CPCD_ENDED_WITHDRAWN one sample late. Every other sample is one round trip to the daemon.
- * Counts never decrease, whichever thread samples.
+ * Counts never decrease, whichever thread samples. Where the kernel withholds its clock, as with an unstable TSC, the
+ * first sample after a context switch and one in every 100 ms make system calls; the others get times from the TSC.
  */
 int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf);
 

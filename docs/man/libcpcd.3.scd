@@ -91,6 +91,12 @@ The flags are:
 	daemon, unless *cpcd_binding_is_direct*() and the caller is the bound thread,
 	which then reads its counters itself. Counts never decrease.
 
+	A direct sample of hardware events makes no system call while they all are on
+	counters and have never taken turns, if the kernel lets the thread read them.
+	Where the kernel withholds its clock, as with an unstable TSC, the first sample
+	after a context switch and one in every 100 ms do make some. The times of the
+	others are then worked out from the TSC, and can be off by some microseconds.
+
 *cpcd_sample_nowait*(_binding_, _buf_), *cpcd_client_fd*(_client_)
 	For event loops. While the first gives -EAGAIN, repeat it when the descriptor
 	is readable.
