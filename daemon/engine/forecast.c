@@ -42,9 +42,11 @@ static double share_of(const struct rota *rota, size_t index) {
 	return (double)(float)rota->shares[index % CROWD_MAX];
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FOR_EACH_GROUP_ON(group, binding, on_pmu)                                                                      \
 	for (const struct group *group = (binding)->groups; group < (binding)->groups + (binding)->n_groups; group++)      \
 		if (group->lead->pmu == (on_pmu))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static unsigned find_busiest_cpu(const struct binding *binding, const struct group *group) {
 	struct cpu_list readers;
@@ -82,14 +84,14 @@ static int forecast_task(struct binding *binding, const struct pmu *pmu, const s
 		for (size_t i = 0; i < crowd->n_groups; i++)
 			if (!turn || !(giving_way & BIT(i)))
 				rota->contenders[rota->n_ahead++] = crowd->contenders[i];
-		FOR_EACH_GROUP_ON(group, binding, pmu)
-		rota_add(rota, group_contender(group));
+		FOR_EACH_GROUP_ON (group, binding, pmu)
+			rota_add(rota, group_contender(group));
 		int r = turn && !giving_way ? 0 : rotate(rota, pmu, !giving_way);
 		if (r < 0)
 			return r;
 	}
 	size_t index = 0;
-	FOR_EACH_GROUP_ON(group, binding, pmu) {
+	FOR_EACH_GROUP_ON (group, binding, pmu) {
 		group_limit_coverage(group, binding, (share_of(&turns[0], index) + share_of(&turns[!!giving_way], index)) / 2);
 		index++;
 	}
@@ -117,7 +119,7 @@ static int forecast_shared(struct binding *binding, const struct pmu *pmu, unsig
 	}
 	size_t n_counting = crowd.n_groups;
 	struct rota rota = {0};
-	FOR_EACH_GROUP_ON(group, binding, pmu) {
+	FOR_EACH_GROUP_ON (group, binding, pmu) {
 		struct shared_group *shared = shared_group_find(binding->engine, group, cpu, cgroup_id);
 		size_t index = find_in_crowd(&crowd, shared);
 		rota.n_rotating += index == CROWD_MAX;
@@ -139,7 +141,7 @@ static int forecast_shared(struct binding *binding, const struct pmu *pmu, unsig
 	/* With another program's groups on the CPU, all that can be told is that there would be turns. */
 	if (share_of(&rota, 0) == 1 && trial_runs(pmu, crowd.contenders + n_counting, crowd.n_groups - n_counting) == 0)
 		halved = UINT64_MAX;
-	FOR_EACH_GROUP_ON(group, binding, pmu) {
+	FOR_EACH_GROUP_ON (group, binding, pmu) {
 		size_t index = find_in_crowd(&crowd, shared_group_find(binding->engine, group, cpu, cgroup_id)) % CROWD_MAX;
 		group_limit_coverage(group, binding, share_of(&rota, index) / (halved & BIT(index) ? 2 : 1));
 	}
@@ -180,8 +182,8 @@ struct obstacles binding_find_obstacles(const struct binding *binding, size_t re
 	if (pmu_is_programmed(pmu))
 		return obstacles;
 	struct rota own = {0};
-	FOR_EACH_GROUP_ON(group, binding, pmu)
-	rota_add(&own, group_contender(group));
+	FOR_EACH_GROUP_ON (group, binding, pmu)
+		rota_add(&own, group_contender(group));
 	size_t n = min_u64(own.n_rotating, CROWD_MAX);
 	obstacles.own_groups = trial_count_fitting(&trial, own.contenders, n) < (int)n;
 	return obstacles;
