@@ -44,7 +44,8 @@ const char *sampler_unavailable(struct sampler *sampler, bool for_sure) {
 	if (r == -EMFILE || r == -ENOMEM)
 		return "cpcd is short of memory or descriptors";
 	if (r < 0) {
-		sampler->unavailable = "the kernel refused cpcd's BPF program (it takes Linux 5.12)";
+		sampler->unavailable =
+			"the kernel refused cpcd's BPF program (it takes Linux 5.12 and bpf_perf_event_read_value)";
 		log_message(LOG_WARNING, "%s: %s; cgroups are counted with the kernel's own events", sampler->unavailable,
 		            strerror(-r));
 	}
