@@ -2,32 +2,12 @@
 #include <criterion/criterion.h>
 
 #include "client/libcpcd/direct_exact.h"
+#include "tests/libcpcd/made_up_pics.h"
 
 #define TICK_HZ (2 * NS_PER_S)
 
-static struct perf_event_mmap_page pages[2];
-static uint64_t pics[2], cycles;
-static void (*preempt)(void); /* happens once, after the second PIC is read */
 static struct direct *direct;
 static struct cpcd_buf *buf;
-
-static bool can_read(uint32_t pic) {
-	return pic < ARRAY_SIZE(pics);
-}
-
-static int64_t read_pic(uint32_t pic, unsigned width) {
-	int64_t value = extend_sign(pics[pic], width);
-	if (pic == 1 && preempt) {
-		preempt();
-		preempt = NULL;
-	}
-	return value;
-}
-
-static uint64_t read_cycles(void) {
-	return cycles;
-}
-
 static const struct user_instructions instructions = {can_read, read_pic, read_cycles, 48, false};
 
 static void set_up(void) {

@@ -1,30 +1,9 @@
 /* The arithmetic of reading PICs from user mode, on made-up pages. */
 #include <criterion/criterion.h>
 
-#include "client/libcpcd/user_page.h"
+#include "tests/libcpcd/made_up_pics.h"
 
-static struct perf_event_mmap_page pages[2];
-static uint64_t pics[2], cycles;
-static void (*preempt)(void); /* happens once, while the second PIC is read */
 static struct perf_group_values values;
-
-static bool can_read(uint32_t pic) {
-	return pic < ARRAY_SIZE(pics);
-}
-
-static int64_t read_pic(uint32_t pic, unsigned width) {
-	int64_t value = extend_sign(pics[pic], width);
-	if (pic == 1 && preempt) {
-		preempt();
-		preempt = NULL;
-	}
-	return value;
-}
-
-static uint64_t read_cycles(void) {
-	return cycles;
-}
-
 static const struct user_instructions instructions = {can_read, read_pic, read_cycles, 0, true};
 
 static void set_up(void) {
