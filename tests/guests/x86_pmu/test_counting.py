@@ -133,7 +133,7 @@ def exporter(guest):
         guest.wait_for(scrape)
         yield lambda: float(guest.run(f"sleep 1; {scrape}").split()[-1])
     finally:
-        guest.run(f"kill {pid}")
+        guest.run(f"kill {pid}; while [ -e /proc/{pid}/exe ]; do sleep 0.01; done")
 
 
 def test_a_real_program_is_counted_beside_the_exporter(guest, watchdog):
