@@ -1,5 +1,6 @@
 #include "daemon/engine/arbiter.h"
 
+#include "daemon/engine/lane.h"
 #include "daemon/engine/sampler.h"
 
 /* Long enough for the kernel to rotate within a turn. The length is random, to keep out of step with a workload. */
@@ -88,7 +89,7 @@ static void set_paused(const struct arbiter *arbiter, bool paused) {
 	for (unsigned cpu = 0; cpu < arbiter->engine->cpu_limit; cpu++)
 		LIST_FOREACH (shared, &arbiter->engine->shared_groups[cpu], link)
 			if (paused == (shared->gives_way && arbiter->is_tasks_turn))
-				shared_group_set_paused(shared, paused);
+				lanes_set_paused(shared, paused);
 }
 
 /* The shared groups get as long as the tasks had, even if those have left, so that no run of short tasks starves them.

@@ -36,13 +36,29 @@ void lane_free(struct lane *lane) {
 	free(lane);
 }
 
-static void catch_up(struct lane *lane) {
-	shared_group_read(lane->shared);
+static void take_totals(struct lane *lane) {
 	for (struct lane_member *member = lane->members; member < lane->members + lane->group->n_members; member++) {
 		struct tally total = shared_group_total(lane->shared, member->index), fresh = tally_sub(&total, &member->seen);
 		if (lane->is_enabled)
 			tally_add(&member->raw, &fresh);
 		member->seen = total;
+	}
+}
+
+static void catch_up(struct lane *lane) {
+	shared_group_read(lane->shared);
+	take_totals(lane);
+}
+
+void lanes_set_paused(struct shared_group *shared, bool paused) {
+	if (shared->is_paused == paused)
+		return;
+	shared_group_set_paused(shared, paused);
+	struct lane *lane;
+	LIST_FOREACH (lane, &shared->lanes, link) {
+		take_totals(lane);
+		for (size_t i = 0; i < lane->group->n_members; i++)
+			meter_advance(&lane->members[i].meter, &lane->members[i].raw);
 	}
 }
 

@@ -32,5 +32,8 @@ void lane_read(struct lane *lane);
 /* A member's descriptor, for BPF; -1 while the CPU is offline. It changes only when the engine's `n_reopens` does. */
 int lane_lend(struct lane *lane, size_t member);
 
+/* Also advances their meters, so that a pause is made up for at the rate around it, not at that of a whole sample. */
+void lanes_set_paused(struct shared_group *shared, bool paused);
+
 /* Finds its lanes other shared groups, which closes it. What they count across the move is not exact. */
 void lanes_leave(struct shared_group *shared);

@@ -60,7 +60,9 @@ int sample_add_cpu(struct sample *sample, bool by_cpu, unsigned cpu, size_t requ
 	struct row *row = by_cpu ? sample_cpu_row(sample, cpu) : NULL;
 	if (by_cpu && !row)
 		return -ENOMEM;
-	struct tally gain = meter_advance(meter, raw);
+	meter_advance(meter, raw);
+	struct tally gain = tally_sub(&meter->scaler.total, &meter->sampled);
+	meter->sampled = meter->scaler.total;
 	tally_add(&sample->totals[request], &meter->scaler.total);
 	if (row)
 		tally_add(&row->tallies[request], &gain);

@@ -38,6 +38,7 @@ struct row *sample_cpu_row(struct sample *sample, unsigned cpu);
 struct meter {
 	struct tally raw;
 	struct scaler scaler;
+	struct tally sampled; /* the scaled totals at the latest sample_add_cpu() */
 };
 
 /* Takes the unscaled totals as they are now, and gives what the scaled ones have gained. */

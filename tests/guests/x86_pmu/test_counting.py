@@ -149,6 +149,17 @@ def test_a_real_program_is_counted_beside_the_exporter(guest, watchdog):
     assert after - before > 0.4 * alone["instructions:u"]
 
 
+@pytest.mark.profiles("zen3")
+def test_the_exporter_makes_up_for_its_pauses_at_the_busy_rate(guest):
+    """It gives way only while the task runs, and most of the time between its samples is idle."""
+    length, group = 1_000_000_000, ",".join(["instructions:u"] * guest.profile.n_general)
+    with exporter(guest) as exported:
+        before = exported()
+        rows = stat(guest, f"-e '{{{group}}}' -- probe loop {length}")
+        guest.run("sleep 2")
+        assert rows[0]["state"] == "estimated" and exported() - before == pytest.approx(length, rel=0.1)
+
+
 def test_a_pmu_that_cannot_leave_guests_out_joins_one_that_does(guest):
     instructions, ticks = exact_counts(stat(guest, f"-e '{{instructions:u,msr/tsc/}}' -- probe loop {LONG}"))
     assert LONG < instructions < ticks
