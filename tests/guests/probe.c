@@ -30,7 +30,10 @@ static void __attribute__((noinline)) loop(uint64_t instructions) {
 #if defined(__aarch64__)
 	__asm__ volatile("1: subs %0, %0, 1; b.ne 1b" : "+r"(rounds) : : "cc");
 #elif defined(__x86_64__)
-	__asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds) : : "cc");
+	/* An emulator is many times quicker in long blocks. */
+	uint64_t blocks = rounds / 64 + 1;
+	rounds = rounds % 64 + 1;
+	__asm__ volatile("1: .fill 126, 1, 0x90; dec %0; jnz 1b; 2: dec %1; jnz 2b" : "+r"(blocks), "+r"(rounds) : : "cc");
 #else
 	errx(1, "no loop of %" PRIu64 " rounds is written for this architecture", rounds);
 #endif
