@@ -166,7 +166,7 @@ def test_the_msr_back_end_gets_its_modules_and_its_device(guest):
     guest.wait_for("systemctl is-failed cpcd.service")
 
     guest.run("cp /tmp/cpcd.conf /etc/cpcd && systemctl reset-failed && systemctl start cpcd cpcd-exporter")
-    assert "accepts writes but does not count" in guest.run("cpcctl info")
+    assert "Unavailable (hypervisor)" in guest.run("cpcctl info")
 
 
 def test_purge_leaves_nothing(guest):
