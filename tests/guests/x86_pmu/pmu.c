@@ -144,7 +144,7 @@ static bool catch_up(void) {
 	pmu.counted_until = now;
 	for (size_t i = 0, n = list_duties(duties); i < n; i++) {
 		struct pic *pic = duties[i].pic;
-		pic->fraction += ran * duties[i].rate;
+		pic->fraction = pic->fraction % unit + ran * duties[i].rate; /* the unit shrinks when a slowdown ends */
 		pic->count += pic->fraction / unit;
 		pic->fraction %= unit;
 		if (pic->count >= WRAP) {

@@ -6,7 +6,7 @@ import re
 import pytest
 from machine import GRANTS, RATES, perf_stat, slowed_down
 
-LENGTH = 400_000_000
+LENGTH = 1_000_000_000
 LOOP = f"probe loop {LENGTH}"
 # More than a shell and the probe take to start.
 START_UP = 1_000_000
@@ -171,7 +171,8 @@ def test_a_group_of_every_free_pic_shares_them_with_the_exporter(guest, watchdog
         assert_counts_loop(rows, events, tolerance=0.03)
         assert min(map(coverage, rows)) >= 0.3
         assert 0 < max(seconds_off_pics(guest).values()) <= 0.7 * rows[0]["enabled_ns"] / 1e9
-        assert all(row["state"] != "waiting" for row in stat(guest, f"-e {group(events)} -- true"))
+        # A newcomer gets the first frame, though one may be over before the exec.
+        assert all(row["state"] != "waiting" for row in stat(guest, f"-r 5 -e {group(events)} -- true"))
 
 
 def test_a_refusal_blames_the_watchdog_only_where_it_runs(guest, watchdog):
