@@ -88,16 +88,18 @@ static int blame(struct refusal *refusal, int result, size_t member) {
 static int fill_group(struct native_group *group, const struct encoding *members, size_t n_members,
                       const struct native_target *target, struct refusal *refusal) {
 	const struct encoding *share = perf_find_share(members, n_members);
-	const struct encoding *named = share ? find_flag(members, n_members, ENCODING_SLOTS) : members;
-	struct encoding leader = named ? *named : perf_slots_encoding(share);
+	const struct encoding *slots = share ? find_flag(members, n_members, ENCODING_SLOTS) : NULL;
+	size_t origin = slots ? (size_t)(slots - members) : share ? (size_t)(share - members) : 0;
+	bool is_member = slots || !share;
+	struct encoding leader = is_member ? members[origin] : perf_slots_encoding(share);
 	int r;
 	for (size_t i = 0; i < n_members; i++)
 		if ((r = check_member(&members[i], &leader, refusal)) < 0)
 			return blame(refusal, r, i);
 	if ((r = open_leader(group, &leader, target)) < 0)
-		return blame(refusal, perf_refuse(refusal, r), (size_t)((named ? named : share) - members));
+		return blame(refusal, perf_refuse(refusal, r), origin);
 	for (size_t i = 0; i < n_members; i++) {
-		if (&members[i] == named)
+		if (is_member && i == origin)
 			group->fds[group->n_members++] = group->leader_fd;
 		else if ((r = open_sibling(group, &members[i], target, true)) < 0)
 			return blame(refusal, perf_refuse(refusal, r), i);
