@@ -86,7 +86,7 @@ static struct host *host_for(size_t index) {
 	}
 	REQUIRE(catalog_new(&config, &pcbe->catalog, &refusal) == 0);
 	server->loop = event_base_new();
-	REQUIRE(server->loop && engine_new(pcbe, server->loop, 0, &server->engine) == 0);
+	REQUIRE(server->loop && engine_new(pcbe, server->loop, &(struct reserve){0}, &server->engine) == 0);
 	REQUIRE(server_init(server, &policy) == 0);
 	for (enum quota_kind kind = 0; kind < N_QUOTAS; kind++)
 		server->quotas.limits[kind] = quota_default(kind);
