@@ -164,7 +164,7 @@ def test_each_metric_that_cannot_be_counted_is_named(daemon):
 
 def test_a_set_is_filled_to_its_limit_and_no_further(daemon):
     def stat(n_own):
-        return daemon.cpcctl("stat", "--dry-run", "-e", ",".join(["cs"] * n_own), "-M", "minor_share,wider")
+        return daemon.cpcctl("stat", "--dry-run", "-e", ",".join(["major-faults"] * n_own), "-M", "minor_share,wider")
 
     assert stat(253).returncode == 0
     assert "the metric wider: a set holds at most 256 requests" in stat(254).stderr

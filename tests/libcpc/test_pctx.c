@@ -142,7 +142,8 @@ Test(pctx, reports_failures) {
 	FAILS(pctx_set_events(pctx, 99, on_init, PCTX_NULL_EVENT), EINVAL, 0);
 	FAILS(cpc_bind_pctx(cpc, pctx, (id_t)getpid(), set, 0), ESRCH, 0);
 	FAILS(cpc_bind_pctx(cpc, pctx, 1, set, CPC_BIND_LWP_INHERIT), EINVAL, 0);
-	FAILS(cpc_bind_pctx(cpc, pctx, 1, set_of("cs", 0, CPC_COUNT_USER | CPC_OVF_NOTIFY_EMT, NULL, 0), 0), ENOTSUP, 0);
+	FAILS(cpc_bind_pctx(cpc, pctx, 1, set_of("faults", 0, CPC_COUNT_USER | CPC_OVF_NOTIFY_EMT, NULL, 0), 0), ENOTSUP,
+	      0);
 	OK(cpc_bind_pctx(cpc, pctx, 1, set, 0));
 	FAILS(cpc_bind_curlwp(cpc, set, 0), EINVAL, 0);
 	FAILS(pctx_run(pctx, 1, 0, give_up), ECANCELED, 0);

@@ -56,23 +56,23 @@ Test(user, checks_and_copies_requests) {
 	static const char *const no_events[] = {"", "0x1zz", "08", "-1", " 1", NULL};
 	for (size_t i = 0; i < sizeof(no_events) / sizeof(*no_events); i++)
 		FAILS(cpc_set_add_request(cpc, set, no_events[i], 0, 0, 0, NULL), EINVAL, CPC_INVALID_EVENT);
-	FAILS(cpc_set_add_request(cpc, set, "cs", 0, 0, 1, &(cpc_attr_t){"picnum", cpc_npic(cpc)}), EINVAL,
+	FAILS(cpc_set_add_request(cpc, set, "faults", 0, 0, 1, &(cpc_attr_t){"picnum", cpc_npic(cpc)}), EINVAL,
 	      CPC_INVALID_PICNUM);
-	FAILS(cpc_set_add_request(cpc, set, "cs", 0, 0, 1, &(cpc_attr_t){"colour", 1}), EINVAL, CPC_INVALID_ATTRIBUTE);
+	FAILS(cpc_set_add_request(cpc, set, "faults", 0, 0, 1, &(cpc_attr_t){"colour", 1}), EINVAL, CPC_INVALID_ATTRIBUTE);
 
-	char event[] = "cs", text[256] = "";
+	char event[] = "faults", text[256] = "";
 	cr_assert_eq(cpc_set_add_request(cpc, set, event, 5, 2, 2, (cpc_attr_t[]){{"picnum", 0}, {"picnum", 1}}), 0);
 	cr_assert_eq(cpc_set_add_request(cpc, set, "0300", 6, 4, 0, NULL), 1);
 	event[0] = 'x';
 	cpc_walk_requests(cpc, set, text, note_request);
-	cr_assert_str_eq(text, "1 0300 6 4 0 -1;0 cs 5 2 1 1;");
+	cr_assert_str_eq(text, "1 0300 6 4 0 -1;0 faults 5 2 1 1;");
 }
 
 Test(user, refuses_another_handles_objects) {
 	cpc_t *other = cpc_open(CPC_VER_CURRENT);
 	cpc_buf_t *buf = cpc_buf_create(cpc, set);
 	FAILS(cpc_set_destroy(other, set), EINVAL, 0);
-	FAILS(cpc_set_add_request(other, set, "cs", 0, 0, 0, NULL), EINVAL, 0);
+	FAILS(cpc_set_add_request(other, set, "faults", 0, 0, 0, NULL), EINVAL, 0);
 	FAILS(cpc_unbind(other, set), EINVAL, 0);
 	FAILS(cpc_buf_destroy(other, buf), EINVAL, 0);
 	cr_assert(!cpc_buf_create(other, set) && errno == EINVAL);
@@ -86,18 +86,18 @@ Test(user, a_refused_bind_keeps_the_old_one) {
 	bind_faults(0, CPC_COUNT_USER, 0);
 	FAILS(cpc_bind_curlwp(cpc, many, 0), EINVAL, 0);
 	for (uint_t i = 0; i <= cpc_npic(cpc); i++)
-		cpc_set_add_request(cpc, many, "cs", 0, CPC_COUNT_USER, 0, NULL);
+		cpc_set_add_request(cpc, many, "faults", 0, CPC_COUNT_USER, 0, NULL);
 	FAILS(cpc_bind_curlwp(cpc, many, 0), EINVAL, 0);
-	cpc_set_t *twice = set_of("cs", 0, CPC_COUNT_USER, "picnum", 1);
+	cpc_set_t *twice = set_of("faults", 0, CPC_COUNT_USER, "picnum", 1);
 	cpc_set_add_request(cpc, twice, "faults", 0, CPC_COUNT_USER, 1, &(cpc_attr_t){"picnum", 1});
 	FAILS(cpc_bind_curlwp(cpc, twice, 0), EINVAL, 0);
 	cpc_set_t *rivals = set_of("faults", AFTER(10), NOTIFY, NULL, 0);
 	cpc_set_add_request(cpc, rivals, "minor-faults", AFTER(20), NOTIFY, 0, NULL);
 	FAILS(cpc_bind_curlwp(cpc, rivals, 0), EINVAL, CPC_CONFLICTING_REQS);
 	FAILS(cpc_bind_curlwp(cpc, set, CPC_BIND_EMT_OVF), EINVAL, 0);
-	FAILS(cpc_bind_curlwp(cpc, set_of("cs", 0, 0x20, NULL, 0), 0), EINVAL, CPC_REQ_INVALID_FLAGS);
-	FAILS(cpc_bind_curlwp(cpc, set_of("cs", 0, CPC_COUNT_HV, NULL, 0), 0), EACCES, CPC_HV_NO_ACCESS);
-	FAILS(cpc_set_add_request(cpc, set, "cs", 0, 0, 0, NULL), EINVAL, 0);
+	FAILS(cpc_bind_curlwp(cpc, set_of("faults", 0, 0x20, NULL, 0), 0), EINVAL, CPC_REQ_INVALID_FLAGS);
+	FAILS(cpc_bind_curlwp(cpc, set_of("faults", 0, CPC_COUNT_HV, NULL, 0), 0), EACCES, CPC_HV_NO_ACCESS);
+	FAILS(cpc_set_add_request(cpc, set, "faults", 0, 0, 0, NULL), EINVAL, 0);
 	uint64_t before = value_in(set, 0);
 	touch_pages(500);
 	assert_about(value_in(set, 0) - before, 500);
