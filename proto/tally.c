@@ -64,4 +64,6 @@ void tally_to_reading(const struct tally *tally, Cpcd__Reading *reading) {
 	reading->unbounded = !tally_is_bounded(tally);
 	reading->enabled_ns = tally->enabled_ns;
 	reading->running_ns = tally->running_ns;
+	reading->losses = tally->n_losses;
+	reading->cause = tally->cause;
 }

@@ -12,11 +12,32 @@ struct tally {
 	uint64_t enabled_ns;
 	uint64_t running_ns;
 	uint64_t offline_ns; /* of the time not running: nothing happened then, so no count is made up for it */
+	uint64_t n_losses;   /* see tally_lose() */
+	Cpcd__Cause cause;   /* of the latest loss */
 };
+
+/*
+ * The one way to say that counts may be missing, by an amount that nothing tells. The tally is then unbounded, and so
+ * is each sum and difference that has the loss. Does nothing for NO_CAUSE.
+ */
+static inline void tally_lose(struct tally *tally, Cpcd__Cause cause) {
+	if (!cause)
+		return;
+	tally->enabled_ns++;
+	tally->offline_ns++;
+	tally->n_losses++;
+	tally->cause = cause;
+}
+
+/* The first of two causes, either of which may be NO_CAUSE. */
+static inline Cpcd__Cause cause_or(Cpcd__Cause first, Cpcd__Cause second) {
+	return first ? first : second;
+}
 
 /* What a counter that belongs to one target alone has seen. */
 static inline struct tally tally_of_counter(uint64_t count, uint64_t enabled_ns, uint64_t running_ns) {
-	return (struct tally){count, count, count, enabled_ns, running_ns, 0};
+	return (struct tally){
+		.count = count, .low = count, .high = count, .enabled_ns = enabled_ns, .running_ns = running_ns};
 }
 
 /* A counter's totals as they are `now`, but never behind those that were seen before. */
@@ -32,6 +53,8 @@ static inline void tally_add(struct tally *sum, const struct tally *term) {
 	sum->enabled_ns += term->enabled_ns;
 	sum->running_ns += term->running_ns;
 	sum->offline_ns += term->offline_ns;
+	sum->n_losses += term->n_losses;
+	sum->cause = cause_or(term->cause, sum->cause);
 }
 
 static inline struct tally tally_sub(const struct tally *later, const struct tally *earlier) {
@@ -42,6 +65,8 @@ static inline struct tally tally_sub(const struct tally *later, const struct tal
 		.enabled_ns = later->enabled_ns - earlier->enabled_ns,
 		.running_ns = later->running_ns - earlier->running_ns,
 		.offline_ns = later->offline_ns - earlier->offline_ns,
+		.n_losses = later->n_losses - earlier->n_losses,
+		.cause = later->n_losses != earlier->n_losses ? later->cause : CPCD__CAUSE__NO_CAUSE,
 	};
 }
 
@@ -95,7 +120,15 @@ void scaler_add(struct scaler *scaler, const struct tally *interval);
 void tally_to_reading(const struct tally *tally, Cpcd__Reading *reading);
 
 static inline struct tally tally_of_reading(const Cpcd__Reading *reading) {
-	return (struct tally){reading->count, reading->low, reading->high, reading->enabled_ns, reading->running_ns, 0};
+	return (struct tally){
+		.count = reading->count,
+		.low = reading->low,
+		.high = reading->high,
+		.enabled_ns = reading->enabled_ns,
+		.running_ns = reading->running_ns,
+		.n_losses = reading->losses,
+		.cause = reading->cause,
+	};
 }
 
 /* The virtual tick of a target that has run for `run_ns`. */

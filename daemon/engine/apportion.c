@@ -92,7 +92,8 @@ static struct gathered_row *row_of(const struct slice *slice, const struct watch
 	struct gathered_row *row = id ? row_table_get(sink->table, id) : NULL;
 	if (!row)
 		return NULL;
-	row->is_doubted |= slice_is_unsure(slice, watch);
+	if (slice_is_unsure(slice, watch))
+		row->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 	if (sink->breakdown != CPCD__BREAKDOWN__BY_CGROUP) {
 		row->pid = slice->pid;
 		gathered_row_add_owner(
@@ -103,7 +104,7 @@ static struct gathered_row *row_of(const struct slice *slice, const struct watch
 	gathered_row_name(row, node ? node->path : NULL, 0);
 	struct gathered_row *former = slice->former_cgroup ? row_table_get(sink->table, slice->former_cgroup) : NULL;
 	if (former)
-		row->is_doubted = former->is_doubted = true;
+		row->loss = former->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 	return row;
 }
 
@@ -134,7 +135,8 @@ void apportion_time_to_rows(const struct cpu_timeline *line, const struct watch 
                             size_t n_members, uint64_t from_ns, uint64_t to_ns, bool was_running) {
 	for (size_t i = 0; i < line->n_slices; i++) {
 		uint64_t run_ns = overlap_ns(line, i, from_ns, to_ns);
-		sink->table->has_lost |= run_ns && line->slices[i].tid == TID_UNKNOWN;
+		if (run_ns && line->slices[i].tid == TID_UNKNOWN)
+			sink->table->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 		struct gathered_row *row = run_ns ? row_of(&line->slices[i], watch, sink) : NULL;
 		for (size_t member = 0; row && member < n_members; member++)
 			tally_add(&row->tallies[sink->requests[member]],

@@ -15,6 +15,8 @@ static struct tally remainder_of(const struct tally *total, const struct tally *
 		.low = tally_is_bounded(rows) || rows->low == rows->high ? less(total->low, rows->high) : 0,
 		.high = less(total->high, rows->low),
 		.enabled_ns = less(total->enabled_ns, rows->enabled_ns),
+		.n_losses = total->n_losses,
+		.cause = total->cause,
 	};
 	rest.running_ns = less(rest.enabled_ns, less(total->enabled_ns, total->running_ns));
 	if (!tally_is_bounded(total)) {
@@ -25,10 +27,10 @@ static struct tally remainder_of(const struct tally *total, const struct tally *
 	return rest;
 }
 
-static void scale_row(const struct binding *binding, struct gathered_row *row, bool is_doubted) {
+static void scale_row(const struct binding *binding, struct gathered_row *row, Cpcd__Cause loss) {
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		struct meter meter = {0};
-		row->tallies[i] = meter_total(&meter, &row->tallies[i], is_doubted);
+		row->tallies[i] = meter_total(&meter, &row->tallies[i], loss);
 	}
 }
 
@@ -85,9 +87,9 @@ int binding_finish_breakdown(struct binding *binding, struct refusal *refusal) {
 		pid_t pid = row->pid;
 		if (!judge->judge(judge->context, binding, row, &id, &pid))
 			continue;
-		scale_row(binding, row, row->is_doubted || sample->gathered.has_lost);
+		scale_row(binding, row, cause_or(row->loss, sample->gathered.loss));
 		if (publish_row(sample, row, id, pid) < 0)
-			sample->gathered.has_lost = true;
+			sample->gathered.loss = CPCD__CAUSE__CAUSE_TABLE_FULL;
 		else
 			for (size_t i = 0; i < n; i++)
 				tally_add(&shown[i], &row->tallies[i]);
@@ -95,7 +97,7 @@ int binding_finish_breakdown(struct binding *binding, struct refusal *refusal) {
 	for (size_t i = 0; i < n && judge->hides_totals; i++) {
 		sample->totals[i] = binding->sample.totals[i];
 		tally_add(&sample->totals[i], &shown[i]);
-		sample->totals[i].enabled_ns += sample->gathered.has_lost;
+		tally_lose(&sample->totals[i], sample->gathered.loss);
 	}
 	row_table_clear(&sample->gathered);
 	if (sample->n_rows)

@@ -229,10 +229,11 @@ static int sample_task(struct part *part, struct sample *sample, struct refusal 
 	int r = part->is_enabled ? catch_up(self, true, false) : 0;
 	if (r < 0)
 		return refuse_read(refusal, r);
-	bool doubted = attachment_may_have_missed(&self->attachment);
+	Cpcd__Cause loss =
+		attachment_may_have_missed(&self->attachment) ? CPCD__CAUSE__CAUSE_MISSED_THREAD : CPCD__CAUSE__NO_CAUSE;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		if (!request_is_programmed(&binding->requests[i]) && !binding->is_sampled)
-			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, doubted);
+			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, loss);
 	return 0;
 }
 

@@ -22,8 +22,8 @@ struct programmed {
 	struct lane *lanes;
 	size_t n_lanes;
 
-	bool has_blind_cpu; /* a CPU that was offline when its PMU had to be found */
-	uint64_t n_samples;
+	bool has_blind_cpu;        /* a CPU that was offline when its PMU had to be found */
+	struct tally blind_losses; /* one for each sample, so that no difference is exact either */
 
 	/* For a task, a cgroup or a breakdown by either. */
 	struct watch *watch;
@@ -274,7 +274,8 @@ static void collect_lane(void *context) {
 static int sample_programmed(struct part *part, struct sample *sample, struct refusal *refusal) {
 	struct programmed *self = programmed_of(part);
 	const struct binding *binding = part->binding;
-	bool doubted = self->watch && consult_timeline(self, part->is_enabled);
+	bool may_have_missed = self->watch && consult_timeline(self, part->is_enabled);
+	Cpcd__Cause loss = may_have_missed ? CPCD__CAUSE__CAUSE_LOST_RECORDS : CPCD__CAUSE__NO_CAUSE;
 	for (size_t i = 0; self->watch && i < binding->n_requests; i++)
 		self->requests[i].raw = (struct tally){.enabled_ns = self->blind_ns};
 	for (size_t i = 0; i < binding->n_requests; i++)
@@ -285,16 +286,18 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 		bank_sample(lane->bank, lane->taps, lane->n_taps, collect_lane, &collection);
 	}
 	/* A task's rate follows it from CPU to CPU, so its counts are summed before they are scaled. */
-	self->n_samples++;
+	if (self->has_blind_cpu)
+		tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_NO_COUNTER);
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		if (!request_is_programmed(&binding->requests[i]))
 			continue;
 		if (!counts_cpus(self))
-			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, doubted);
-		else if (self->has_blind_cpu)
-			sample->totals[i].enabled_ns += self->n_samples; /* so that no difference is exact either */
+			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, loss);
+		else
+			tally_add(&sample->totals[i], &self->blind_losses);
 	}
-	sample->gathered.has_lost |= doubted && breakdown_needs_judge(binding->breakdown);
+	if (breakdown_needs_judge(binding->breakdown))
+		sample->gathered.loss = cause_or(sample->gathered.loss, loss);
 	return collection.failed ? refuse_no_memory(refusal) : 0;
 }
 

@@ -13,7 +13,7 @@ struct gathered_row *row_table_get(struct row_table *table, uint64_t id) {
 	if (row)
 		return row;
 	if (table->n_rows * (size + ROW_OVERHEAD) > TABLE_SIZE_MAX || !(row = id_map_add(&table->rows, id, size))) {
-		table->has_lost = true;
+		table->loss = CPCD__CAUSE__CAUSE_TABLE_FULL;
 		return NULL;
 	}
 	row->next = table->first;
@@ -42,9 +42,9 @@ void gathered_row_add_owner(struct gathered_row *row, struct task_owner owner) {
 }
 
 void row_table_merge(struct row_table *table, struct row_table *from) {
-	table->has_lost |= from->has_lost;
+	table->loss = cause_or(table->loss, from->loss);
 	if (!table->n_rows) {
-		from->has_lost = table->has_lost;
+		from->loss = table->loss;
 		*table = *from;
 		*from = (struct row_table){.n_requests = table->n_requests};
 		return;
@@ -55,7 +55,7 @@ void row_table_merge(struct row_table *table, struct row_table *from) {
 			continue;
 		row->pid = source->pid ? source->pid : row->pid;
 		row->ended |= source->ended;
-		row->is_doubted |= source->is_doubted;
+		row->loss = cause_or(row->loss, source->loss);
 		gathered_row_name(row, source->name, source->named_ns);
 		gathered_row_add_owner(row, source->owner);
 		for (size_t i = 0; i < table->n_requests; i++)

@@ -23,7 +23,7 @@ struct gathered_row {
 	uint64_t named_ns;
 	struct task_owner owner;
 	bool ended;
-	bool is_doubted;
+	Cpcd__Cause loss;
 	size_t n_portions; /* scratch, like the next, while an interval is apportioned */
 	double estimate;
 	struct gathered_row *next;
@@ -40,7 +40,7 @@ struct row_table {
 	void *rows;
 	struct gathered_row *first;
 	size_t n_rows;
-	bool has_lost; /* something is in no row that should be */
+	Cpcd__Cause loss; /* why something is in no row that should be */
 };
 
 /* Adds the row if need be. NULL if there is no room. */

@@ -49,16 +49,10 @@ static inline struct tally meter_advance(struct meter *meter, const struct tally
 	return tally_sub(&meter->scaler.total, &before);
 }
 
-/* Marks the present interval as one in which something may have gone uncounted, so that it is not exact. */
-static inline void meter_doubt(struct meter *meter) {
-	scaler_add(&meter->scaler, &(struct tally){.enabled_ns = 1, .offline_ns = 1});
-}
-
-/* Advances a meter, and gives its scaled totals. */
-static inline struct tally meter_total(struct meter *meter, const struct tally *raw, bool is_doubted) {
+/* Advances a meter, and gives its scaled totals. With a cause, the present interval may have lost counts. */
+static inline struct tally meter_total(struct meter *meter, const struct tally *raw, Cpcd__Cause cause) {
 	meter_advance(meter, raw);
-	if (is_doubted)
-		meter_doubt(meter);
+	tally_lose(&meter->scaler.total, cause);
 	return meter->scaler.total;
 }
 

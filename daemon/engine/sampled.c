@@ -11,7 +11,7 @@ struct sampled {
 	struct roster roster;
 	struct row_table rows;
 	uint64_t n_losses;
-	bool is_doubted;
+	Cpcd__Cause loss; /* since the previous sample */
 	struct sampled_request {
 		struct tally raw;
 		struct meter meter;
@@ -74,9 +74,10 @@ static void take_totals(struct subscriber *subscriber, const struct slice_key *k
 	                           : binding->breakdown == CPCD__BREAKDOWN__BY_CGROUP ? cgroup_row(self, node)
 	                                                                              : NULL;
 	if (totals->flags & SLICE_DOUBTED) {
-		self->is_doubted |= binding->target.kind != TARGET_CPUS;
+		if (binding->target.kind != TARGET_CPUS)
+			self->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 		if (row)
-			row->is_doubted = true;
+			row->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 	}
 	for (size_t i = 0; i < binding->n_groups; i++) {
 		const struct group *group = &binding->groups[i];
@@ -145,9 +146,8 @@ static void collect(struct sampled *self) {
 	bool has_lost = self->n_losses != sampler_n_losses(sampler_of(self));
 	self->n_losses = sampler_n_losses(sampler_of(self));
 	self->roster.may_have_missed |= has_lost && target_is_task(self->roster.target);
-	has_lost = self->part.is_enabled && (has_lost || self->roster.may_have_missed);
-	self->is_doubted |= has_lost;
-	self->rows.has_lost |= has_lost;
+	if (self->part.is_enabled && (has_lost || self->roster.may_have_missed))
+		self->loss = self->rows.loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 }
 
 static int set_sampled_enabled(struct part *part, bool enabled, struct refusal *refusal) {
@@ -164,8 +164,8 @@ static int sample_sampled(struct part *part, struct sample *sample, struct refus
 	collect(self);
 	for (size_t i = 0; i < binding->n_requests; i++)
 		if (!request_is_programmed(&binding->requests[i]))
-			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, self->is_doubted);
-	self->is_doubted = false;
+			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, self->loss);
+	self->loss = CPCD__CAUSE__NO_CAUSE;
 	row_table_merge(&sample->gathered, &self->rows);
 	return 0;
 }

@@ -193,8 +193,8 @@ Test(scripted, two_estimates_never_step_back) {
 	bind_scripted(1, 1, 0);
 	counter_reads(0, 1000, 200, 100);
 	cr_assert_eq(count(), 2000);
-	cr_assert_eq(count_elsewhere((struct tally){1500, 1010, 1010, 300, 200, 0}), 2000);
-	cr_assert_eq(count_elsewhere((struct tally){3000, 1020, 1020, 400, 300, 0}), 3000);
+	cr_assert_eq(count_elsewhere((struct tally){1500, 1010, 1010, 300, 200, 0, 0, 0}), 2000);
+	cr_assert_eq(count_elsewhere((struct tally){3000, 1020, 1020, 400, 300, 0, 0, 0}), 3000);
 	counter_reads(0, 1030, 500, 400);
 	cr_assert_eq(count(), 3000);
 }
@@ -213,7 +213,7 @@ Test(scripted, a_counter_that_stands_still_is_asked_about) {
 
 static void answer_rows(bool first, bool more, uint64_t id) {
 	Cpcd__Reading reading;
-	tally_to_reading(&(struct tally){id, id, id, 50, 50, 0}, &reading);
+	tally_to_reading(&(struct tally){id, id, id, 50, 50, 0, 0, 0}, &reading);
 	Cpcd__Row row = CPCD__ROW__INIT, *rows[500];
 	row.id = id;
 	row.pid = 9;

@@ -52,7 +52,7 @@ static void check_exact(size_t index, uint64_t count, uint64_t enabled_ns) {
 }
 
 Test(short_way, a_brief_buffer_shows_nothing_of_an_earlier_sample) {
-	buf->readings[0] = (struct buf_reading){{1, 2, 3, 4, 0, 0}, 99, CPCD_MODE_KERNEL};
+	buf->readings[0] = (struct buf_reading){{1, 2, 3, 4, 0, 0, 0, 0}, 99, CPCD_MODE_KERNEL};
 	buf->ended = CPCD_ENDED_EXITED;
 	buf->rows.n_used = 3;
 	cycles = 200;
