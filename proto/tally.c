@@ -1,5 +1,7 @@
 #include "proto/tally.h"
 
+#include <math.h>
+
 /* The least running time that gives a fair rate: the moments just after a rotation are not typical. */
 #define TURN_NS (10 * NS_PER_MS)
 
@@ -55,6 +57,30 @@ void scaler_add(struct scaler *scaler, const struct tally *interval) {
 	}
 }
 
+/* By Newton's method, since libcpcd does not link libm. */
+static double square_root(double square) {
+	double root = square > 1 ? square : 1, next = (root + square / root) / 2;
+	while (next < root) {
+		root = next;
+		next = (root + square / root) / 2;
+	}
+	return root;
+}
+
+double tally_error(const struct tally *tally) {
+	Cpcd__State state = tally_state(tally);
+	if (state == CPCD__STATE__EXACT)
+		return 0;
+	if (state == CPCD__STATE__WAITING || tally->n_losses || !(tally->variance > 0) || isinf(tally->variance))
+		return NAN;
+	double error = square_root(tally->variance);
+	if (!tally_is_bounded(tally))
+		return error;
+	uint64_t count = tally_count(tally);
+	double farthest = (double)max_u64(count - tally->low, tally->high - count);
+	return error < farthest ? error : farthest;
+}
+
 void tally_to_reading(const struct tally *tally, Cpcd__Reading *reading) {
 	*reading = (Cpcd__Reading)CPCD__READING__INIT;
 	reading->state = tally_state(tally);
@@ -65,5 +91,6 @@ void tally_to_reading(const struct tally *tally, Cpcd__Reading *reading) {
 	reading->enabled_ns = tally->enabled_ns;
 	reading->running_ns = tally->running_ns;
 	reading->losses = tally->n_losses;
+	reading->variance = tally->variance;
 	reading->cause = tally->cause;
 }

@@ -13,6 +13,7 @@ struct tally {
 	uint64_t running_ns;
 	uint64_t offline_ns; /* of the time not running: nothing happened then, so no count is made up for it */
 	uint64_t n_losses;   /* see tally_lose() */
+	double variance;     /* see tally_error() */
 	Cpcd__Cause cause;   /* of the latest loss */
 };
 
@@ -54,6 +55,7 @@ static inline void tally_add(struct tally *sum, const struct tally *term) {
 	sum->running_ns += term->running_ns;
 	sum->offline_ns += term->offline_ns;
 	sum->n_losses += term->n_losses;
+	sum->variance += term->variance;
 	sum->cause = cause_or(term->cause, sum->cause);
 }
 
@@ -66,6 +68,7 @@ static inline struct tally tally_sub(const struct tally *later, const struct tal
 		.running_ns = later->running_ns - earlier->running_ns,
 		.offline_ns = later->offline_ns - earlier->offline_ns,
 		.n_losses = later->n_losses - earlier->n_losses,
+		.variance = later->variance - earlier->variance,
 		.cause = later->n_losses != earlier->n_losses ? later->cause : CPCD__CAUSE__NO_CAUSE,
 	};
 }
@@ -98,6 +101,12 @@ static inline uint64_t tally_count(const struct tally *tally) {
 }
 
 /*
+ * The standard error of tally_count(), in events: 0 if that is exact, and NAN if it is not known. It is not after a
+ * loss, where the kernel rotates, before enough turns have been seen, or from a daemon that gives no variance.
+ */
+double tally_error(const struct tally *tally);
+
+/*
  * Makes up for time off a PIC. It pools intervals into windows of many turns and scales each window as a whole, so the
  * estimate does not depend on how often it is read. The count never decreases: what was made up in excess is held back
  * from what falls due later. Starts zeroed.
@@ -127,6 +136,7 @@ static inline struct tally tally_of_reading(const Cpcd__Reading *reading) {
 		.enabled_ns = reading->enabled_ns,
 		.running_ns = reading->running_ns,
 		.n_losses = reading->losses,
+		.variance = reading->variance,
 		.cause = reading->cause,
 	};
 }

@@ -6,7 +6,7 @@
 #include "proto/spec.h"
 
 /* The most that a reading and the rest of a row take on the wire. */
-#define READING_SIZE_MAX 64
+#define READING_SIZE_MAX 84
 #define ROW_SIZE_MAX 40
 #define ROWS_PAGE_SIZE ((size_t)192 * 1024)
 

@@ -1,4 +1,5 @@
 #include <criterion/criterion.h>
+#include <math.h>
 
 #include "proto/tally.h"
 
@@ -156,4 +157,25 @@ Test(tally, a_rate_goes_stale_and_the_rest_is_made_up_after_the_wait) {
 	add(&scaler, 1000, NS_PER_S, NS_PER_S);
 	add(&scaler, 1000, NS_PER_S, NS_PER_S);
 	cr_expect_eq(tally_count(&scaler.total), 13000);
+}
+
+Test(tally, errors_add_in_squares_and_a_difference_has_its_own) {
+	struct tally first = {.count = 500, .low = 100, .high = 100, .enabled_ns = 5, .running_ns = 1, .variance = 9};
+	struct tally second = first, sum = first;
+	second.variance = 16;
+	tally_add(&sum, &second);
+	struct tally difference = tally_sub(&sum, &first);
+	cr_expect_float_eq(tally_error(&sum), 5, 1e-9);
+	cr_expect_float_eq(tally_error(&difference), 4, 1e-9);
+}
+
+Test(tally, an_error_stays_within_the_bounds_or_is_not_known) {
+	struct tally tally = tally_of_counter(100, 10, 10);
+	cr_expect_eq(tally_error(&tally), 0);
+	tally.low = 70;
+	cr_expect(isnan(tally_error(&tally)));
+	tally.variance = 1e6;
+	cr_expect_eq(tally_error(&tally), 30);
+	tally_lose(&tally, CPCD__CAUSE__CAUSE_LOST_RECORDS);
+	cr_expect(isnan(tally_error(&tally)));
 }
