@@ -7,9 +7,37 @@ static void join(struct lane *lane, struct shared_group *shared) {
 		lane->members[i].index = shared_group_index(shared, &lane->group->members[i]);
 }
 
+static bool holds(const struct lane *lane, unsigned index) {
+	return index == PERF_GROUP_MAX || shared_group_mask(lane->shared, lane->group) & BIT(index);
+}
+
+static void find_heir(struct shared_group *shared, unsigned index) {
+	const struct lane *lane;
+	LIST_FOREACH (lane, &shared->lanes, link)
+		if (holds(lane, index))
+			break;
+	shared_group_set_payer(shared, index, lane ? lane->payer : NULL);
+}
+
+/* Nobody stays charged for what only others use. */
+static void hand_over(struct shared_group *shared, const struct payer *payer) {
+	FOR_EACH_BIT (i, shared->open)
+		if (shared->members[i].payer == payer)
+			find_heir(shared, i);
+	if (shared->payer == payer)
+		find_heir(shared, PERF_GROUP_MAX);
+}
+
+void lane_set_payer(struct lane *lane, struct payer *payer) {
+	const struct payer *former = lane->payer;
+	lane->payer = payer;
+	hand_over(lane->shared, former);
+}
+
 static void leave(struct lane *lane) {
 	lane_set_enabled(lane, false);
 	LIST_REMOVE(lane, link);
+	hand_over(lane->shared, lane->payer);
 	shared_group_put(lane->shared, shared_group_mask(lane->shared, lane->group));
 }
 
@@ -97,10 +125,14 @@ static void move(struct lane *lane) {
 	leave(lane);
 	join(lane, shared);
 	lane_set_enabled(lane, was_enabled);
-	/* How much of the gap was a cgroup's time is not known. */
-	uint64_t gap_ns = lane->cgroup ? 1 : monotonic_ns() - left_ns + 1;
-	for (size_t i = 0; was_enabled && i < lane->group->n_members; i++)
-		lane->members[i].raw.enabled_ns += gap_ns;
+	uint64_t gap_ns = monotonic_ns() - left_ns + 1;
+	for (size_t i = 0; was_enabled && i < lane->group->n_members; i++) {
+		/* How much of the gap was a cgroup's time is not known. */
+		if (lane->cgroup)
+			tally_lose(&lane->members[i].raw, CPCD__CAUSE__CAUSE_NO_COUNTER);
+		else
+			lane->members[i].raw.enabled_ns += gap_ns;
+	}
 }
 
 void lanes_leave(struct shared_group *shared) {

@@ -24,6 +24,9 @@ int lane_new(struct engine *engine, struct payer *payer, const struct group *gro
              const struct cgroup *cgroup, struct lane **out, struct refusal *refusal);
 void lane_free(struct lane *lane);
 
+/* Whatever it was paying for goes to the new payer. */
+void lane_set_payer(struct lane *lane, struct payer *payer);
+
 void lane_set_enabled(struct lane *lane, bool enabled);
 
 /* Brings each member's `raw` up to date. */

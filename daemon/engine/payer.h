@@ -6,5 +6,7 @@
 struct payer {
 	uid_t uid;
 	int (*charge_descriptors)(struct payer *payer, size_t n, struct refusal *refusal);
+	/* For what the user already shares, when whoever paid for it leaves. The quota may be exceeded. */
+	void (*inherit_descriptors)(struct payer *payer, size_t n);
 	void (*refund_descriptors)(struct payer *payer, size_t n);
 };

@@ -8,6 +8,8 @@
 struct tally shared_group_total(const struct shared_group *shared, unsigned index) {
 	struct tally total = tally_of_counter(shared->members[index].count, shared->enabled_ns, shared->running_ns);
 	total.offline_ns = encoding_stops_with_cpu(&shared->encodings[index]) ? shared->gap_ns : 0;
+	total.n_losses = shared->n_gaps;
+	total.cause = shared->n_gaps ? CPCD__CAUSE__CAUSE_CPU_OFFLINE : CPCD__CAUSE__NO_CAUSE;
 	return total;
 }
 
@@ -128,6 +130,7 @@ void shared_group_set_paused(struct shared_group *shared, bool paused) {
 
 static void add_gap(struct shared_group *shared, uint64_t gap_ns) {
 	shared->gap_ns += gap_ns;
+	shared->n_gaps++;
 	shared->enabled_ns += gap_ns;
 }
 

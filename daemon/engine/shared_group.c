@@ -8,6 +8,30 @@
 
 #define LEADER BIT(0)
 
+static int charge_nobody(struct payer *payer, size_t n, struct refusal *refusal) {
+	(void)payer;
+	(void)n;
+	(void)refusal;
+	return 0;
+}
+
+static void move_nothing(struct payer *payer, size_t n) {
+	(void)payer;
+	(void)n;
+}
+
+/* For what no one user holds. All of it is closed with some group that a user does pay for. */
+static struct payer daemon_payer = {0, charge_nobody, move_nothing, move_nothing};
+
+void shared_group_set_payer(struct shared_group *shared, unsigned index, struct payer *payer) {
+	struct payer **present = index == PERF_GROUP_MAX ? &shared->payer : &shared->members[index].payer;
+	size_t n_descriptors = index < PERF_GROUP_MAX || shared->cgroup_fd >= 0;
+	payer = payer ? payer : &daemon_payer;
+	payer->inherit_descriptors(payer, n_descriptors);
+	(*present)->refund_descriptors(*present, n_descriptors);
+	*present = payer;
+}
+
 unsigned shared_group_index(const struct shared_group *shared, const struct encoding *encoding) {
 	FOR_EACH_BIT (i, shared->open)
 		if (encoding_equal(&shared->encodings[i], encoding))
@@ -184,12 +208,12 @@ static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cg
 	struct encoding dummy = perf_dummy_encoding(&shared->engine->pcbe->pmus);
 	struct group group = {.lead = &dummy, .members = &dummy, .n_members = 1};
 	unsigned cpu = (unsigned)shared->target.cpu;
-	if ((r = shared_group_get(shared->engine, shared->payer, &group, cpu, NULL, &shared->canary, refusal)) < 0)
+	if ((r = shared_group_get(shared->engine, &daemon_payer, &group, cpu, NULL, &shared->canary, refusal)) < 0)
 		return r;
 	shared->gap_ns = shared->canary->gap_ns;
 	if (shared->pmu->kind != PMU_CORE)
 		return 0;
-	return shared_group_get(shared->engine, shared->payer, &group, cpu, cgroup, &shared->clock, refusal);
+	return shared_group_get(shared->engine, &daemon_payer, &group, cpu, cgroup, &shared->clock, refusal);
 }
 
 /* Each encoding once, with slots first if there are shares of it. `origins` gives the member that asked for each. */

@@ -8,7 +8,7 @@
 #include "pcbe/perf/trial.h"
 
 struct shared_member {
-	struct payer *payer; /* of the user who opened it, for as long as it is open */
+	struct payer *payer; /* one of its users; the daemon itself if it has none */
 	size_t n_users;
 	size_t n_enabled;
 	bool is_lent; /* the kernel keeps it in the group for a while after BPF has let go, so it is never closed alone */
@@ -41,7 +41,8 @@ struct shared_group {
 	struct shared_group *canary; /* a cgroup's time says nothing of its CPU, so a dummy on the whole CPU does */
 	struct shared_group *clock;  /* a dummy on the cgroup, which is enabled only to time a pause */
 	uint64_t enabled_ns, running_ns, seen_enabled_ns, seen_running_ns;
-	uint64_t gap_ns;    /* all the time that the CPU is known to have been offline */
+	uint64_t gap_ns; /* all the time that the CPU is known to have been offline */
+	uint64_t n_gaps;
 	uint64_t read_ns;   /* when the kernel's time was last seen to advance */
 	uint64_t paused_ns; /* up to when the pause has been booked */
 };
@@ -54,6 +55,9 @@ struct shared_group *shared_group_find(const struct engine *engine, const struct
 int shared_group_get(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
                      const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal);
 void shared_group_put(struct shared_group *shared, uint64_t mask);
+
+/* Moves the charge for a member, or with PERF_GROUP_MAX for the cgroup's descriptor. NULL is the daemon itself. */
+void shared_group_set_payer(struct shared_group *shared, unsigned index, struct payer *payer);
 
 /* The member that counts an encoding; PERF_GROUP_MAX if there is none. */
 unsigned shared_group_index(const struct shared_group *shared, const struct encoding *encoding);

@@ -52,6 +52,10 @@ static int charge_descriptors(struct payer *payer, size_t n, struct refusal *ref
 	return account_charge(CONTAINER_OF(payer, struct account, payer), QUOTA_DESCRIPTORS, n, refusal);
 }
 
+static void inherit_descriptors(struct payer *payer, size_t n) {
+	CONTAINER_OF(payer, struct account, payer)->used[QUOTA_DESCRIPTORS] += n;
+}
+
 static void refund_descriptors(struct payer *payer, size_t n) {
 	account_refund(CONTAINER_OF(payer, struct account, payer), QUOTA_DESCRIPTORS, n);
 }
@@ -78,7 +82,7 @@ struct account *quotas_account(struct quotas *quotas, uid_t uid) {
 	struct account *account = calloc(1, sizeof(*account));
 	if (!account)
 		return NULL;
-	account->payer = (struct payer){uid, charge_descriptors, refund_descriptors};
+	account->payer = (struct payer){uid, charge_descriptors, inherit_descriptors, refund_descriptors};
 	account->quotas = quotas;
 	LIST_INSERT_HEAD(&quotas->accounts, account, link); // NOLINT(clang-analyzer-unix.Malloc): it misreads LIST_REMOVE
 	return account;

@@ -11,6 +11,10 @@ pytestmark = pytest.mark.root
 EVENTS = ["page-faults:u", "minor-faults:u", "page-faults", "minor-faults", "alignment-faults"]
 
 
+def descriptors(*clients):
+    return [quota.used for client in clients for quota in client.describe().quotas if "descriptors" in quota.name]
+
+
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_a_request_shares_with_a_group_whichever_comes_or_goes_first(rig, order):
     sets = ["minor-faults", "{page-faults,minor-faults}", "{cpu-migrations,minor-faults}"]
@@ -26,17 +30,23 @@ def test_a_request_shares_with_a_group_whichever_comes_or_goes_first(rig, order)
 def test_who_joins_a_group_pays_for_what_it_adds_until_it_leaves(rig):
     daemon = rig.daemon(ALLOW_ALL)
     first, second = daemon.connect(NOBODY), daemon.connect(OTHER)
-
-    def descriptors():
-        quotas = [client.describe().quotas for client in (first, second)]
-        return [quota.used for each in quotas for quota in each if "descriptors" in quota.name]
-
     first.bind("page-faults", cpus=[CPUS[0]])
-    before = descriptors()
+    before = descriptors(first, second)
     bound = second.bind("{minor-faults,page-faults,major-faults}", cpus=[CPUS[0]])
-    assert descriptors() == [before[0], before[1] + 1 + 2]
+    assert descriptors(first, second) == [before[0], before[1] + 1 + 2]
     second.release(bound)
-    assert descriptors() == before and first.health().perf_counters == 1
+    assert descriptors(first, second) == before and first.health().perf_counters == 1
+
+
+def test_whoever_stays_pays_for_what_it_uses_and_no_more(rig):
+    daemon = rig.daemon(ALLOW_ALL)
+    first, second = daemon.connect(NOBODY), daemon.connect(OTHER)
+    before = descriptors(first, second)
+    bound = first.bind("{page-faults,minor-faults,major-faults}", cpus=[CPUS[0]])
+    second.bind("minor-faults", cpus=[CPUS[0]])
+    assert descriptors(first, second) == [before[0] + 1 + 3, before[1] + 1]
+    first.release(bound)
+    assert descriptors(first, second) == [before[0], before[1] + 1 + 1]
 
 
 def test_counts_stay_exact_while_others_come_and_go(rig):
