@@ -11,10 +11,16 @@
 
 LIST_HEAD(bindings, binding);
 
+/* Enabled tasks' bindings with equal groups, so that a review costs the same for thousands as for one. */
+struct task_kind {
+	struct bindings bindings;
+	LIST_ENTRY(task_kind) link;
+};
+
 struct arbiter {
 	struct engine *engine;
 	struct event *timer;
-	struct bindings tasks;    /* that are enabled, and have groups on a native core PMU */
+	LIST_HEAD(, task_kind) kinds;
 	struct bindings waiting;  /* for their side's turn */
 	struct bindings admitted; /* and not yet told */
 	bool is_contested;
@@ -30,9 +36,9 @@ static bool is_arbitrated(const struct pmu *pmu) {
 }
 
 void arbiter_add_demands(const struct arbiter *arbiter, struct trial *trial, struct demands *demands) {
-	const struct binding *binding;
-	LIST_FOREACH (binding, &arbiter->tasks, turns.task_link)
-		demands_add(demands, binding, trial);
+	const struct task_kind *kind = LIST_FIRST(&arbiter->kinds);
+	for (; kind && !demands->has_more; kind = LIST_NEXT(kind, link))
+		demands_add(demands, LIST_FIRST(&kind->bindings), trial);
 }
 
 /* A look at all the CPUs of one PMU. */
@@ -108,7 +114,7 @@ static bool change_turns_if_due(struct arbiter *arbiter, uint64_t now_ns) {
 }
 
 static bool may_start(const struct arbiter *arbiter, const struct binding *binding, uint64_t now_ns) {
-	return !arbiter->is_contested || (binding->turns.is_task == arbiter->is_tasks_turn &&
+	return !arbiter->is_contested || ((binding->turns.kind != NULL) == arbiter->is_tasks_turn &&
 	                                  now_ns - arbiter->turn_start_ns <= arbiter->turn_ns / 2);
 }
 
@@ -134,7 +140,7 @@ static void set_timer(const struct arbiter *arbiter, uint64_t now_ns) {
 /* Gives whether `binding`, which may be NULL, would have to wait for its turn. */
 static bool arbitrate(struct arbiter *arbiter, const struct binding *binding) {
 	const struct pmu_list *pmus = &arbiter->engine->pcbe->pmus;
-	bool was_contested = arbiter->is_contested, is_task = binding && binding->turns.is_task, is_crowded = !is_task;
+	bool was_contested = arbiter->is_contested, is_task = binding && binding->turns.kind, is_crowded = !is_task;
 	arbiter->is_contested = false;
 	for (size_t i = 0; i < pmus->n_pmus; i++)
 		if (is_arbitrated(pmus->pmus[i]))
@@ -176,16 +182,45 @@ static bool takes_part(const struct binding *binding) {
 	return false;
 }
 
+static bool have_equal_groups(const struct binding *a, const struct binding *b) {
+	bool is_equal = a->n_groups == b->n_groups;
+	for (size_t i = 0; is_equal && i < a->n_groups; i++)
+		is_equal = groups_equal(&a->groups[i], &b->groups[i]);
+	return is_equal;
+}
+
+/* Only the newest kinds are compared, since two equal ones do no harm. Without memory, the task gets no turns. */
+static void add_task(struct arbiter *arbiter, struct binding *binding) {
+	struct task_kind *kind = LIST_FIRST(&arbiter->kinds);
+	for (size_t n_left = CROWD_MAX; kind && !have_equal_groups(LIST_FIRST(&kind->bindings), binding); n_left--)
+		kind = n_left ? LIST_NEXT(kind, link) : NULL;
+	if (!kind && (kind = calloc(1, sizeof(*kind))))
+		LIST_INSERT_HEAD(&arbiter->kinds, kind, link);
+	if ((binding->turns.kind = kind))
+		LIST_INSERT_HEAD(&kind->bindings, binding, turns.task_link);
+}
+
+static void remove_task(struct binding *binding) {
+	struct task_kind *kind = binding->turns.kind;
+	binding->turns.kind = NULL;
+	LIST_REMOVE(binding, turns.task_link);
+	if (LIST_EMPTY(&kind->bindings)) {
+		LIST_REMOVE(kind, link);
+		free(kind);
+	}
+}
+
 void arbiter_follow(struct arbiter *arbiter, struct binding *binding, bool has_started,
                     void (*proceed)(struct binding *binding)) {
 	if (!takes_part(binding)) {
 		proceed(binding);
 		return;
 	}
-	if (binding->turns.is_task)
-		LIST_REMOVE(binding, turns.task_link);
-	if ((binding->turns.is_task = binding->is_enabled && target_is_task(&binding->target) && !binding->is_sampled))
-		LIST_INSERT_HEAD(&arbiter->tasks, binding, turns.task_link);
+	bool is_task = binding->is_enabled && target_is_task(&binding->target) && !binding->is_sampled;
+	if (binding->turns.kind && !is_task)
+		remove_task(binding);
+	else if (!binding->turns.kind && is_task)
+		add_task(arbiter, binding);
 	binding->turns.proceed = proceed;
 	if (arbitrate(arbiter, binding) && has_started)
 		LIST_INSERT_HEAD(&arbiter->waiting, binding, turns.queue_link);

@@ -106,7 +106,7 @@ struct binding {
 		void *context;
 	} run;
 	struct {
-		bool is_task; /* it is on the tasks' side */
+		struct task_kind *kind; /* NULL unless it is on the tasks' side */
 		void (*proceed)(struct binding *binding);
 		LIST_ENTRY(binding) task_link, queue_link;
 	} turns; /* the arbiter's */
