@@ -23,6 +23,7 @@ struct engine {
 
 	/* For the event loop only. */
 	LIST_HEAD(shared_groups, shared_group) * shared_groups; /* by CPU */
+	LIST_HEAD(, native_cpus) awaiting_cpus;
 	unsigned cpu_limit;
 	size_t n_native_counters;
 	uint64_t n_reopens;     /* of shared groups: after their CPU was offline, or to free PICs */

@@ -42,6 +42,9 @@ static inline struct part *part_new(const struct part_ops *ops, size_t size) {
 	return part;
 }
 
+/* Starts to count the CPUs that were offline at a bind of all, and have come since. */
+void native_cpus_notice_hotplug(struct engine *engine);
+
 const struct native_group *native_task_group(const struct part *part, size_t group);
 
 /* Fills in the binding's groups. */
