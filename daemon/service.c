@@ -54,9 +54,9 @@ static void drop_raw_io(void) {
 }
 
 static void apply_limits(struct service *service) {
-	uint64_t *limits = service->server.quotas.limits;
-	memcpy(limits, service->config.limits, sizeof(service->config.limits));
-	limits[QUOTA_DESCRIPTORS] = min_u64(limits[QUOTA_DESCRIPTORS], service->descriptors_per_user);
+	for (enum quota_kind kind = 0; kind < N_QUOTAS; kind++)
+		service->server.quotas.limits[kind] = min_u64(
+			service->config.limits[kind], kind == QUOTA_DESCRIPTORS ? service->descriptors_per_user : UINT64_MAX);
 }
 
 static void show_status(const struct service *service) {

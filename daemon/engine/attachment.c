@@ -11,6 +11,9 @@
 #define ATTEMPTS 20
 #define ATTEMPTS_NS (20 * NS_PER_MS)
 
+/* Every step on more threads than this is long, whatever heirs they have. */
+#define TIMED_THREADS_MAX (LONG_STEP_NS / EVENT_READ_NS / 2)
+
 struct native_target attachment_target(const struct attachment *attachment, pid_t tid) {
 	const struct binding *binding = attachment->binding;
 	return (struct native_target){
@@ -176,4 +179,14 @@ void attachment_close(struct attachment *attachment) {
 	binding->payer->refund_descriptors(binding->payer, attachment->n_charged);
 	memset(attachment, 0, sizeof(*attachment));
 	attachment->binding = binding;
+}
+
+/* The kernel does not tell how many heirs there are, but the time that it takes to visit them does. */
+uint64_t attachment_walk_ns(const struct attachment *attachment) {
+	if (!attachment->binding)
+		return 0;
+	uint64_t known_ns = attachment->n_threads * EVENT_READ_NS;
+	if (!target_follows_threads(&attachment->binding->target) || attachment->n_threads > TIMED_THREADS_MAX)
+		return known_ns;
+	return max_u64(known_ns, sentinel_time_heirs(&attachment->sentinel));
 }

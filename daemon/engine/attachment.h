@@ -1,4 +1,4 @@
-/* The kernel's counters for a binding's native groups, on each thread of a task target. For the event loop only. */
+/* The kernel's counters for a binding's native groups, on each thread of a task target. */
 #pragma once
 
 #include "daemon/engine/core_clocks.h"
@@ -24,5 +24,8 @@ void attachment_close(struct attachment *attachment);
 
 /* Whether a thread that belongs to the target may have gone uncounted. */
 bool attachment_may_have_missed(struct attachment *attachment);
+
+/* About how long it takes to read one event on each of the threads and their heirs. */
+uint64_t attachment_walk_ns(const struct attachment *attachment);
 
 struct native_target attachment_target(const struct attachment *attachment, pid_t tid);

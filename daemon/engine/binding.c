@@ -1,6 +1,8 @@
 #include <string.h>
 
 #include "daemon/engine/arbiter.h"
+#include "daemon/engine/core_clocks.h"
+#include "daemon/engine/forecast.h"
 #include "daemon/engine/host.h"
 #include "daemon/engine/sampler.h"
 #include "pcbe/perf/group.h"
@@ -87,7 +89,7 @@ static int choose_sampling(struct binding *binding, struct refusal *refusal) {
 	return why_not ? perf_check_cgroup(binding->target.cgroup.dir_fd, refusal) : 0;
 }
 
-static int make_parts(struct binding *binding, struct refusal *refusal) {
+static int make_groups(struct binding *binding, struct refusal *refusal) {
 	int r;
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		if ((r = check_request(binding, &binding->requests[i].resolution, refusal)) < 0) {
@@ -95,15 +97,19 @@ static int make_parts(struct binding *binding, struct refusal *refusal) {
 			return r;
 		}
 	}
-	if ((r = binding_make_groups(binding, refusal)) < 0)
-		return r;
+	r = binding_make_groups(binding, refusal);
+	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
+		r = group_is_programmed(&binding->groups[i]) ? 0 : native_check_fit(&binding->groups[i], refusal);
+	return r;
+}
+
+static int make_parts(struct binding *binding, struct refusal *refusal) {
+	int r;
 	size_t n_programmed = 0, n_native = 0;
 	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
 		*(group_is_programmed(group) ? &n_programmed : &n_native) += group->n_members;
 		/* Only the kernel can turn the metrics register into counts. */
 		binding->direct &= !perf_find_share(group->members, group->n_members);
-		if (!group_is_programmed(group) && (r = native_check_fit(group, refusal)) < 0)
-			return r;
 	}
 	binding->direct &= !n_programmed && n_native <= REPLY_FDS_MAX;
 	if (binding->target.kind == TARGET_CGROUP && n_programmed &&
@@ -149,23 +155,86 @@ static int step_part(struct binding *binding, struct part *part) {
 	return 0;
 }
 
-static void step_parts(struct binding *binding, bool those_that_block) {
-	for (size_t i = 0; i < binding->n_parts && binding->run.result == 0; i++) {
-		if (!binding->parts[i] || binding->parts[i]->ops->blocks != those_that_block)
-			continue;
-		binding->run.result = step_part(binding, binding->parts[i]);
-		if (binding->run.step == STEP_CLOSE)
-			binding->parts[i] = NULL;
+/* In reads of an event. */
+static uint64_t step_weight(enum binding_step step) {
+	switch (step) {
+	case STEP_FORECAST:
+		return 0;
+	case STEP_SAMPLE:
+	case STEP_END:
+		return 1;
+	case STEP_ENABLE:
+	case STEP_DISABLE:
+		return 3;
+	default:
+		return 10;
 	}
 }
 
-static void prepare_sample(struct binding *binding) {
+/* On each thread: with the sentinel, and on a hybrid with a clock for each CPU at most. */
+static uint64_t count_events(const struct binding *binding) {
+	bool has_clocks = target_is_task(&binding->target) && core_clocks_are_needed(binding);
+	return binding->n_requests + 1 + (has_clocks ? binding->engine->cpu_limit : 0);
+}
+
+/* A short step may need a lock in the kernel that the same user's long one holds. */
+static enum venue venue_for(const struct binding *binding, uint64_t expected_ns) {
+	return expected_ns > LONG_STEP_NS                                              ? IN_LINE
+	       : binding->payer->long_jobs.is_busy && target_is_task(&binding->target) ? ON_WORKER
+	                                                                               : ON_LOOP;
+}
+
+/* A thread is also looked at in /proc, which takes as long as opening two events. */
+static enum venue choose_opening_venue(const struct binding *binding) {
+	uint64_t n_threads = binding->target.kind == TARGET_PROCESS ? binding->target.task.status.n_threads : 1;
+	return venue_for(binding, n_threads * (count_events(binding) + 2) * step_weight(STEP_OPEN) * EVENT_READ_NS);
+}
+
+static struct part *last_part(const struct binding *binding) {
+	return binding->parts[binding->n_parts - 1];
+}
+
+static enum venue choose_venue(const struct binding *binding) {
+	struct part *part = last_part(binding);
+	uint64_t weight = step_weight(binding->run.step);
+	if (!part->ops->walk_ns || !weight)
+		return ON_LOOP;
+	/* Measuring the walk takes the kernel's locks too. */
+	if (binding->run.was_long || binding->payer->long_jobs.is_busy)
+		return binding->run.was_long || choose_opening_venue(binding) == IN_LINE ? IN_LINE : ON_WORKER;
+	return venue_for(binding, part->ops->walk_ns(part) * count_events(binding) * weight);
+}
+
+static void do_job_at(struct binding *binding, struct job *job, enum venue venue) {
+	job->line = venue == IN_LINE ? &binding->payer->long_jobs : NULL;
+	if (venue == ON_LOOP) {
+		job->work(job);
+		job->finish(job);
+	} else {
+		workers_submit(binding->engine->workers, job);
+	}
+}
+
+void binding_do_job(struct binding *binding, struct job *job) {
+	do_job_at(binding, job, choose_opening_venue(binding));
+}
+
+static struct binding *binding_of(struct job *job) {
+	return CONTAINER_OF(job, struct binding, run.job);
+}
+
+static void run_stage(struct binding *binding, enum venue venue, void (*work)(struct job *job),
+                      void (*then)(struct job *job)) {
+	binding->run.job = (struct job){.work = work, .finish = then};
+	do_job_at(binding, &binding->run.job, venue);
+}
+
+static void prepare_sample(struct job *job) {
+	struct binding *binding = binding_of(job);
 	struct sample *fresh = &binding->fresh;
+	struct part *last = last_part(binding);
 	memset(fresh->totals, 0, binding->n_requests * sizeof(*fresh->totals));
-	fresh->ended = CPCD__ENDING__NOT_ENDED;
-	for (size_t i = 0; i < binding->n_parts && !fresh->ended; i++)
-		if (binding->parts[i]->ops->ending)
-			fresh->ended = binding->parts[i]->ops->ending(binding->parts[i]);
+	fresh->ended = last->ops->ending ? last->ops->ending(last) : CPCD__ENDING__NOT_ENDED;
 	if (binding->target.kind == TARGET_CGROUP && cgroup_is_removed(&binding->target.cgroup))
 		fresh->ended = CPCD__ENDING__REMOVED;
 	if (!fresh->ended && binding->run.step == STEP_END)
@@ -185,18 +254,18 @@ static void report_step(struct binding *binding) {
 	binding->run.done(binding, binding->run.result, &binding->run.refusal, binding->run.context);
 }
 
-static void finish_step(struct job *job) {
-	struct binding *binding = CONTAINER_OF(job, struct binding, run.job);
-	step_parts(binding, false);
+static void finish_step(struct binding *binding) {
 	enum binding_step step = binding->run.step;
 	int result = binding->run.result;
 	bool is_sample = step == STEP_SAMPLE || step == STEP_END;
 	if (is_sample && result == 0 && breakdown_needs_judge(binding->breakdown) &&
 	    (result = binding_finish_breakdown(binding, &binding->run.refusal)) < 0)
 		sample_drop_rows(&binding->fresh);
+	if (step == STEP_OPEN && result == 0 && target_is_task(&binding->target))
+		engine_keep_warm(binding->engine, binding);
 	if (step == STEP_CLOSE)
 		binding->n_parts = 0;
-	binding->is_enabled = binding->n_parts && binding->parts[binding->n_parts - 1]->is_enabled;
+	binding->is_enabled = binding->n_parts && last_part(binding)->is_enabled;
 	if (is_sample && result == 0)
 		publish_sample(binding);
 	else if (step == STEP_END)
@@ -210,26 +279,76 @@ static void finish_step(struct job *job) {
 		arbiter_follow(binding->engine->arbiter, binding, binding->is_enabled && result == 0, report_step);
 }
 
-static void step_blocking_parts(struct job *job) {
-	step_parts(CONTAINER_OF(job, struct binding, run.job), true);
+static void play_forecast(struct job *job) {
+	struct binding *binding = binding_of(job);
+	binding->run.result = forecast_play(binding->run.forecast, binding, &binding->run.refusal);
+}
+
+static void finish_forecast(struct job *job) {
+	struct binding *binding = binding_of(job);
+	forecast_free(binding->run.forecast);
+	finish_step(binding);
+}
+
+static void step_next_part(struct job *job) {
+	struct binding *binding = binding_of(job);
+	struct part *part = binding->parts[binding->run.next_part++];
+	bool is_timed = part->ops->walk_ns && binding->run.step != STEP_OPEN;
+	uint64_t start_ns = is_timed ? monotonic_ns() : 0;
+	binding->run.result = step_part(binding, part);
+	if (is_timed)
+		binding->run.was_long = monotonic_ns() - start_ns > LONG_STEP_NS;
+}
+
+static void step_parts(struct job *job) {
+	struct binding *binding = binding_of(job);
+	if (binding->run.result == 0 && binding->run.next_part < binding->n_parts) {
+		const struct part_ops *ops = binding->parts[binding->run.next_part]->ops;
+		enum venue venue = ops->blocks ? ON_WORKER : ops->walk_ns ? binding->run.venue : ON_LOOP;
+		run_stage(binding, venue, step_next_part, step_parts);
+	} else if (binding->run.result == 0 && binding->run.step == STEP_FORECAST &&
+	           (binding->run.result = forecast_new(binding, &binding->run.forecast, &binding->run.refusal)) == 0) {
+		run_stage(binding, binding->run.forecast ? IN_LINE : ON_LOOP, play_forecast, finish_forecast);
+	} else {
+		finish_step(binding);
+	}
+}
+
+static void prepare_opening(struct job *job) {
+	struct binding *binding = binding_of(job);
+	binding->run.result = make_groups(binding, &binding->run.refusal);
+}
+
+static void open_parts(struct job *job) {
+	struct binding *binding = binding_of(job);
+	if (binding->run.result < 0 || (binding->run.result = make_parts(binding, &binding->run.refusal)) < 0) {
+		report_step(binding);
+		return;
+	}
+	/* Its groups are known now. */
+	binding->run.venue = choose_opening_venue(binding);
+	step_parts(job);
 }
 
 void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context) {
-	binding->run.job = (struct job){.work = step_blocking_parts, .finish = finish_step};
 	binding->run.step = step;
 	binding->run.done = done;
 	binding->run.context = context;
-	binding->run.result = step == STEP_OPEN ? make_parts(binding, &binding->run.refusal) : 0;
-	if (!binding->n_parts || binding->run.result < 0) {
-		done(binding, binding->run.result, &binding->run.refusal, context);
+	binding->run.result = 0;
+	binding->run.next_part = 0;
+	if (step == STEP_OPEN) {
+		run_stage(binding, choose_opening_venue(binding), prepare_opening, open_parts);
 		return;
 	}
-	if (step == STEP_SAMPLE || step == STEP_END)
-		prepare_sample(binding);
+	if (!binding->n_parts) {
+		report_step(binding);
+		return;
+	}
+	binding->run.venue = choose_venue(binding);
 	for (size_t i = 0; step == STEP_FORECAST && i < binding->n_requests; i++)
 		binding->requests[i].coverage = 1;
-	if (binding->parts[0]->ops->blocks)
-		workers_submit(binding->engine->workers, &binding->run.job);
+	if (step == STEP_SAMPLE || step == STEP_END)
+		run_stage(binding, binding->run.venue, prepare_sample, step_parts);
 	else
-		finish_step(&binding->run.job);
+		step_parts(&binding->run.job);
 }

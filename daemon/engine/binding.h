@@ -69,6 +69,13 @@ static inline bool breakdown_needs_judge(Cpcd__Breakdown breakdown) {
 
 #define PARTS_MAX 3
 
+/* Where a step is done. */
+enum venue {
+	ON_LOOP,
+	ON_WORKER,
+	IN_LINE, /* on a worker, after the user's other long steps */
+};
+
 struct binding {
 	/* The owner fills these in before OPEN. */
 	uint64_t id;
@@ -100,6 +107,10 @@ struct binding {
 	struct {
 		struct job job;
 		enum binding_step step;
+		enum venue venue; /* for what does not block, but may be long */
+		bool was_long;    /* the previous step, as it turned out */
+		size_t next_part;
+		struct forecast *forecast;
 		int result;
 		struct refusal refusal;
 		step_done_fn *done;
@@ -123,8 +134,12 @@ struct binding *binding_new(struct engine *engine, size_t n_requests);
 /* It must be closed, or never have been opened. */
 void binding_free(struct binding *binding);
 
-/* Calls `done` on the event loop: before it returns, unless the step has to wait for a device or a turn. */
+/* Calls `done` on the event loop: before it returns, unless the step is long, or waits for a device or a turn. */
 void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context);
+
+/* Does work that grows with the set and the target's threads, as OPEN does: at once, or on a worker if they are many.
+ */
+void binding_do_job(struct binding *binding, struct job *job);
 
 struct obstacles binding_find_obstacles(const struct binding *binding, size_t request);
 

@@ -19,9 +19,10 @@ static void cool_down(evutil_socket_t fd, short what, void *context) {
 		warmth_drop(&engine->warmth);
 }
 
-void engine_keep_warm(struct engine *engine, const struct encoding *encodings, size_t n_encodings) {
-	for (size_t i = 0; i < n_encodings; i++)
-		warmth_keep(&engine->warmth, &encodings[i]);
+void engine_keep_warm(struct engine *engine, const struct binding *binding) {
+	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++)
+		for (size_t i = 0; i < group->n_members; i++)
+			warmth_keep(&engine->warmth, &group->members[i]);
 	timerfd_settime(event_get_fd(engine->cool_down), 0, &(struct itimerspec){.it_value.tv_sec = WARM_SECONDS}, NULL);
 }
 

@@ -11,6 +11,7 @@ struct engine {
 	const struct pcbe *pcbe;
 	struct workers *workers;
 	uint64_t tick_hz;
+	_Atomic size_t n_native_counters;
 
 	/* Fixed after engine_new(), and so for any thread. */
 	struct bank_setting bank_setting;
@@ -20,12 +21,11 @@ struct engine {
 		struct bank *bank;
 	} * banks; /* by PMU, then CPU */
 	size_t n_banks;
+	unsigned cpu_limit;
 
 	/* For the event loop only. */
 	LIST_HEAD(shared_groups, shared_group) * shared_groups; /* by CPU */
 	LIST_HEAD(, native_cpus) awaiting_cpus;
-	unsigned cpu_limit;
-	size_t n_native_counters;
 	uint64_t n_reopens;     /* of shared groups: after their CPU was offline, or to free PICs */
 	struct hotplug hotplug; /* used by each shared group while it counts */
 	struct sampler *sampler;
@@ -39,8 +39,9 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct re
 /* It must have no bindings. */
 void engine_free(struct engine *engine);
 
-/* Makes the next binds of these encodings quick, for a while. */
-void engine_keep_warm(struct engine *engine, const struct encoding *encodings, size_t n_encodings);
+/* Makes the next binds of this task's events quick, for a while. */
+struct binding;
+void engine_keep_warm(struct engine *engine, const struct binding *binding);
 
 /* As in Description.cgroup_method. Also gives why BPF cannot be used, or NULL. */
 const char *engine_cgroup_method(struct engine *engine, const char **why_not_bpf);

@@ -1,6 +1,24 @@
-/* What share of time a binding's native groups would get, from the kernel's rules and the arbiter's. */
+#include "daemon/engine/forecast.h"
+
+#include <string.h>
+
 #include "daemon/engine/arbiter.h"
 #include "pcbe/perf/perf.h"
+#include "proto/spec.h"
+
+/* What is counted on one PMU, and what the binding would add. */
+struct forecast {
+	struct forecast *next;
+	const struct pmu *pmu;
+	struct crowd crowd;     /* its groups may be gone by the time that it is played */
+	struct demands demands; /* of the enabled tasks */
+	struct encoding *copies;
+
+	/* For a binding whose groups would be shared. */
+	size_t n_counting;                /* the first of the crowd; the binding would start the others */
+	size_t n_left_out;                /* of the crowd, for want of room */
+	uint8_t places[SET_REQUESTS_MAX]; /* in the crowd, by a group's first request */
+};
 
 /* Groups that the kernel rotates: it takes them in order until one does not fit, and then starts one further on. */
 struct rota {
@@ -66,18 +84,18 @@ static unsigned find_busiest_cpu(const struct binding *binding, const struct gro
 	return busiest;
 }
 
-static uint64_t find_giving_way(const struct binding *binding, const struct pmu *pmu, const struct crowd *crowd) {
-	struct trial trial = trial_of(pmu);
-	struct demands demands = {0};
-	if (target_is_task(&binding->target))
-		demands_add(&demands, binding, &trial);
-	arbiter_add_demands(binding->engine->arbiter, &trial, &demands);
-	return crowd_find_giving_way(crowd, &trial, &demands);
+static uint64_t find_giving_way(struct forecast *forecast, const struct binding *binding) {
+	struct trial trial = trial_of(forecast->pmu);
+	if (target_is_task(&binding->target) && forecast->crowd.n_groups)
+		demands_add(&forecast->demands, binding, &trial);
+	return crowd_find_giving_way(&forecast->crowd, &trial, &forecast->demands);
 }
 
 /* A task's groups get what the shared ones leave, in the shared groups' turn and in the tasks'. */
-static int forecast_task(struct binding *binding, const struct pmu *pmu, const struct crowd *crowd) {
-	uint64_t giving_way = find_giving_way(binding, pmu, crowd);
+static int play_task(struct forecast *forecast, struct binding *binding) {
+	const struct pmu *pmu = forecast->pmu;
+	const struct crowd *crowd = &forecast->crowd;
+	uint64_t giving_way = find_giving_way(forecast, binding);
 	struct rota turns[2] = {0};
 	for (size_t turn = 0; turn < ARRAY_SIZE(turns); turn++) {
 		struct rota *rota = &turns[turn];
@@ -105,55 +123,103 @@ static size_t find_in_crowd(const struct crowd *crowd, const struct shared_group
 	return index;
 }
 
-/* The shared groups rotate among themselves, but for those of other cgroups, and some count in their own turn only. */
-static int forecast_shared(struct binding *binding, const struct pmu *pmu, unsigned cpu, const struct crowd *counting) {
+/* The shared groups rotate among themselves, but for those of other cgroups. */
+static void join_crowd(struct forecast *forecast, const struct binding *binding, unsigned cpu) {
 	bool has_cgroup = binding->target.kind == TARGET_CGROUP && !binding->is_sampled;
 	uint64_t cgroup_id = has_cgroup ? binding->target.cgroup.id : 0;
-	struct crowd crowd = {0};
+	struct crowd counting = forecast->crowd, *crowd = &forecast->crowd;
+	*crowd = (struct crowd){0};
 	/* The kernel has the oldest first. */
-	for (size_t i = counting->n_groups; i--;) {
-		if (!has_cgroup || !counting->groups[i]->cgroup_id || counting->groups[i]->cgroup_id == cgroup_id) {
-			crowd.groups[crowd.n_groups] = counting->groups[i];
-			crowd.contenders[crowd.n_groups++] = counting->contenders[i];
+	for (size_t i = counting.n_groups; i--;) {
+		if (!has_cgroup || !counting.groups[i]->cgroup_id || counting.groups[i]->cgroup_id == cgroup_id) {
+			crowd->groups[crowd->n_groups] = counting.groups[i];
+			crowd->contenders[crowd->n_groups++] = counting.contenders[i];
 		}
 	}
-	size_t n_counting = crowd.n_groups;
-	struct rota rota = {0};
-	FOR_EACH_GROUP_ON (group, binding, pmu) {
+	forecast->n_counting = crowd->n_groups;
+	FOR_EACH_GROUP_ON (group, binding, forecast->pmu) {
 		struct shared_group *shared = shared_group_find(binding->engine, group, cpu, cgroup_id);
-		size_t index = find_in_crowd(&crowd, shared);
-		rota.n_rotating += index == CROWD_MAX;
+		size_t index = find_in_crowd(crowd, shared);
+		forecast->places[group->requests[0]] = (uint8_t)(index % CROWD_MAX);
+		forecast->n_left_out += index == CROWD_MAX;
 		if (!shared || index == CROWD_MAX)
 			continue;
-		if (index == crowd.n_groups) {
-			crowd.groups[crowd.n_groups] = shared;
-			crowd.contenders[crowd.n_groups++] = (struct contender){shared->encodings, BIT(0)};
+		if (index == crowd->n_groups) {
+			crowd->groups[crowd->n_groups] = shared;
+			crowd->contenders[crowd->n_groups++] = (struct contender){shared->encodings, BIT(0)};
 		}
-		crowd.contenders[index].mask |= shared_group_mask(shared, group);
+		crowd->contenders[index].mask |= shared_group_mask(shared, group);
 	}
-	for (size_t i = 0; i < crowd.n_groups; i++)
-		rota.contenders[i] = crowd.contenders[i];
-	rota.n_rotating += crowd.n_groups;
-	int r = rotate(&rota, pmu, false);
+}
+
+/* Some shared groups count in their own turn only. */
+static int play_shared(struct forecast *forecast, struct binding *binding) {
+	const struct crowd *crowd = &forecast->crowd;
+	struct rota rota = {.n_rotating = crowd->n_groups + forecast->n_left_out};
+	for (size_t i = 0; i < crowd->n_groups; i++)
+		rota.contenders[i] = crowd->contenders[i];
+	int r = rotate(&rota, forecast->pmu, false);
 	if (r < 0)
 		return r;
-	uint64_t halved = find_giving_way(binding, pmu, &crowd);
+	uint64_t halved = find_giving_way(forecast, binding);
 	/* With another program's groups on the CPU, all that can be told is that there would be turns. */
-	if (share_of(&rota, 0) == 1 && trial_runs(pmu, crowd.contenders + n_counting, crowd.n_groups - n_counting) == 0)
+	if (share_of(&rota, 0) == 1 && trial_runs(forecast->pmu, crowd->contenders + forecast->n_counting,
+	                                          crowd->n_groups - forecast->n_counting) == 0)
 		halved = UINT64_MAX;
-	FOR_EACH_GROUP_ON (group, binding, pmu) {
-		size_t index = find_in_crowd(&crowd, shared_group_find(binding->engine, group, cpu, cgroup_id)) % CROWD_MAX;
+	FOR_EACH_GROUP_ON (group, binding, forecast->pmu) {
+		size_t index = forecast->places[group->requests[0]];
 		group_limit_coverage(group, binding, share_of(&rota, index) / (halved & BIT(index) ? 2 : 1));
 	}
 	return 0;
+}
+
+/* Gives how many members the contenders have. With room for `copies`, they have those from then on. */
+static size_t copy_members(struct contender *contenders, size_t n_contenders, struct encoding *copies) {
+	size_t n_members = 0;
+	for (struct contender *contender = contenders; contender < contenders + n_contenders; contender++) {
+		size_t n = contender->mask ? highest_bit(contender->mask) + 1 : 0;
+		if (copies && n)
+			contender->members = memcpy(copies + n_members, contender->members, n * sizeof(*copies));
+		n_members += n;
+	}
+	return n_members;
+}
+
+static size_t copy_all_members(struct forecast *forecast, struct encoding *copies) {
+	size_t n = copy_members(forecast->crowd.contenders, forecast->crowd.n_groups, copies);
+	for (size_t i = 0; i < forecast->demands.n_demands; i++) {
+		struct task_demand *demand = &forecast->demands.demands[i];
+		n += copy_members(demand->contenders, demand->n_groups, copies ? copies + n : NULL);
+	}
+	return n;
 }
 
 static bool is_attached_task(const struct binding *binding) {
 	return target_is_task(&binding->target) && !binding->is_sampled;
 }
 
-int native_forecast(struct part *part, struct refusal *refusal) {
-	struct binding *binding = part->binding;
+static int add_pmu(struct forecast **list, const struct binding *binding, const struct pmu *pmu, unsigned cpu) {
+	struct forecast *forecast = calloc(1, sizeof(*forecast));
+	if (!forecast)
+		return -ENOMEM;
+	forecast->next = *list;
+	forecast->pmu = pmu;
+	*list = forecast;
+	crowd_gather(&forecast->crowd, binding->engine, pmu, cpu);
+	if (!is_attached_task(binding))
+		join_crowd(forecast, binding, cpu);
+	if (forecast->crowd.n_groups) {
+		struct trial trial = trial_of(pmu);
+		arbiter_add_demands(binding->engine->arbiter, &trial, &forecast->demands);
+	}
+	if (!(forecast->copies = calloc(copy_all_members(forecast, NULL) + 1, sizeof(*forecast->copies))))
+		return -ENOMEM;
+	copy_all_members(forecast, forecast->copies);
+	return 0;
+}
+
+int forecast_new(const struct binding *binding, struct forecast **out, struct refusal *refusal) {
+	struct forecast *list = NULL;
 	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
 		const struct pmu *pmu = group->lead->pmu;
 		const struct group *first = binding->groups;
@@ -162,16 +228,28 @@ int native_forecast(struct part *part, struct refusal *refusal) {
 		if (first < group || group_is_programmed(group) || pmu_needs_no_pic(pmu))
 			continue;
 		unsigned cpu = find_busiest_cpu(binding, group);
-		if (cpu >= binding->engine->cpu_limit)
-			continue;
-		struct crowd crowd;
-		crowd_gather(&crowd, binding->engine, pmu, cpu);
-		int r = is_attached_task(binding) ? forecast_task(binding, pmu, &crowd)
-		                                  : forecast_shared(binding, pmu, cpu, &crowd);
-		if (r < 0)
-			return perf_refuse(refusal, r);
+		if (cpu < binding->engine->cpu_limit && add_pmu(&list, binding, pmu, cpu) < 0) {
+			forecast_free(list);
+			return refuse_no_memory(refusal);
+		}
 	}
+	*out = list;
 	return 0;
+}
+
+int forecast_play(struct forecast *forecast, struct binding *binding, struct refusal *refusal) {
+	int r = 0;
+	for (; r == 0 && forecast; forecast = forecast->next)
+		r = is_attached_task(binding) ? play_task(forecast, binding) : play_shared(forecast, binding);
+	return r < 0 ? perf_refuse(refusal, r) : 0;
+}
+
+void forecast_free(struct forecast *forecast) {
+	for (struct forecast *next; forecast; forecast = next) {
+		next = forecast->next;
+		free(forecast->copies);
+		free(forecast);
+	}
 }
 
 struct obstacles binding_find_obstacles(const struct binding *binding, size_t request) {

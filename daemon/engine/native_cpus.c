@@ -158,7 +158,6 @@ static void close_cpus(struct part *part) {
 struct part *native_cpus_part_new(void) {
 	static const struct part_ops ops = {
 		.open = open_cpus,
-		.forecast = native_forecast,
 		.set_enabled = set_cpus_enabled,
 		.sample = sample_cpus,
 		.close = close_cpus,

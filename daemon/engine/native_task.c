@@ -49,10 +49,7 @@ static int open_task(struct part *part, struct refusal *refusal) {
 			self->requests[group->requests[i]].group = group;
 	/* A client would take time on another core type for time off a PIC. */
 	part->binding->direct &= !core_clocks_are_needed(binding);
-	int r = attachment_open(&self->attachment, refusal);
-	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
-		engine_keep_warm(binding->engine, binding->groups[i].members, binding->groups[i].n_members);
-	return r;
+	return attachment_open(&self->attachment, refusal);
 }
 
 /* Adds one thread's counters to each request's `now`. */
@@ -248,10 +245,14 @@ static void close_task(struct part *part) {
 	free(self);
 }
 
+static uint64_t task_walk_ns(struct part *part) {
+	return attachment_walk_ns(&native_task_of(part)->attachment);
+}
+
 struct part *native_task_part_new(void) {
 	static const struct part_ops ops = {
 		.open = open_task,
-		.forecast = native_forecast,
+		.walk_ns = task_walk_ns,
 		.set_enabled = set_task_enabled,
 		.restart = restart_task,
 		.ending = task_ending,

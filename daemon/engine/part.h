@@ -4,17 +4,28 @@
 #include "daemon/engine/binding.h"
 #include "pcbe/perf/trial.h"
 
+/* A step that may take longer than this leaves the event loop. Handing it over and back takes about a tenth of it. */
+#define LONG_STEP_NS (300 * NS_PER_US)
+
+/* About what it takes to read one of the kernel's events. */
+#define EVENT_READ_NS NS_PER_US
+
 /* A refusal's request is an index into the binding's. Operations that say so may be NULL. */
 struct part_ops {
 	bool blocks; /* its operations run on a worker, and may touch nothing that belongs to the event loop */
+	/*
+	 * Only the last part may have this. About how long it takes to read one event wherever the part has it. When a step
+	 * is long by that, the part's operations run on a worker, as if it blocked.
+	 */
+	uint64_t (*walk_ns)(struct part *part);
 	int (*open)(struct part *part, struct refusal *refusal);
-	/* May be NULL. Lowers each request's coverage, which starts at 1. */
+	/* May be NULL. Lowers each request's coverage, which starts at 1. Native groups are left to forecast.h. */
 	int (*forecast)(struct part *part, struct refusal *refusal);
 	/* Called only for a change. Disabling never fails. */
 	int (*set_enabled)(struct part *part, bool enabled, struct refusal *refusal);
 	/* May be NULL if the part never has an overflow notice. */
 	int (*restart)(struct part *part, struct refusal *refusal);
-	/* May be NULL. Asked on the event loop before each sample, so that the readings which follow are final. */
+	/* Only the last part may have this. Asked before each sample, so that the readings which follow are final. */
 	Cpcd__Ending (*ending)(struct part *part);
 	/* Adds its requests' totals since the bind, and its rows. */
 	int (*sample)(struct part *part, struct sample *sample, struct refusal *refusal);
@@ -53,9 +64,6 @@ void binding_free_groups(struct binding *binding);
 
 /* Makes the rows of `fresh` from those that the parts have gathered. */
 int binding_finish_breakdown(struct binding *binding, struct refusal *refusal);
-
-/* The forecast of every native part. */
-int native_forecast(struct part *part, struct refusal *refusal);
 
 /* Refuses a native group that the kernel would accept, and then never count. */
 int native_check_fit(const struct group *group, struct refusal *refusal);

@@ -1,6 +1,7 @@
-/* The user on whose behalf the engine holds something. It outlives what it has paid for. For the event loop only. */
+/* The user on whose behalf the engine holds something. It outlives what it has paid for. Its calls are thread-safe. */
 #pragma once
 
+#include "daemon/engine/workers.h"
 #include "proto/refusal.h"
 
 struct payer {
@@ -9,4 +10,5 @@ struct payer {
 	/* For what the user already shares, when whoever paid for it leaves. The quota may be exceeded. */
 	void (*inherit_descriptors)(struct payer *payer, size_t n);
 	void (*refund_descriptors)(struct payer *payer, size_t n);
+	struct job_line long_jobs;
 };

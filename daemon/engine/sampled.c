@@ -187,7 +187,6 @@ static void close_sampled(struct part *part) {
 struct part *sampled_part_new(void) {
 	static const struct part_ops ops = {
 		.open = open_sampled,
-		.forecast = native_forecast,
 		.set_enabled = set_sampled_enabled,
 		.sample = sample_sampled,
 		.close = close_sampled,

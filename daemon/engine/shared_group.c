@@ -21,7 +21,11 @@ static void move_nothing(struct payer *payer, size_t n) {
 }
 
 /* For what no one user holds. All of it is closed with some group that a user does pay for. */
-static struct payer daemon_payer = {0, charge_nobody, move_nothing, move_nothing};
+static struct payer daemon_payer = {
+	.charge_descriptors = charge_nobody,
+	.inherit_descriptors = move_nothing,
+	.refund_descriptors = move_nothing,
+};
 
 void shared_group_set_payer(struct shared_group *shared, unsigned index, struct payer *payer) {
 	struct payer **present = index == PERF_GROUP_MAX ? &shared->payer : &shared->members[index].payer;

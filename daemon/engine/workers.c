@@ -8,8 +8,6 @@
 #define WORKERS_MAX 64
 #define STACK_SIZE ((size_t)512 * 1024)
 
-TAILQ_HEAD(job_queue, job);
-
 struct workers {
 	pthread_t threads[WORKERS_MAX];
 	size_t n_threads;
@@ -77,6 +75,17 @@ static void *do_jobs(void *context) {
 	return NULL;
 }
 
+static void start_job(struct workers *workers, struct job *job);
+
+static void finish_job(struct workers *workers, struct job *job) {
+	struct job *next = job->line ? take_job(&job->line->waiting) : NULL;
+	if (next)
+		start_job(workers, next);
+	else if (job->line)
+		job->line->is_busy = false;
+	job->finish(job);
+}
+
 static void finish_jobs(evutil_socket_t fd, short what, void *context) {
 	(void)what;
 	struct workers *workers = context;
@@ -89,17 +98,17 @@ static void finish_jobs(evutil_socket_t fd, short what, void *context) {
 		if (!job)
 			return;
 		workers->n_jobs--;
-		job->finish(job);
+		finish_job(workers, job);
 	}
 }
 
-void workers_submit(struct workers *workers, struct job *job) {
+static void start_job(struct workers *workers, struct job *job) {
 	if (workers->n_jobs >= workers->n_threads && workers->n_threads < WORKERS_MAX &&
 	    start_thread(&workers->threads[workers->n_threads], "cpcd-worker", do_jobs, workers) == 0)
 		workers->n_threads++;
 	if (!workers->n_threads) {
 		job->work(job);
-		job->finish(job);
+		finish_job(workers, job);
 		return;
 	}
 	workers->n_jobs++;
@@ -107,6 +116,18 @@ void workers_submit(struct workers *workers, struct job *job) {
 	TAILQ_INSERT_TAIL(&workers->waiting, job, link);
 	pthread_mutex_unlock(&workers->lock);
 	pthread_cond_signal(&workers->wake);
+}
+
+void workers_submit(struct workers *workers, struct job *job) {
+	if (job->line && job->line->is_busy) {
+		TAILQ_INSERT_TAIL(&job->line->waiting, job, link);
+		return;
+	}
+	if (job->line) {
+		job->line->is_busy = true;
+		TAILQ_INIT(&job->line->waiting);
+	}
+	start_job(workers, job);
 }
 
 int workers_new(struct event_base *loop, struct workers **out) {

@@ -1,4 +1,4 @@
-/* Threads for work that may block on a device, so that the event loop never does. */
+/* Threads for work that is long or may block on a device, so that the event loop never waits. */
 #pragma once
 
 #include <event2/event.h>
@@ -12,7 +12,17 @@
 struct job {
 	void (*work)(struct job *job);
 	void (*finish)(struct job *job);
+	struct job_line *line; /* may be NULL */
 	TAILQ_ENTRY(job) link;
+};
+
+TAILQ_HEAD(job_queue, job);
+
+/* Its jobs run one after another, so that together they take one CPU at most. Starts zeroed. For the event loop only.
+ */
+struct job_line {
+	bool is_busy;
+	struct job_queue waiting;
 };
 
 struct workers;

@@ -1,6 +1,7 @@
 #include "daemon/policy/quota.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "daemon/log.h"
 
@@ -28,12 +29,13 @@ uint64_t quota_default(enum quota_kind kind) {
 }
 
 int account_charge(struct account *account, enum quota_kind kind, uint64_t amount, struct refusal *refusal) {
-	uint64_t limit = account->quotas->limits[kind];
-	if (amount && account->used[kind] + amount > limit)
-		return refuse(refusal, OVER_QUOTA,
-		              "uid %u is at its limit of %" PRIu64 " %s; release some, or raise %s in cpcd.conf",
-		              account->payer.uid, limit, kinds[kind].things, kinds[kind].name);
-	account->used[kind] += amount;
+	uint64_t limit = account->quotas->limits[kind], used = account->used[kind];
+	do {
+		if (amount && used + amount > limit)
+			return refuse(refusal, OVER_QUOTA,
+			              "uid %u is at its limit of %" PRIu64 " %s; release some, or raise %s in cpcd.conf",
+			              account->payer.uid, limit, kinds[kind].things, kinds[kind].name);
+	} while (!atomic_compare_exchange_weak(&account->used[kind], &used, used + amount));
 	return 0;
 }
 
@@ -82,7 +84,12 @@ struct account *quotas_account(struct quotas *quotas, uid_t uid) {
 	struct account *account = calloc(1, sizeof(*account));
 	if (!account)
 		return NULL;
-	account->payer = (struct payer){uid, charge_descriptors, inherit_descriptors, refund_descriptors};
+	account->payer = (struct payer){
+		.uid = uid,
+		.charge_descriptors = charge_descriptors,
+		.inherit_descriptors = inherit_descriptors,
+		.refund_descriptors = refund_descriptors,
+	};
 	account->quotas = quotas;
 	LIST_INSERT_HEAD(&quotas->accounts, account, link); // NOLINT(clang-analyzer-unix.Malloc): it misreads LIST_REMOVE
 	return account;

@@ -1,4 +1,4 @@
-/* Whatever clients make the daemon hold is charged to their uid. For the event loop only. */
+/* Whatever clients make the daemon hold is charged to their uid. Only charges and refunds are thread-safe. */
 #pragma once
 
 #include <sys/queue.h>
@@ -16,14 +16,14 @@ enum quota_kind {
 
 /* Starts zeroed but for its limits. */
 struct quotas {
-	uint64_t limits[N_QUOTAS];
+	_Atomic uint64_t limits[N_QUOTAS];
 	LIST_HEAD(, account) accounts;
 };
 
 struct account {
 	struct payer payer;
 	struct quotas *quotas;
-	uint64_t used[N_QUOTAS];
+	_Atomic uint64_t used[N_QUOTAS];
 
 	uint64_t log_full_ns; /* when it will have earned a whole burst of log lines again */
 	uint64_t n_unlogged;

@@ -175,6 +175,11 @@ static void finish_discard(struct binding *binding, int result, const struct ref
 	connection_end_wait(connection);
 }
 
+static void discard(struct connection *connection) {
+	name_bound_request(connection->subject->binding, &connection->failure);
+	holding_run(connection, STEP_CLOSE, finish_discard);
+}
+
 static void finish_start(struct binding *binding, int result, const struct refusal *refusal, void *context) {
 	struct connection *connection = context;
 	if (result == 0 && !connection->is_dry_run) {
@@ -183,23 +188,45 @@ static void finish_start(struct binding *binding, int result, const struct refus
 		return;
 	}
 	connection->failure = result < 0 ? *refusal : (struct refusal){.request = -1};
-	name_bound_request(binding, &connection->failure);
-	holding_run(connection, STEP_CLOSE, finish_discard);
+	discard(connection);
 }
 
-static void finish_open(struct binding *binding, int result, const struct refusal *refusal, void *context) {
-	struct connection *connection = context;
-	struct refusal denial;
-	if (result == 0) {
-		result = policy_decide(&connection->applicant, binding, &connection->subject->needed_grants, &denial);
-		refusal = &denial;
-	}
-	if (result < 0)
-		finish_start(binding, result, refusal, connection);
+static void make_decision(struct job *job) {
+	struct connection *connection = CONTAINER_OF(job, struct connection, decision);
+	struct holding *holding = connection->subject;
+	if (policy_decide(&connection->applicant, holding->binding, &holding->needed_grants, &connection->failure) == 0)
+		connection->failure = (struct refusal){.request = -1};
+}
+
+/* The policy looks at every thread of a process, which can be long work. */
+static void decide(struct connection *connection, void (*then)(struct job *job)) {
+	connection->decision = (struct job){.work = make_decision, .finish = then};
+	binding_do_job(connection->subject->binding, &connection->decision);
+}
+
+static void start_if_allowed(struct job *job) {
+	struct connection *connection = CONTAINER_OF(job, struct connection, decision);
+	if (connection->failure.code)
+		discard(connection);
 	else if (connection->is_dry_run)
 		holding_run(connection, STEP_FORECAST, finish_start);
 	else
 		holding_run(connection, connection->starts_disabled ? STEP_DISABLE : STEP_ENABLE, finish_start);
+}
+
+static void finish_open(struct binding *binding, int result, const struct refusal *refusal, void *context) {
+	if (result < 0)
+		finish_start(binding, result, refusal, context);
+	else
+		decide(context, start_if_allowed);
+}
+
+static void open_if_allowed(struct job *job) {
+	struct connection *connection = CONTAINER_OF(job, struct connection, decision);
+	if (connection->failure.code)
+		discard(connection);
+	else
+		holding_run(connection, STEP_OPEN, finish_open);
 }
 
 int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refusal *refusal) {
@@ -210,19 +237,16 @@ int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refu
 		return r;
 	struct holding *holding = connection->subject;
 	struct binding *binding = holding->binding;
-	if ((r = resolve_set(connection, bind->set, binding, refusal)) == 0 &&
-	    (r = find_target(connection, bind, &binding->target, refusal)) == 0 &&
-	    (r = take_options(bind, binding, refusal)) == 0) {
-		binding->direct = binding->direct && !bind->dry_run && connection_can_pass_fds(connection);
-		if ((r = policy_decide(&connection->applicant, binding, &holding->needed_grants, refusal)) < 0)
-			name_bound_request(binding, refusal);
-	}
-	if (r < 0) {
+	if ((r = resolve_set(connection, bind->set, binding, refusal)) < 0 ||
+	    (r = find_target(connection, bind, &binding->target, refusal)) < 0 ||
+	    (r = take_options(bind, binding, refusal)) < 0) {
 		holding_free(connection, holding);
 		return r;
 	}
+	binding->direct = binding->direct && !bind->dry_run && connection_can_pass_fds(connection);
 	connection->is_dry_run = bind->dry_run;
 	connection->starts_disabled = bind->disabled;
-	holding_run(connection, STEP_OPEN, finish_open);
+	connection_begin_wait(connection);
+	decide(connection, open_if_allowed);
 	return 0;
 }

@@ -245,6 +245,12 @@ static void connection_free(struct connection *connection) {
 	free(connection);
 }
 
+/* Not before its turn, since a worker may be deciding by the old ones. */
+static void take_new_grants(struct connection *connection) {
+	connection->applicant.grants = policy_grants(connection->server->policy, &connection->caller);
+	connection->has_new_grants = withdraw_next_binding(connection);
+}
+
 void connection_serve(struct connection *connection) {
 	if (connection->is_waiting)
 		return;
@@ -255,7 +261,7 @@ void connection_serve(struct connection *connection) {
 	if (connection->fd < 0)
 		holding_release(connection, LIST_FIRST(&connection->holdings));
 	else if (connection->has_new_grants)
-		connection->has_new_grants = withdraw_next_binding(connection);
+		take_new_grants(connection);
 	else if (!connection->output.bytes)
 		serve_call(connection);
 	carry_on(connection);

@@ -49,6 +49,7 @@ struct connection {
 	struct holding *subject;
 	bool is_dry_run;
 	bool starts_disabled;
+	struct job decision;
 	struct refusal failure; /* of a bind, while what it opened is being closed */
 
 	TAILQ_ENTRY(connection) link;

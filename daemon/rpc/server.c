@@ -75,7 +75,6 @@ void server_stop(struct server *server) {
 void server_apply_policy(struct server *server) {
 	struct connection *connection;
 	TAILQ_FOREACH (connection, &server->connections, link) {
-		connection->applicant.grants = policy_grants(server->policy, &connection->caller);
 		connection->has_new_grants = true;
 		connection_wake(connection);
 	}

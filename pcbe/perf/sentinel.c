@@ -36,6 +36,14 @@ bool sentinel_has_ended(struct sentinel *sentinel) {
 	return !sentinel->n_fds;
 }
 
+uint64_t sentinel_time_heirs(const struct sentinel *sentinel) {
+	uint64_t values[4], start_ns = monotonic_ns();
+	bool is_read = sentinel->ring.page && read(sentinel->ring.fd, values, sizeof(values)) > 0;
+	for (size_t i = 0; i < sentinel->n_fds; i++)
+		is_read |= read(sentinel->fds[i], values, sizeof(values)) > 0;
+	return is_read ? monotonic_ns() - start_ns : 0;
+}
+
 void sentinel_clear(struct sentinel *sentinel) {
 	while (sentinel->n_fds)
 		close(sentinel->fds[--sentinel->n_fds]);

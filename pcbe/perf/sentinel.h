@@ -19,4 +19,8 @@ struct sentinel {
 /* Takes one descriptor. */
 int sentinel_add(struct sentinel *sentinel, const struct native_target *thread);
 bool sentinel_has_ended(struct sentinel *sentinel);
+
+/* How long the kernel takes to go through all who have inherited its events. */
+uint64_t sentinel_time_heirs(const struct sentinel *sentinel);
+
 void sentinel_clear(struct sentinel *sentinel);

@@ -1,6 +1,7 @@
 #include "pcbe/perf/test_count.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 
@@ -22,6 +23,8 @@ static struct {
 	const char *event;
 	uint64_t count;
 } verdict;
+
+static pthread_mutex_t verdict_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* False if the event cannot be had, or was not on a PIC throughout. */
 static bool count_loop(const struct pmu *pmu, uint64_t config, uint64_t *count) {
@@ -62,6 +65,7 @@ static void judge(const struct pmu *pmu) {
 bool perf_finds_not_counting(const struct pmu *pmu, struct pcbe_note *note) {
 	if (pmu->kind != PMU_CORE || pmu->ops != &perf_ops)
 		return false;
+	pthread_mutex_lock(&verdict_lock);
 	bool is_due = !verdict.tried_ns || monotonic_ns() - verdict.tried_ns >= VERDICT_LASTS_NS;
 	if (is_due && cpu_list_has(&pmu->cpus, (unsigned)sched_getcpu()))
 		judge(pmu);
@@ -70,5 +74,7 @@ bool perf_finds_not_counting(const struct pmu *pmu, struct pcbe_note *note) {
 		          "the PMU counts far too slowly, or not at all: a test count read %" PRIu64
 		          " %s for a loop of %d turns",
 		          verdict.count, verdict.event, TURNS);
-	return verdict.is_slow;
+	bool is_slow = verdict.is_slow;
+	pthread_mutex_unlock(&verdict_lock);
+	return is_slow;
 }

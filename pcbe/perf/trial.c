@@ -1,6 +1,7 @@
 #include "pcbe/perf/trial.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 
@@ -17,7 +18,9 @@ static struct answer {
 	int n_fitting;
 } answers[1024];
 
-static bool watchdog_needs_no_pic;
+static pthread_mutex_t answers_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static _Atomic bool watchdog_needs_no_pic;
 
 /* All the contenders as one group. */
 struct probe {
@@ -120,8 +123,11 @@ static uint64_t hash_question(const struct trial *trial, const struct contender 
 int trial_count_fitting(struct trial *trial, const struct contender *contenders, size_t n_contenders) {
 	uint64_t question = hash_question(trial, contenders, n_contenders);
 	struct answer *answer = &answers[question % ARRAY_SIZE(answers)];
-	if (answer->question == question)
-		return answer->n_fitting;
+	pthread_mutex_lock(&answers_lock);
+	struct answer known = *answer;
+	pthread_mutex_unlock(&answers_lock);
+	if (known.question == question)
+		return known.n_fitting;
 	if (!trial->n_left)
 		return -EAGAIN;
 	trial->n_left--;
@@ -129,9 +135,11 @@ int trial_count_fitting(struct trial *trial, const struct contender *contenders,
 	if (trial->beside_watchdog)
 		add_watchdog(&probe, trial->pmu);
 	int r = add_contenders(&probe, contenders, n_contenders);
+	probe_close(&probe);
+	pthread_mutex_lock(&answers_lock);
 	if (r >= 0)
 		*answer = (struct answer){question, r};
-	probe_close(&probe);
+	pthread_mutex_unlock(&answers_lock);
 	return r;
 }
 
@@ -159,5 +167,7 @@ int trial_runs(const struct pmu *pmu, const struct contender *contenders, size_t
 
 /* Only the watchdog's kind comes before a task's pinned group. */
 bool trial_clears_watchdog(const struct pmu *pmu, const struct contender *contender) {
-	return watchdog_needs_no_pic |= run(pmu, contender, 1, true) == 1;
+	if (run(pmu, contender, 1, true) == 1)
+		watchdog_needs_no_pic = true;
+	return watchdog_needs_no_pic;
 }

@@ -1,6 +1,6 @@
 /*
  * Asks the kernel what fits on a PMU at one time. It does not say how many PICs there are, or which can count what, but
- * it refuses the first member of a group that is too many. For the event loop only.
+ * it refuses the first member of a group that is too many. Thread-safe.
  */
 #pragma once
 
