@@ -108,8 +108,9 @@ int main(int argc, char **argv) {
 	/* There can be a thread for each CPU, and each would otherwise get a heap of its own. */
 	mallopt(M_ARENA_MAX, 2);
 	struct refusal refusal;
-	if ((only_check ? check_config(&source, &refusal) : service_run(&source, private_fd, &refusal)) == 0)
-		return EXIT_SUCCESS;
-	log_message(LOG_ERR, "%s", refusal.text);
-	return EXIT_FAILURE;
+	int r = only_check ? check_config(&source, &refusal) : service_run(&source, private_fd, &refusal);
+	if (r < 0)
+		log_message(LOG_ERR, "%s", refusal.text);
+	log_flush();
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

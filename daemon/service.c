@@ -147,6 +147,7 @@ static int open_back_end(struct service *service, struct refusal *refusal) {
 		return r;
 	if (strcmp(service->pcbe->backend, "msr") != 0)
 		drop_raw_io();
+	log_stop_waiting();
 	for (size_t i = 0; i < service->pcbe->n_notes; i++)
 		log_message(LOG_WARNING, "%s; %s", service->pcbe->notes[i].cause, service->pcbe->notes[i].fix);
 	return 0;

@@ -95,7 +95,9 @@ _cpcd-modules.service_
 
 Journal entries about a client have the fields *CPCD_CLIENT_UID* and
 *CPCD_CLIENT_PID*, and are limited in rate for each uid. Outside systemd, the
-daemon logs plain lines to standard error.
+daemon logs plain lines to standard error. It does not wait for a pipe, a
+terminal or the journal: it keeps 64 messages for a slow reader, and then says
+how many it left out.
 
 # EXIT STATUS
 

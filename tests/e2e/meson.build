@@ -6,6 +6,7 @@ pytests += files(
   'test_identity.py',
   'test_layers.py',
   'test_lifetime.py',
+  'test_long_work.py',
   'test_ordinary_user.py',
   'test_other_pmus.py',
   'test_paths.py',

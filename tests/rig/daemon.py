@@ -55,13 +55,14 @@ class Daemon:
         with socket.socket(socket.AF_UNIX) as probe:
             return probe.connect_ex(str(self.socket)) == 0
 
-    def _launch(self):
+    def _launch(self, stderr=None):
         with self.log_path.open("ab") as log:
-            return self.rig.spawn(*self.argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._options)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log if stderr is None else stderr}
+            return self.rig.spawn(*self.argv, **streams, **self._options)
 
-    def start(self):
-        """Also starts it again, after stop() or kill()."""
-        process = self._launch()
+    def start(self, stderr=None):
+        """Also starts it again, after stop() or kill(). `stderr` takes the place of the log."""
+        process = self._launch(stderr)
         wait_until(lambda: process.poll() is not None or self._accepts(), "the daemon's socket")
         assert process.poll() is None, f"the daemon ended with status {process.returncode}:\n{self.log()}"
         self.process, self.pid = process, process.pid
