@@ -62,12 +62,12 @@ static void refund_descriptors(struct payer *payer, size_t n) {
 	account_refund(CONTAINER_OF(payer, struct account, payer), QUOTA_DESCRIPTORS, n);
 }
 
-/* It is kept while it owes log time, or reconnecting would be a way to flood the log. */
+/* It is kept while it owes time, or reconnecting would be a way to flood the log or the event loop. */
 static bool is_settled(const struct account *account, uint64_t now_ns) {
 	for (size_t i = 0; i < N_QUOTAS; i++)
 		if (account->used[i])
 			return false;
-	return account->log_full_ns <= now_ns;
+	return account->log_full_ns <= now_ns && account->loop_share.paid_ns <= now_ns;
 }
 
 struct account *quotas_account(struct quotas *quotas, uid_t uid) {

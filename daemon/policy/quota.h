@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "daemon/engine/payer.h"
+#include "daemon/policy/loop_share.h"
 
 enum quota_kind {
 	QUOTA_CONNECTIONS,
@@ -29,8 +30,7 @@ struct account {
 	uint64_t n_unlogged;
 
 	/* Its share of the event loop and of the workers, which the server keeps. */
-	uint64_t round;
-	uint64_t spent_ns;
+	struct loop_share loop_share;
 	unsigned n_waiting_calls;
 
 	LIST_ENTRY(account) link;

@@ -10,6 +10,7 @@
 
 /* A binding, with what the connection knows of it. */
 struct holding {
+	uint64_t id; /* the binding's; first, for the map */
 	struct binding *binding;
 	unsigned needed_grants;
 	size_t n_charged_requests;
@@ -30,6 +31,7 @@ struct connection {
 	struct caller caller;
 	struct applicant applicant;
 	LIST_HEAD(, holding) holdings;
+	void *holdings_by_id;
 
 	int fd; /* -1 once it has hung up */
 	struct event *readable;

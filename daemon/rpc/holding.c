@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/engine/id_map.h"
 #include "daemon/rpc/calls.h"
 #include "proto/spec.h"
 
@@ -26,15 +27,17 @@ int holding_new(struct connection *connection, size_t n_requests, bool has_rows,
 	while (n_charged < ARRAY_SIZE(charges) &&
 	       (r = account_charge(account, charges[n_charged].kind, charges[n_charged].amount, refusal)) == 0)
 		n_charged++;
-	struct holding *holding = r == 0 ? calloc(1, sizeof(*holding)) : NULL;
+	uint64_t id = server->last_binding_id + 1;
+	struct holding *holding = r == 0 ? id_map_add(&connection->holdings_by_id, id, sizeof(*holding)) : NULL;
 	if (!holding || !(holding->binding = binding_new(server->engine, n_requests))) {
+		id_map_remove(&connection->holdings_by_id, id);
 		free(holding);
 		while (n_charged--)
 			account_refund(account, charges[n_charged].kind, charges[n_charged].amount);
 		return r < 0 ? r : refuse_no_memory(refusal);
 	}
 	holding->n_charged_requests = weight;
-	holding->binding->id = ++server->last_binding_id;
+	holding->binding->id = server->last_binding_id = id;
 	holding->binding->payer = &account->payer;
 	LIST_INSERT_HEAD(&connection->holdings, holding, link);
 	server->n_bindings++;
@@ -48,6 +51,7 @@ void holding_free(struct connection *connection, struct holding *holding) {
 	account_refund(connection->account, QUOTA_DESCRIPTORS, 1);
 	connection->server->n_bindings--;
 	LIST_REMOVE(holding, link);
+	id_map_remove(&connection->holdings_by_id, holding->id);
 	binding_free(holding->binding);
 	free(holding);
 }
@@ -191,23 +195,10 @@ static int restart(struct connection *connection, uint64_t period, struct refusa
 	return 0;
 }
 
-/* Those in use move to the front, so that a client with many finds them at once. */
-static struct holding *find_holding(struct connection *connection, uint64_t id) {
-	struct holding *holding;
-	LIST_FOREACH (holding, &connection->holdings, link) {
-		if (holding->binding->id == id) {
-			LIST_REMOVE(holding, link);
-			LIST_INSERT_HEAD(&connection->holdings, holding, link);
-			break;
-		}
-	}
-	return holding;
-}
-
 int call_on_binding(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal) {
 	/* All the other bodies are a BindingId, in one union. */
 	uint64_t id = call->body_case == CPCD__CALL__BODY_RESTART ? call->restart->binding : call->sample->binding;
-	struct holding *holding = connection->subject = find_holding(connection, id);
+	struct holding *holding = connection->subject = id_map_find(&connection->holdings_by_id, id);
 	if (!holding)
 		return refuse(refusal, NO_SUCH_BINDING, "this connection has no binding %" PRIu64 "; bind first", id);
 	switch (call->body_case) {

@@ -3,14 +3,17 @@
 #include "daemon/rpc/connection.h"
 #include "daemon/rpc/lifeline.h"
 
-/* Between two looks at the sockets, each user gets this much of the event loop, however many connections it has. */
-#define TURN_NS (100 * NS_PER_US)
-
-/* And this many of the workers. */
+/* Of the workers, however many connections the user has. */
 #define WAITING_CALLS_PER_USER 8
 
 /* The largest valid call, made of the smallest parts, needs a third of this. */
 #define DECODE_SPACE_SIZE ((size_t)4 * 1024 * 1024)
+
+static void end_wait_for_sockets(evutil_socket_t fd, short what, void *context) {
+	(void)fd;
+	(void)what;
+	(void)context;
+}
 
 int server_init(struct server *server, const struct policy *policy) {
 	server->policy = policy;
@@ -19,42 +22,53 @@ int server_init(struct server *server, const struct policy *policy) {
 	TAILQ_INIT(&server->ready);
 	server->decode_space = (struct decode_space){.bytes = malloc(DECODE_SPACE_SIZE), .size = DECODE_SPACE_SIZE};
 	server->reply_bytes = malloc(FRAMING_HEADER_SIZE + REPLY_SIZE_MAX);
-	return server->decode_space.bytes && server->reply_bytes ? 0 : -ENOMEM;
+	server->debt_timer = evtimer_new(server->loop, end_wait_for_sockets, NULL);
+	return server->decode_space.bytes && server->reply_bytes && server->debt_timer ? 0 : -ENOMEM;
 }
 
 void server_clear(struct server *server) {
 	quotas_clear(&server->quotas);
 	free(server->decode_space.bytes);
 	free(server->reply_bytes);
+	if (server->debt_timer)
+		event_free(server->debt_timer);
+}
+
+/* When the user's next call may be served, unless a worker has to finish first. */
+static uint64_t find_due_ns(const struct server *server, const struct account *account) {
+	if (account->n_waiting_calls >= WAITING_CALLS_PER_USER)
+		return NO_DEADLINE;
+	return loop_share_due_ns(&account->loop_share, &server->users, account->payer.uid);
 }
 
 /* Gives whether a connection is left that could go on at once. */
 static bool serve_round(struct server *server) {
-	bool has_more = false;
-	server->round++;
+	uint64_t now_ns = monotonic_ns(), next_ns = NO_DEADLINE;
+	server->users.round++;
 	for (size_t n_left = server->n_ready; n_left--;) {
 		struct connection *connection = TAILQ_FIRST(&server->ready);
 		struct account *account = connection->account;
 		TAILQ_REMOVE(&server->ready, connection, ready_link);
-		if (account->round != server->round) {
-			account->round = server->round;
-			account->spent_ns = 0;
-		}
-		bool has_workers = account->n_waiting_calls < WAITING_CALLS_PER_USER;
-		if (!has_workers || account->spent_ns >= TURN_NS) {
+		uint64_t due_ns = find_due_ns(server, account);
+		if (due_ns > now_ns || loop_share_has_had_turn(&account->loop_share, &server->users)) {
 			TAILQ_INSERT_TAIL(&server->ready, connection, ready_link);
-			has_more |= has_workers;
+			next_ns = min_u64(next_ns, due_ns);
 			continue;
 		}
 		size_t n_others = --server->n_ready;
 		connection->is_ready = false;
-		uint64_t started_ns = n_left ? monotonic_ns() : 0;
 		connection_serve(connection);
-		if (n_left)
-			account->spent_ns += monotonic_ns() - started_ns;
-		has_more |= server->n_ready > n_others;
+		uint64_t start_ns = now_ns;
+		now_ns = monotonic_ns();
+		loop_share_spend(&account->loop_share, &server->users, account->payer.uid, start_ns, now_ns);
+		if (server->n_ready > n_others)
+			next_ns = 0;
 	}
-	return has_more;
+	if (next_ns > now_ns && next_ns != NO_DEADLINE) {
+		struct timespec left = timespec_of(next_ns - now_ns + NS_PER_US);
+		evtimer_add(server->debt_timer, (&(struct timeval){left.tv_sec, left.tv_nsec / (long)NS_PER_US}));
+	}
+	return next_ns <= now_ns;
 }
 
 void server_run(struct server *server) {

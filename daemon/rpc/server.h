@@ -18,7 +18,8 @@ struct server {
 	TAILQ_HEAD(, connection) connections;
 	TAILQ_HEAD(, connection) ready; /* those with something to do */
 	size_t n_ready;
-	uint64_t round;
+	struct loop_users users;
+	struct event *debt_timer;
 	size_t n_clients;
 	size_t n_bindings;
 	uint64_t last_binding_id;

@@ -3,11 +3,12 @@
 import contextlib
 import os
 import select
+import threading
 
 import pytest
 from checks import SLACK, assert_serves, refused, thread_ids
 from rig import NOBODY, OTHER, pb, wait_until
-from rig.protocol import make_set
+from rig.protocol import framed, make_set
 
 N_THREADS = 200
 MANY_EVENTS = ",".join(["page-faults:u"] * 256)
@@ -119,6 +120,18 @@ def test_a_hang_up_or_a_stop_in_the_middle_of_large_binds_leaves_nothing(rig, da
         client.send(bind=bind)
     wait_until(lambda: watcher.health().bindings, "a bind to begin")
     daemon.stop()
+
+
+@pytest.mark.root
+def test_a_user_in_debt_is_served_in_the_end_with_nobody_else_to_wake_the_daemon(daemon):
+    """Names are resolved on the event loop, and these take it for many turns each."""
+    greedy, n_calls = daemon.connect(NOBODY), 100
+    bind = pb.Bind(set=make_set(MANY_EVENTS.rpartition(",")[0] + ",page-fualts"), thread=greedy.peer.pid)
+    daemon.connect(OTHER).describe()
+    calls = threading.Thread(target=greedy.socket.sendall, args=[framed(pb.Call(bind=bind)) * n_calls])
+    calls.start()
+    assert [greedy.receive().refusal.request for _ in range(n_calls)] == [255] * n_calls
+    calls.join()
 
 
 def fill(fd):

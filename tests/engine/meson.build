@@ -8,6 +8,7 @@ test(
       'test_avoidance.c',
       'test_estimator.c',
       'test_ledger.c',
+      'test_loop_share.c',
       'test_moves.c',
       'test_placement.c',
       'test_rotation.c',
