@@ -9,6 +9,7 @@ proto_library = static_library(
   'proto',
   protobuf_sources,
   files(
+    'cause.c',
     'cgroup_root.c',
     'cpu_list.c',
     'framing.c',

@@ -48,13 +48,18 @@ int cpc_buf_set(cpc_t *cpc, cpc_buf_t *buf, int index, uint64_t val) {
 	(void)cpc;
 	if (check_index(buf, index) < 0)
 		return -1;
-	buf->readings[index] = (struct reading){val, false};
+	buf->readings[index] = (struct reading){.value = val};
 	return 0;
 }
 
 int cpc_buf_is_exact(cpc_t *cpc, cpc_buf_t *buf, int index) {
 	(void)cpc;
-	return check_index(buf, index) < 0 ? -1 : !buf->readings[index].estimated;
+	return check_index(buf, index) < 0 ? -1 : !buf->readings[index].doubt.estimated;
+}
+
+const char *cpc_buf_cause(cpc_t *cpc, cpc_buf_t *buf, int index) {
+	(void)cpc;
+	return check_index(buf, index) < 0 ? NULL : buf->readings[index].doubt.cause;
 }
 
 hrtime_t cpc_buf_hrtime(cpc_t *cpc, cpc_buf_t *buf) {
@@ -73,7 +78,7 @@ static void combine(cpc_buf_t *out, const cpc_buf_t *a, const cpc_buf_t *b, uint
 		return;
 	for (size_t i = 0; i < out->n_readings; i++) {
 		struct reading x = a->readings[i], y = b->readings[i];
-		out->readings[i] = (struct reading){x.value + factor * y.value, x.estimated || y.estimated};
+		out->readings[i] = (struct reading){x.value + factor * y.value, doubt_or(x.doubt, y.doubt)};
 	}
 	out->tick = a->tick + factor * b->tick;
 	out->time = a->time > b->time ? a->time : b->time;

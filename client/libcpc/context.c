@@ -114,9 +114,10 @@ static uint64_t value_of(const struct context *context, size_t index) {
 	return is_counted(context, index) ? cpcd_buf_value(context->sample, index) : context->values[index].start;
 }
 
-static bool is_estimated(const struct context *context, size_t index) {
-	return context->values[index].estimated ||
-	       (is_counted(context, index) && cpcd_buf_state(context->sample, index) != CPCD_STATE_EXACT);
+static struct doubt doubt_of(const struct context *context, size_t index) {
+	if (!is_counted(context, index) || cpcd_buf_state(context->sample, index) == CPCD_STATE_EXACT)
+		return context->values[index].doubt;
+	return doubt_or((struct doubt){true, cpcd_buf_cause(context->sample, index)}, context->values[index].doubt);
 }
 
 /* Samples, which is also how a freeze at an overflow comes to be known. */
@@ -154,7 +155,7 @@ int context_sample(struct context *context, struct reading *readings, hrtime_t *
 	int r = refresh(context);
 	if (r == 0) {
 		for (size_t i = 0; i < context->requests.n_items; i++)
-			readings[i] = (struct reading){value_of(context, i), is_estimated(context, i)};
+			readings[i] = (struct reading){value_of(context, i), doubt_of(context, i)};
 		*time = (hrtime_t)context->sampled_at_ns;
 		*tick = cpcd_buf_tick(context->sample) + context->tick_offset;
 	}
@@ -190,7 +191,7 @@ int context_restart(struct context *context) {
 	enter(context, &earlier);
 	for (size_t i = 0; i < context->requests.n_items; i++) {
 		context->values[i].start = context->values[i].preset;
-		context->values[i].estimated = false;
+		context->values[i].doubt = (struct doubt){0};
 	}
 	return leave(context, &earlier, resume_from_starts(context));
 }
@@ -239,7 +240,7 @@ static int hand_over(struct context *from, struct context *to) {
 		return r;
 	for (size_t i = 0; i < from->requests.n_items; i++) {
 		to->values[i].start = value_of(from, i);
-		to->values[i].estimated = is_estimated(from, i);
+		to->values[i].doubt = doubt_of(from, i);
 	}
 	to->tick_offset = from->tick_offset + cpcd_buf_tick(from->sample);
 	to->sampled_at_ns = from->sampled_at_ns;

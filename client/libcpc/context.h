@@ -26,6 +26,16 @@ struct place {
 	cpc_event_t words; /* for version 1 */
 };
 
+/* Why a value is not exact. Zeroed if it is. */
+struct doubt {
+	bool estimated;
+	const char *cause;
+};
+
+static inline struct doubt doubt_or(struct doubt first, struct doubt second) {
+	return (struct doubt){first.estimated || second.estimated, first.cause ? first.cause : second.cause};
+}
+
 struct context {
 	LIST_ENTRY(context) link;
 	_Atomic(const void *) owner; /* the set or VERSION_1; NULL once another thread has unbound it */
@@ -43,15 +53,15 @@ struct context {
 	size_t notice;       /* the request that has overflow notice */
 	uint64_t armed_from; /* its value when it last started */
 	struct {
-		uint64_t preset; /* for the next restart */
-		uint64_t start;  /* the value at the latest, which a request with no mode keeps */
-		bool estimated;  /* before the latest toggle */
+		uint64_t preset;    /* for the next restart */
+		uint64_t start;     /* the value at the latest, which a request with no mode keeps */
+		struct doubt doubt; /* from before the latest toggle */
 	} * values;
 };
 
 struct reading {
 	uint64_t value;
-	bool estimated;
+	struct doubt doubt;
 };
 
 /* Copies the requests, and binds nothing yet. NULL when out of memory. */

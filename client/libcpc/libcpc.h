@@ -155,8 +155,11 @@ void cpc_buf_zero(cpc_t *cpc, cpc_buf_t *buf);
 /* This thread's last failure, with or without a subcode: a sentence with the cause and the remedy. */
 const char *cpc_last_error(void);
 
-/* 1 if the value is exact; 0 if it rests on an estimate, because the counters were shared; or -1. */
+/* 1 if the value is exact; 0 if it rests on an estimate, or counts may be missing; or -1. */
 int cpc_buf_is_exact(cpc_t *cpc, cpc_buf_t *buf, int index);
+
+/* Why counts may be missing from the value, such as "lost-records"; NULL if none are, or there is no such value. */
+const char *cpc_buf_cause(cpc_t *cpc, cpc_buf_t *buf, int index);
 
 /* ---- Version 1: two counters, described by the control words of a Pentium or a Pentium Pro */
 

@@ -9,7 +9,8 @@
 #define BREAKDOWN_FLAGS (CPCD_BIND_BY_CPU | CPCD_BIND_BY_THREAD | CPCD_BIND_BY_PROCESS | CPCD_BIND_BY_CGROUP)
 #define START_FLAGS (CPCD_BIND_ON_EXEC | CPCD_BIND_DISABLED)
 #define KNOWN_FLAGS (BREAKDOWN_FLAGS | START_FLAGS | CPCD_BIND_INHERIT | CPCD_BIND_DRY_RUN | CPCD_BIND_NO_DIRECT)
-#define INDIRECT_FLAGS (BREAKDOWN_FLAGS | CPCD_BIND_ON_EXEC | CPCD_BIND_DRY_RUN | CPCD_BIND_NO_DIRECT)
+#define INDIRECT_FLAGS                                                                                                 \
+	(BREAKDOWN_FLAGS | CPCD_BIND_INHERIT | CPCD_BIND_ON_EXEC | CPCD_BIND_DRY_RUN | CPCD_BIND_NO_DIRECT)
 
 Cpcd__Call binding_call(const struct cpcd_binding *binding, Cpcd__Call__BodyCase body, Cpcd__BindingId *id) {
 	*id = (Cpcd__BindingId)CPCD__BINDING_ID__INIT;
@@ -24,6 +25,10 @@ int binding_explain(const struct cpcd_binding *binding, Cpcd__Reply **reply) {
 	Cpcd__BindingId id;
 	Cpcd__Call call = binding_call(binding, CPCD__CALL__BODY_EXPLAIN, &id);
 	return client_call(binding->client, &call, NULL, reply);
+}
+
+uint64_t binding_take_causes(struct cpcd_binding *binding) {
+	return atomic_exchange(&binding->causes, 0);
 }
 
 int binding_check(const struct cpcd_binding *binding) {
@@ -69,6 +74,7 @@ static struct cpcd_binding *binding_new(struct cpcd_client *client, const struct
 	binding->has_notice = set->notice_signal;
 	binding->notice_request = set->notice_request;
 	binding->n_requests = n_requests;
+	binding->direct_size = NO_DIRECT_SIZE;
 	for (size_t i = 0; i < n_requests; i++) {
 		binding->requests[i].offset = binding->requests[i].preset = set->presets[i];
 		if (set->presets[i])
@@ -83,7 +89,9 @@ static int take_bound(struct cpcd_binding *binding, const Cpcd__Bound *bound, st
 	binding->id = bound->binding;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].mode = (enum cpcd_mode)bound->requests[i]->mode;
-	binding->direct = direct_new(binding->client, bound, passed, !(binding->flags & CPCD_BIND_INHERIT));
+	binding->direct = direct_new(binding->client, bound, passed);
+	if (binding->direct)
+		binding->direct_size = binding->n_requests;
 	return 0;
 }
 
@@ -220,7 +228,7 @@ int cpcd_bind_cpus(struct cpcd_client *client, const struct cpcd_set *set, const
 }
 
 int cpcd_binding_is_direct(const struct cpcd_binding *binding) {
-	return binding->direct != NULL;
+	return binding->direct_size != NO_DIRECT_SIZE;
 }
 
 static const Cpcd__BoundRequest *request_at(const struct cpcd_binding *binding, size_t index) {

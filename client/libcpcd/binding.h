@@ -3,10 +3,13 @@
 #include "client/libcpcd/buf.h"
 #include "client/libcpcd/client.h"
 
+#define NO_DIRECT_SIZE SIZE_MAX
+
 struct bound_request {
 	_Atomic uint64_t offset; /* the value less the count */
 	_Atomic uint64_t preset;
 	enum cpcd_mode mode;
+	uint64_t n_losses; /* at the latest sample from the daemon */
 };
 
 struct cpcd_binding {
@@ -14,6 +17,10 @@ struct cpcd_binding {
 	struct direct *direct;   /* NULL if every sample asks the daemon */
 	atomic_bool counting;    /* enabled, and not known to have ended */
 	atomic_bool has_offsets; /* some request's offset may be other than 0 */
+	/* The size of a buffer that can be sampled directly; none once the daemon has told of a loss, which no counter
+	 * shows. */
+	atomic_size_t direct_size;
+	_Atomic uint64_t causes; /* see binding_take_causes() */
 	_Atomic enum cpcd_ending ended;
 	uint64_t id; /* 0 after a dry run */
 	unsigned flags;

@@ -1,9 +1,11 @@
 #include "client/libcpcd/buf.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "client/libcpcd/failure.h"
 #include "client/libcpcd/set.h"
+#include "proto/cause.h"
 
 struct cpcd_buf *buf_alloc(size_t n_readings) {
 	struct cpcd_buf *buf = calloc(1, sizeof(*buf) + n_readings * sizeof(buf->readings[0]));
@@ -113,7 +115,8 @@ int cpcd_buf_sub(struct cpcd_buf *out, const struct cpcd_buf *later, const struc
 		return r;
 	for (size_t i = 0; i < out->n_readings; i++) {
 		struct tally to = reading_at(later, i).tally, from = reading_at(earlier, i).tally;
-		if (to.count < from.count || to.low < from.low || to.high < from.high || to.enabled_ns < from.enabled_ns)
+		if (to.count < from.count || to.low < from.low || to.high < from.high || to.enabled_ns < from.enabled_ns ||
+		    to.n_losses < from.n_losses)
 			return fail(EINVAL, "the later sample has counted less than the earlier one; "
 			                    "pass two samples of one binding, the later first");
 	}
@@ -136,10 +139,9 @@ int cpcd_buf_add(struct cpcd_buf *out, const struct cpcd_buf *a, const struct cp
 	const struct cpcd_buf *later = ns_of(a->time) > ns_of(b->time) ? a : b, *other = later == a ? b : a;
 	uint64_t tick = cpcd_buf_tick(a) + cpcd_buf_tick(b);
 	for (size_t i = 0; i < out->n_readings; i++) {
-		struct buf_reading sum = reading_at(later, i), term = reading_at(other, i);
+		struct buf_reading sum = reading_at(other, i), term = reading_at(later, i);
 		tally_add(&sum.tally, &term.tally);
-		sum.offset += term.offset;
-		out->readings[i] = sum;
+		out->readings[i] = (struct buf_reading){sum.tally, sum.offset + term.offset, term.mode};
 	}
 	finish_result(out, later, tick);
 	return 0;
@@ -180,6 +182,16 @@ enum cpcd_mode cpcd_buf_mode(const struct cpcd_buf *buf, size_t index) {
 enum cpcd_state cpcd_buf_state(const struct cpcd_buf *buf, size_t index) {
 	struct tally tally = reading_at(buf, index).tally;
 	return index < buf->n_readings ? (enum cpcd_state)tally_state(&tally) : CPCD_STATE_WAITING;
+}
+
+const char *cpcd_buf_cause(const struct cpcd_buf *buf, size_t index) {
+	Cpcd__Cause cause = reading_at(buf, index).tally.cause;
+	return cause ? cause_name(cause_index(cause)) : NULL;
+}
+
+double cpcd_buf_error(const struct cpcd_buf *buf, size_t index) {
+	struct tally tally = reading_at(buf, index).tally;
+	return index < buf->n_readings ? tally_error(&tally) : NAN;
 }
 
 uint64_t cpcd_buf_time_ns(const struct cpcd_buf *buf) {

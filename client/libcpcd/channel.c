@@ -7,11 +7,12 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "client/libcpcd/call.h"
 #include "client/libcpcd/failure.h"
 
 /* Generous sizes for a sample: on the wire, and decoded. */
 #define MESSAGE_BASE_SIZE ((size_t)4096)
-#define READING_WIRE_SIZE ((size_t)80)
+#define READING_WIRE_SIZE ((size_t)96)
 #define READING_DECODED_SIZE ((size_t)256)
 #define DECODED_SIZE_MAX (128 * REPLY_SIZE_MAX)
 
@@ -19,14 +20,22 @@
 struct patience {
 	uint64_t waited_ns;
 	uint64_t checked_at_ns;
+	bool was_given_up;
 };
+
+static bool (*wait_watcher)(unsigned waited_s);
+
+void client_watch_waits(bool (*gives_up)(unsigned waited_s)) {
+	wait_watcher = gives_up;
+}
 
 /* The socket's calls give up after a second. A longer gap means that this process was stopped, and is not counted. */
 static bool may_wait_again(struct patience *patience, unsigned limit_s) {
 	uint64_t now = monotonic_ns();
 	patience->waited_ns += min_u64(now - patience->checked_at_ns, NS_PER_S);
 	patience->checked_at_ns = now;
-	return patience->waited_ns < limit_s * NS_PER_S;
+	patience->was_given_up = wait_watcher && wait_watcher((unsigned)(patience->waited_ns / NS_PER_S));
+	return !patience->was_given_up && patience->waited_ns < limit_s * NS_PER_S;
 }
 
 static int limit_waits(int fd) {
@@ -150,8 +159,10 @@ int channel_reject_reply(struct channel *channel) {
 	return fail(EPROTO, "the reply does not follow cpcd's protocol; check that the socket is cpcd's");
 }
 
-static int time_out(struct channel *channel) {
+static int time_out(struct channel *channel, const struct patience *patience) {
 	channel_break(channel, ECONNRESET);
+	if (patience->was_given_up)
+		return fail(ECANCELED, "interrupted while cpcd did not answer; see 'systemctl status cpcd'");
 	return fail(ETIMEDOUT, "cpcd has not answered for %u s; see 'systemctl status cpcd'", channel->patience_s);
 }
 
@@ -178,7 +189,7 @@ int channel_send(struct channel *channel, Cpcd__Call *call) {
 		else if (sent != -EAGAIN)
 			return channel_break(channel, ECONNRESET);
 		else if (!may_wait_again(&patience, channel->patience_s))
-			return time_out(channel);
+			return time_out(channel, &patience);
 	}
 	return 0;
 }
@@ -231,7 +242,7 @@ static int receive_message(struct channel *channel, bool wait, struct passed_fds
 		else if (!wait)
 			return -EAGAIN;
 		else if (!may_wait_again(&patience, channel->patience_s))
-			return time_out(channel);
+			return time_out(channel, &patience);
 	}
 }
 

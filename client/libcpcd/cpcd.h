@@ -166,6 +166,7 @@ void cpcd_buf_free(struct cpcd_buf *buf);
  * A thread that samples a binding to itself does so directly, if the daemon passed it the counters: with no lock, and
  * with no system call where the kernel lets it read the PICs. It notices fork() at once, a stopped daemon within a
  * millisecond, and CPCD_ENDED_WITHDRAWN one sample late. Every other sample is one round trip to the daemon.
+ * That includes those of a binding with CPCD_BIND_INHERIT, since only the daemon can tell that it has lost an heir.
  * Counts never decrease, whichever thread samples. Where the kernel withholds its clock, as with an unstable TSC, the
  * first sample after a context switch and one in every 100 ms make system calls; the others get times from the TSC.
  */
@@ -193,11 +194,20 @@ int cpcd_buf_add(struct cpcd_buf *out, const struct cpcd_buf *a, const struct cp
 /* One request's reading. An index past the set reads as waiting. */
 uint64_t cpcd_buf_count(const struct cpcd_buf *buf, size_t index);
 uint64_t cpcd_buf_low(const struct cpcd_buf *buf, size_t index);
-uint64_t cpcd_buf_high(const struct cpcd_buf *buf, size_t index); /* CPCD_UNBOUNDED after time off a PIC */
+uint64_t cpcd_buf_high(const struct cpcd_buf *buf, size_t index); /* CPCD_UNBOUNDED after a loss or time off a PIC */
 uint64_t cpcd_buf_enabled_ns(const struct cpcd_buf *buf, size_t index);
 uint64_t cpcd_buf_running_ns(const struct cpcd_buf *buf, size_t index);
 enum cpcd_mode cpcd_buf_mode(const struct cpcd_buf *buf, size_t index);
 enum cpcd_state cpcd_buf_state(const struct cpcd_buf *buf, size_t index);
+
+/*
+ * Why counts may be missing from a reading, such as "privileged-exec" or "table-full"; NULL if none are. Such a reading
+ * is never exact, and nothing tells how much it lacks. Of several causes this is the latest. The text lasts for ever.
+ */
+const char *cpcd_buf_cause(const struct cpcd_buf *buf, size_t index);
+
+/* The standard error of the count, in its unit: 0 if it is exact, and NAN if that is not known, as after a loss. */
+double cpcd_buf_error(const struct cpcd_buf *buf, size_t index);
 
 /* The request's preset plus its count since the bind or the latest restart, modulo 2^64. */
 uint64_t cpcd_buf_value(const struct cpcd_buf *buf, size_t index);

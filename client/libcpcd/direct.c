@@ -82,8 +82,7 @@ bool direct_vet_pics(struct direct *direct, const struct user_instructions *inst
 	return true;
 }
 
-struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *bound, struct passed_fds *passed,
-                          bool may_map) {
+struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *bound, struct passed_fds *passed) {
 	if (!serves_whole_set(bound, passed->n_fds))
 		return NULL;
 	struct direct *direct = calloc(1, sizeof(*direct) + bound->n_requests * sizeof(direct->requests[0]));
@@ -102,7 +101,7 @@ struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *b
 			group[-1].has_sequel = true;
 		memcpy(&direct->request_of[group->first], wire->requests, wire->n_requests * sizeof(*wire->requests));
 		direct->n_members += wire->n_requests;
-		group->mapped = may_map && native_instructions() && map_group(direct, group);
+		group->mapped = native_instructions() && map_group(direct, group);
 	}
 	direct->end = &direct->requests[bound->n_requests];
 	direct->is_all_exact = prepare_brief(direct, client, bound);

@@ -75,8 +75,7 @@ static ALWAYS_INLINE uint64_t direct_load_thread_serial(void) {
 }
 
 /* For the calling thread; takes the descriptors. NULL if they do not serve the whole set, which is no failure. */
-struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *bound, struct passed_fds *passed,
-                          bool may_map);
+struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *bound, struct passed_fds *passed);
 void direct_free(struct direct *direct, bool after_fork);
 
 static ALWAYS_INLINE void direct_set_gate(struct direct *direct, uint64_t gate) {

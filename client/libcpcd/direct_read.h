@@ -37,7 +37,7 @@ static ALWAYS_INLINE bool read_group(const struct direct *direct, const struct d
 	return read_in_place(direct->fds[group->first], values, size) == (ssize_t)size;
 }
 
-/* The kernel's sums over inherited counters can fall back for a moment, and a stopwatch can run ahead. */
+/* Nothing steps back, although a stopwatch can have run ahead. */
 static ALWAYS_INLINE void take_exact(struct direct_request *request, uint64_t count, uint64_t enabled_ns,
                                      struct tally *tally) {
 	request->read_ns = enabled_ns;

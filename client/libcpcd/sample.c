@@ -3,6 +3,7 @@
 #include "client/libcpcd/direct_exact.h"
 #include "client/libcpcd/direct_read.h"
 #include "client/libcpcd/failure.h"
+#include "proto/cause.h"
 
 static inline void apply_binding(const struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	for (size_t i = 0; i < binding->n_requests; i++) {
@@ -23,6 +24,11 @@ static ALWAYS_INLINE void apply_binding_briefly(const struct cpcd_binding *bindi
 			buf->readings[i].offset = atomic_load_explicit(&binding->requests[i].offset, memory_order_relaxed);
 }
 
+static void note_loss(struct cpcd_binding *binding, Cpcd__Cause cause) {
+	binding->causes |= BIT(cause_index(cause));
+	binding->direct_size = NO_DIRECT_SIZE;
+}
+
 static int store_rows(struct cpcd_binding *binding, struct cpcd_buf *buf, const Cpcd__Sample *sample) {
 	enum cpcd_ending ending = binding->flags & CPCD_BIND_BY_CGROUP ? CPCD_ENDED_REMOVED : CPCD_ENDED_EXITED;
 	for (size_t i = 0; i < sample->n_rows; i++) {
@@ -32,6 +38,9 @@ static int store_rows(struct cpcd_binding *binding, struct cpcd_buf *buf, const 
 		int r = buf_add_row(buf, row);
 		if (r < 0)
 			return r;
+		for (size_t j = 0; j < row->n_readings; j++)
+			if (row->readings[j]->cause)
+				note_loss(binding, row->readings[j]->cause);
 		struct cpcd_buf *added = buf->rows.items[buf->rows.n_used - 1];
 		added->ended = row->ended ? ending : CPCD_NOT_ENDED;
 		added->tick = ticks_in(row->readings[0]->enabled_ns, binding->client->tick_hz);
@@ -43,8 +52,13 @@ int sample_store(struct cpcd_binding *binding, struct cpcd_buf *buf, const Cpcd_
 	if (first_page) {
 		if (sample->n_readings != binding->n_requests)
 			return channel_reject_reply(&binding->client->channel);
-		for (size_t i = 0; i < binding->n_requests; i++)
-			buf->readings[i].tally = tally_of_reading(sample->readings[i]);
+		for (size_t i = 0; i < binding->n_requests; i++) {
+			const Cpcd__Reading *reading = sample->readings[i];
+			buf->readings[i].tally = tally_of_reading(reading);
+			if (reading->losses != binding->requests[i].n_losses)
+				note_loss(binding, reading->cause);
+			binding->requests[i].n_losses = reading->losses;
+		}
 		buf->time = timespec_of(sample->time_ns);
 		buf->tick = sample->tick;
 		if (sample->ended) {
@@ -83,7 +97,7 @@ static ALWAYS_INLINE int try_direct(struct cpcd_binding *binding, struct cpcd_bu
 		return explain_unfit(binding, buf);
 	struct cpcd_client *client = binding->client;
 	struct direct *direct = binding->direct;
-	if (!direct || !direct_enter(direct))
+	if (atomic_load_explicit(&binding->direct_size, memory_order_relaxed) == NO_DIRECT_SIZE || !direct_enter(direct))
 		return SAMPLE_NEEDS_DAEMON;
 	enum direct_outcome outcome = direct_read(direct, buf);
 	bool is_brief = direct->is_all_exact && !atomic_load_explicit(&binding->ended, memory_order_relaxed);
@@ -140,7 +154,8 @@ static int __attribute__((noinline)) sample_by_stopwatch(struct cpcd_binding *bi
 int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	uint64_t serial = direct_load_thread_serial();
 	/* Whatever is amiss is left for the long way to find. */
-	if (!native_instructions() || !binding || !binding->direct || !buf || buf->n_readings != binding->n_requests ||
+	if (!native_instructions() || !binding || !buf ||
+	    buf->n_readings != atomic_load_explicit(&binding->direct_size, memory_order_relaxed) ||
 	    atomic_load_explicit(&binding->direct->gate, memory_order_relaxed) != serial ||
 	    !client_is_usable(binding->client) || *binding->client->lifeline & LIFELINE_CUT)
 		return sample_long_way(binding, buf);

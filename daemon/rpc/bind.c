@@ -114,7 +114,9 @@ static int take_options(const Cpcd__Bind *bind, struct binding *binding, struct 
 	if (bind->breakdown == CPCD__BREAKDOWN__BY_CGROUP && target_is_task(target))
 		return refuse(refusal, REQ_INVALID_FLAGS, "a breakdown by cgroup needs CPUs or a cgroup as its target");
 	binding->breakdown = bind->breakdown;
-	binding->direct = bind->direct && target->kind == TARGET_THREAD && !bind->on_exec && !bind->breakdown && !overflow;
+	/* An inherited counter does not show that it has lost an heir. */
+	binding->direct = bind->direct && target->kind == TARGET_THREAD && !bind->inherit && !bind->on_exec &&
+	                  !bind->breakdown && !overflow;
 	if (!overflow)
 		return 0;
 	if (target->kind != TARGET_THREAD || bind->inherit || bind->on_exec || bind->breakdown)

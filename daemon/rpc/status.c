@@ -49,6 +49,7 @@ static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *cal
 		const struct tally *total = &binding->sample.totals[i];
 		describe_request(&binding->requests[i], holder->requests[holder->n_requests++] = &requests[i]);
 		requests[i].coverage = total->enabled_ns ? (double)total->running_ns / (double)total->enabled_ns : -1;
+		requests[i].cause = total->cause;
 	}
 	return holder;
 }

@@ -67,7 +67,8 @@ thread at a time, and a set is changed only while no other thread uses it.
 The flags are:
 
 *CPCD_BIND_INHERIT*
-	Also count the threads and processes that the task starts.
+	Also count the threads and processes that the task starts. Each sample then
+	asks the daemon, which alone can tell that one of them was lost.
 
 *CPCD_BIND_ON_EXEC*, *CPCD_BIND_DISABLED*
 	Start at the task's next exec, or at *cpcd_enable*().
@@ -107,6 +108,15 @@ The flags are:
 *cpcd_buf_count*(_buf_, _index_), *cpcd_buf_low*(), *cpcd_buf_high*(), *cpcd_buf_enabled_ns*(), *cpcd_buf_running_ns*(), *cpcd_buf_mode*(), *cpcd_buf_state*()
 	One request's reading.
 
+*cpcd_buf_cause*(_buf_, _index_)
+	Why counts may be missing from it, such as "privileged-exec", or NULL.
+	*cpcctl*(1) lists the causes. A difference has one only if the loss lies
+	between its samples. A binding is no longer direct once it has had a loss.
+
+*cpcd_buf_error*(_buf_, _index_)
+	The standard error of its count: 0 if that is exact, and NAN if it is not
+	known, as after a loss.
+
 *cpcd_buf_time_ns*(_buf_), *cpcd_buf_tick*(_buf_), *cpcd_buf_ended*(_buf_)
 	The sample's CLOCK_MONOTONIC time, the ticks of the time-stamp counter while
 	the target ran, and why counting has ended, if it has.
@@ -118,7 +128,8 @@ Look at the state before using a count:
 
 *CPCD_STATE_ESTIMATED*
 	The count is the best estimate, and the truth lies within the bounds. The
-	upper one is *CPCD_UNBOUNDED* if the request spent time off a counter.
+	upper one is *CPCD_UNBOUNDED* if the request spent time off a counter, or
+	the reading has a cause. In that case the count may be far too low.
 
 *CPCD_STATE_WAITING*
 	The target ran, but the request has not been on a counter. There is no count.

@@ -120,6 +120,7 @@ def test_overflow_freezes_a_set_until_a_restart(daemon):
 
 def test_a_passed_descriptor_reads_the_same_count(rig):
     client = rig.daemon("[everyone]\nallow = own-tasks direct").connect(NOBODY, features=["direct"])
+    assert not client.bind("page-faults:u", thread=client.peer.pid, direct=True, inherit=True).direct
     bound = client.bind("page-faults:u", thread=client.peer.pid, direct=True)
     assert [list(group.requests) for group in bound.direct] == [[0]]
     client.peer.do("pages 700")

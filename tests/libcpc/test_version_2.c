@@ -216,6 +216,7 @@ Test(user, does_arithmetic_on_buffers) {
 	FAILS(cpc_buf_get(cpc, a, 1, &value), EINVAL, 0);
 	FAILS(cpc_buf_set(cpc, a, -1, 0), EINVAL, 0);
 	FAILS(cpc_buf_is_exact(cpc, a, 1), EINVAL, 0);
+	cr_assert(!cpc_buf_cause(cpc, a, 0) && !cpc_buf_cause(cpc, a, 1));
 
 	cpc_buf_sub(cpc, c, a, b);
 	cr_assert(cpc_buf_get(cpc, c, 0, &value) == 0 && value == AFTER(2) && cpc_buf_is_exact(cpc, c, 0) == 1);

@@ -81,6 +81,7 @@ Test(api, counts_its_thread_by_request) {
 
 Test(api, inherits) {
 	OK(cpcd_bind_this_thread(client, set, CPCD_BIND_INHERIT, &binding));
+	cr_assert_not(cpcd_binding_is_direct(binding));
 	in_thread(touch_500, NULL);
 	assert_about(faults(), 500);
 }

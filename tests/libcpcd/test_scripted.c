@@ -4,6 +4,7 @@
  */
 #include <criterion/criterion.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -158,7 +159,7 @@ Test(scripted, direct_samples_are_scaled) {
 }
 
 Test(scripted, a_sum_that_falls_back_for_a_moment_is_held) {
-	bind_scripted(1, 1, CPCD_BIND_INHERIT);
+	bind_scripted(1, 1, 0);
 	counter_reads(0, 1000, 200, 200);
 	cr_assert_eq(count(), 1000);
 	counter_reads(0, 400, 150, 150);
@@ -193,10 +194,58 @@ Test(scripted, two_estimates_never_step_back) {
 	bind_scripted(1, 1, 0);
 	counter_reads(0, 1000, 200, 100);
 	cr_assert_eq(count(), 2000);
-	cr_assert_eq(count_elsewhere((struct tally){1500, 1010, 1010, 300, 200, 0, 0, 0}), 2000);
-	cr_assert_eq(count_elsewhere((struct tally){3000, 1020, 1020, 400, 300, 0, 0, 0}), 3000);
+	cr_assert_eq(
+		count_elsewhere((struct tally){.count = 1500, .low = 1010, .high = 1010, .enabled_ns = 300, .running_ns = 200}),
+		2000);
+	cr_assert_eq(
+		count_elsewhere((struct tally){.count = 3000, .low = 1020, .high = 1020, .enabled_ns = 400, .running_ns = 300}),
+		3000);
 	counter_reads(0, 1030, 500, 400);
 	cr_assert_eq(count(), 3000);
+}
+
+static struct tally after_loss(uint64_t count, Cpcd__Cause cause) {
+	struct tally tally = tally_of_counter(count, count, count);
+	tally_lose(&tally, cause);
+	return tally;
+}
+
+Test(scripted, a_loss_that_another_thread_has_seen_ends_direct_samples) {
+	bind_scripted(1, 1, 0);
+	counter_reads(0, 100, 100, 100);
+	cr_assert(count() == 100 && !cpcd_buf_cause(buf, 0) && cpcd_buf_error(buf, 0) == 0);
+	count_elsewhere(after_loss(200, CPCD__CAUSE__CAUSE_NO_COUNTER));
+	counter_reads(0, 300, 300, 300);
+	answer_sample(plain, 1, after_loss(300, CPCD__CAUSE__CAUSE_NO_COUNTER), SIZE_MAX);
+	cr_assert(count() == 300 && !cpcd_binding_is_direct(binding) && isnan(cpcd_buf_error(buf, 0)));
+	cr_assert_str_eq(cpcd_buf_cause(buf, 0), "no-counter");
+}
+
+Test(scripted, a_cause_stays_with_the_differences_and_sums_that_have_its_loss) {
+	bind_scripted(1, 0, 0);
+	struct tally tallies[3] = {after_loss(10, CPCD__CAUSE__CAUSE_CPU_OFFLINE),
+	                           after_loss(20, CPCD__CAUSE__CAUSE_CPU_OFFLINE),
+	                           after_loss(30, CPCD__CAUSE__CAUSE_CPU_OFFLINE)};
+	tally_lose(&tallies[2], CPCD__CAUSE__CAUSE_TABLE_FULL);
+	struct cpcd_buf *samples[3];
+	for (size_t i = 0; i < 3; i++) {
+		Cpcd__Sample sample = plain;
+		sample.time_ns = i + 1;
+		answer_sample(sample, 1, tallies[i], SIZE_MAX);
+		OK(cpcd_buf_new(set, &samples[i]));
+		OK(cpcd_sample(binding, samples[i]));
+	}
+	OK(cpcd_buf_sub(buf, samples[1], samples[0]));
+	cr_assert(!cpcd_buf_cause(buf, 0) && cpcd_buf_state(buf, 0) == CPCD_STATE_EXACT);
+	OK(cpcd_buf_add(buf, buf, samples[0]));
+	cr_assert_str_eq(cpcd_buf_cause(buf, 0), "cpu-offline");
+	OK(cpcd_buf_sub(buf, samples[2], samples[1]));
+	cr_assert_str_eq(cpcd_buf_cause(buf, 0), "table-full");
+	OK(cpcd_buf_add(buf, samples[0], buf));
+	cr_assert_str_eq(cpcd_buf_cause(buf, 0), "table-full");
+	cr_assert(!cpcd_buf_cause(buf, 1) && isnan(cpcd_buf_error(buf, 1)));
+	for (size_t i = 0; i < 3; i++)
+		cpcd_buf_free(samples[i]);
 }
 
 Test(scripted, a_counter_that_stands_still_is_asked_about) {
@@ -213,7 +262,7 @@ Test(scripted, a_counter_that_stands_still_is_asked_about) {
 
 static void answer_rows(bool first, bool more, uint64_t id) {
 	Cpcd__Reading reading;
-	tally_to_reading(&(struct tally){id, id, id, 50, 50, 0, 0, 0}, &reading);
+	tally_to_reading(&(struct tally){.count = id, .low = id, .high = id, .enabled_ns = 50, .running_ns = 50}, &reading);
 	Cpcd__Row row = CPCD__ROW__INIT, *rows[500];
 	row.id = id;
 	row.pid = 9;

@@ -49,10 +49,12 @@ static void check_exact(size_t index, uint64_t count, uint64_t enabled_ns) {
 	cr_assert(cpcd_buf_low(buf, index) == count && cpcd_buf_high(buf, index) == count);
 	cr_assert_eq(cpcd_buf_enabled_ns(buf, index), enabled_ns);
 	cr_assert_eq(cpcd_buf_running_ns(buf, index), enabled_ns);
+	cr_assert(!cpcd_buf_cause(buf, index) && cpcd_buf_error(buf, index) == 0);
 }
 
 Test(short_way, a_brief_buffer_shows_nothing_of_an_earlier_sample) {
-	buf->readings[0] = (struct buf_reading){{1, 2, 3, 4, 0, 0, 0, 0}, 99, CPCD_MODE_KERNEL};
+	buf->readings[0] = (struct buf_reading){{.count = 1, .low = 2, .high = 3, .enabled_ns = 4}, 99, CPCD_MODE_KERNEL};
+	tally_lose(&buf->readings[0].tally, CPCD__CAUSE__CAUSE_TABLE_FULL);
 	buf->ended = CPCD_ENDED_EXITED;
 	buf->rows.n_used = 3;
 	cycles = 200;
