@@ -12,10 +12,15 @@
 #include "build_config.h"
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
+#include "client/cpcctl/signals.h"
+
+/* After Ctrl-C the daemon may be silent for this long in all, since the last sample is still wanted. */
+#define GRACE_S 2
 
 static const char *chosen_socket;
 static bool chose_standalone;
 static pid_t private_daemon;
+static unsigned grace_used_s;
 
 void connection_choose(const char *socket_path, bool standalone) {
 	chosen_socket = socket_path;
@@ -63,7 +68,13 @@ static int spawn_daemon(char *path, int socket_fd) {
 	return error ? fail(-error, "cannot start %s: %s", path, strerror(error)) : 0;
 }
 
+static bool gives_up(unsigned waited_s) {
+	(void)waited_s;
+	return signals_asked_to_end() && ++grace_used_s >= GRACE_S;
+}
+
 int connection_open(struct cpcd_client **out) {
+	client_watch_waits(gives_up);
 	if (!chose_standalone)
 		return checked(cpcd_connect(chosen_socket, out));
 	char path[PATH_MAX + 32];
@@ -83,8 +94,10 @@ int connection_open(struct cpcd_client **out) {
 
 void connection_close(struct cpcd_client *client) {
 	cpcd_disconnect(client);
-	if (private_daemon > 0)
-		waitpid(private_daemon, NULL, 0);
+	while (private_daemon > 0 && grace_used_s < GRACE_S &&
+	       !waitpid(private_daemon, NULL, signals_are_caught() ? WNOHANG : 0))
+		if (!signals_wait(NULL, 0, monotonic_ns() + NS_PER_S).number)
+			gives_up(1);
 	private_daemon = 0;
 }
 

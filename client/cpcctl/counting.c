@@ -29,6 +29,7 @@ struct counting {
 	/* For each cgroup, or for the target: why counting ended early, in this run and in any that was kept. */
 	enum cpcd_ending *endings, *kept_endings;
 	bool has_ended;
+	uint64_t causes; /* of this run's losses */
 	uint64_t sample_time_ns;
 };
 
@@ -153,6 +154,7 @@ static int sample_binding(struct counting *counting, size_t index) {
 	if (r < 0)
 		return r;
 	counting->sample_time_ns = cpcd_buf_time_ns(sample);
+	counting->causes |= binding_take_causes(counting->bindings[index]);
 	size_t cgroup = counting->target->n_cgroups ? index : 0;
 	enum cpcd_ending ended = cpcd_buf_ended(sample);
 	counting->has_ended &= ended != CPCD_NOT_ENDED;
@@ -182,6 +184,7 @@ uint64_t counting_sample_time(const struct counting *counting) {
 }
 
 void counting_set_baseline(struct counting *counting) {
+	counting->causes = 0;
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		copy_buf(counting->parts[i].baseline, counting->parts[i].latest);
 		copy_buf(counting->parts[i].reported, counting->parts[i].latest);
@@ -190,6 +193,10 @@ void counting_set_baseline(struct counting *counting) {
 
 bool counting_has_ended(const struct counting *counting) {
 	return counting->has_ended;
+}
+
+uint64_t counting_causes(const struct counting *counting) {
+	return counting->causes;
 }
 
 static char *explain_part(struct counting *counting, const struct part *part) {
@@ -209,9 +216,12 @@ static char *explain_part(struct counting *counting, const struct part *part) {
 	append_text(&note, "", "no count for %s", cpcd_set_request(counting->set, first));
 	if (n_waiting > 1)
 		append_text(&note, " ", "and %zu more", n_waiting - 1);
+	const char *cause = cpcd_buf_cause(counting->scratch, first);
+	if (cause)
+		append_text(&note, ": ", "it may have been lost (%s)", cause);
 	if (*reply->note->cause)
-		append_text(&note, ": ", "%s; %s", reply->note->cause, reply->note->fix);
-	else
+		append_text(&note, cause ? ", and " : ": ", "%s; %s", reply->note->cause, reply->note->fix);
+	else if (!cause)
 		append_text(&note, ": ", "the time was spent on a CPU that was offline, or its count was lost");
 	reply_free(reply);
 	return note;
@@ -244,6 +254,7 @@ void counting_release(struct counting *counting, bool keep) {
 		zero_buf(part->reported);
 	}
 	counting->has_ended = false;
+	counting->causes = 0;
 }
 
 /* Threads come and go, so one that did not run has no line. Nor has a rest that holds nothing. */

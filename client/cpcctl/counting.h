@@ -26,6 +26,10 @@ void counting_set_baseline(struct counting *counting);
 /* Whether every binding had ended at the latest sample. */
 bool counting_has_ended(const struct counting *counting);
 
+/* The causes of this run's losses, as in proto/cause.h. A breakdown may have lost a whole line, so no figure need have
+ * one. */
+uint64_t counting_causes(const struct counting *counting);
+
 /* A note that says why events are still waiting after the latest sample; NULL if none is. */
 char *counting_explain_waiting(struct counting *counting);
 

@@ -15,6 +15,8 @@ struct figure figure_of(const struct cpcd_buf *buf, size_t index) {
 		.enabled_ns = cpcd_buf_enabled_ns(buf, index),
 		.running_ns = cpcd_buf_running_ns(buf, index),
 		.stddev = NAN,
+		.cause = cpcd_buf_cause(buf, index),
+		.error = cpcd_buf_error(buf, index),
 	};
 }
 
@@ -26,6 +28,8 @@ void series_add(struct series *series, const struct figure *figure) {
 	struct figure *sum = &series->sum;
 	series->n_runs++;
 	series->estimated |= figure->state != CPCD_STATE_EXACT;
+	sum->cause = either_cause(figure->cause, sum->cause);
+	series->variance += figure->error * figure->error;
 	sum->low += figure->low;
 	sum->high += figure->high;
 	sum->enabled_ns += figure->enabled_ns;
@@ -58,7 +62,12 @@ struct figure series_mean(const struct series *series) {
 		.enabled_ns = series->sum.enabled_ns / n_runs,
 		.running_ns = series->sum.running_ns / n_runs,
 		.stddev = series->n_counts > 1 ? square_root(series->squares / (series->n_counts - 1)) : NAN,
+		.cause = series->sum.cause,
+		.error = isnan(series->variance) ? NAN : square_root(series->variance) / n_runs,
 	};
+	/* Rounding must not make the coverage whole. */
+	if (series->sum.running_ns < series->sum.enabled_ns)
+		mean.enabled_ns = max_u64(mean.enabled_ns, mean.running_ns + 1);
 	if (series->estimated && !series->n_counts)
 		mean.state = CPCD_STATE_WAITING;
 	return mean;

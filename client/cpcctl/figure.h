@@ -13,6 +13,8 @@ struct figure {
 	uint64_t enabled_ns, running_ns;
 	double stddev; /* of one run about the mean; NAN without two counts */
 	enum cpcd_state state;
+	const char *cause; /* why counts may be missing, or NULL */
+	double error;      /* the standard error of the count: 0 if it is exact, NAN if it is not known */
 };
 
 struct figure figure_of(const struct cpcd_buf *buf, size_t index);
@@ -20,6 +22,11 @@ struct figure figure_of(const struct cpcd_buf *buf, size_t index);
 /* The state of what is worked out from two figures. */
 static inline enum cpcd_state worse_state(enum cpcd_state a, enum cpcd_state b) {
 	return a > b ? a : b;
+}
+
+/* And its cause. */
+static inline const char *either_cause(const char *first, const char *second) {
+	return first ? first : second;
 }
 
 /* The share of its time that the request spent on a PIC. */
@@ -31,6 +38,7 @@ struct series {
 	bool estimated;
 	struct figure sum;
 	long double squares; /* of the counts' distances from their mean */
+	double variance;     /* of their sum, from their own errors */
 };
 
 void series_add(struct series *series, const struct figure *figure);
@@ -87,6 +95,7 @@ struct metric_value {
 	enum cpcd_state state;
 	enum cpcd_mode mode;
 	const char *basis; /* what an estimate rests on, in a few words */
+	const char *cause; /* of an input, or NULL */
 	double value;      /* NAN if there is none; never infinite */
 };
 

@@ -17,6 +17,7 @@ cpcctl_sources = files(
   'info.c',
   'known_work.c',
   'list.c',
+    'loss.c',
   'memory.c',
   'message.c',
   'metric.c',

@@ -153,6 +153,7 @@ struct metric_value metric_value_on(struct chosen_metric *metric, const struct s
 	for (size_t i = 0; i < metric->specs.n_specs; i++) {
 		const struct column *column = &sheet->columns[metric->requests[i]];
 		out.state = worse_state(out.state, line->figures[metric->requests[i]].state);
+		out.cause = either_cause(out.cause, line->figures[metric->requests[i]].cause);
 		if (column_has_chosen_mode(column))
 			out.mode = column->mode;
 	}

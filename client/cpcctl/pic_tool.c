@@ -161,6 +161,7 @@ void print_counts(const struct pic_tool *tool, const struct pic_set *set, const 
 	else if (tool->shows_tick)
 		fprintf(out, "%9s ", "");
 	bool exact = true;
+	const char *cause = NULL;
 	for (size_t i = 0; i < set->requests.n_items; i++) {
 		bool counted = counts && set->requests.items[i].flags & CPC_COUNT_MODES;
 		enum cpcd_state state = counted ? cpcd_buf_state(counts, i) : CPCD_STATE_EXACT;
@@ -169,9 +170,13 @@ void print_counts(const struct pic_tool *tool, const struct pic_set *set, const 
 		else
 			fprintf(out, "%9" PRIu64 " ", counted ? cpcd_buf_count(counts, i) : 0);
 		exact &= state != CPCD_STATE_ESTIMATED;
+		if (counted && !cause)
+			cause = cpcd_buf_cause(counts, i);
 	}
 	if (!exact)
 		fputs(" # estimated", out);
+	if (cause)
+		fprintf(out, " # incomplete: %s", cause);
 	if (remark)
 		fprintf(out, " # %s", remark);
 	if (counts && tool->n_sets > 1)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/cpcctl/memory.h"
 #include "client/cpcctl/sheet.h"
 #include "client/cpcctl/text.h"
 #include "proto/spec.h"
@@ -29,12 +30,15 @@ enum field {
 	UNIT,
 	REST,
 	ENDED,
+	CAUSE,
+	ERROR,
 	N_FIELDS
 };
 
 static const char *const field_names[N_FIELDS] = {
-	"time",  "cpu", "cgroup", "pid",        "tid",        "command", "event", "metric", "pmu",  "mode",  "state",
-	"count", "low", "high",   "enabled_ns", "running_ns", "stddev",  "value", "unit",   "rest", "ended",
+	"time",   "cpu",   "cgroup", "pid",   "tid",   "command", "event",      "metric",
+	"pmu",    "mode",  "state",  "count", "low",   "high",    "enabled_ns", "running_ns",
+	"stddev", "value", "unit",   "rest",  "ended", "cause",   "error",
 };
 
 /* A field is absent, a text, or a literal that is written as it is. An empty literal is null. */
@@ -91,11 +95,14 @@ static void set_reading(struct record *record, const struct column *column, cons
 	record->texts[EVENT] = column->typed;
 	record->texts[MODE] = mode_name((Cpcd__Mode)column->mode);
 	record->texts[STATE] = state_name(figure->state);
+	record->texts[CAUSE] = figure->cause;
 	set_number(record, COUNT, count);
 	set_number(record, LOW, figure->low);
 	set_number(record, HIGH, figure->high);
 	set_number(record, ENABLED_NS, figure->enabled_ns);
 	set_number(record, RUNNING_NS, figure->running_ns);
+	if (figure->state == CPCD_STATE_ESTIMATED)
+		set_number(record, ERROR, figure->error);
 	if (mean)
 		set_number(record, STDDEV, figure->stddev);
 	if (column->scale != 1 || (*column->unit && !column_is_clock(column))) {
@@ -111,6 +118,10 @@ static void set_metric(struct record *record, const struct metric_value *metric)
 	record->texts[STATE] = state_name(metric->state);
 	set_literal(record, VALUE, real_text(metric->value));
 	record->texts[UNIT] = metric->unit;
+	record->texts[CAUSE] = metric->cause;
+	/* It would take the covariances of the inputs. */
+	if (metric->state == CPCD_STATE_ESTIMATED)
+		set_number(record, ERROR, NAN);
 }
 
 static void print_csv(FILE *file, const struct record *record) {
@@ -143,6 +154,15 @@ static void put_separated(const struct printer *printer, const char *text) {
 	fputs(printer->separator, printer->file);
 }
 
+/* perf has no column for a cause, so it follows the text of the last one. */
+static void put_last_field(const struct printer *printer, const char *text, const char *cause) {
+	char *field = *text ? must(strdup(text)) : NULL;
+	if (cause)
+		append_text(&field, " ", "(incomplete: %s)", cause);
+	put_field(printer->file, field ? field : "", printer->separator);
+	free(field);
+}
+
 static void print_separated_reading(struct printer *printer, const struct sheet *sheet, const struct line *line,
                                     size_t index) {
 	const struct column *column = &sheet->columns[index];
@@ -169,7 +189,7 @@ static void print_separated_reading(struct printer *printer, const struct sheet 
 	if (*remark.unit)
 		fprintf(file, "%.3f", remark.value);
 	fputs(separator, file);
-	put_field(file, remark.unit, separator);
+	put_last_field(printer, remark.unit, figure->cause);
 	printer->hid_bounds |= figure->state == CPCD_STATE_ESTIMATED && figure_coverage(figure) == 1;
 }
 
@@ -186,7 +206,7 @@ static void print_separated_metric(const struct printer *printer, const struct s
 	char unit[512];
 	snprintf(unit, sizeof(unit), "%s%s%s%s%s%s", metric->unit, *metric->unit ? " " : "", metric->name,
 	         *metric->pmu ? " on " : "", metric->pmu, metric->state == CPCD_STATE_ESTIMATED ? " (estimated)" : "");
-	put_field(printer->file, unit, printer->separator);
+	put_last_field(printer, unit, metric->cause);
 }
 
 static void print_separated(struct printer *printer, const struct sheet *sheet, const struct line *line, size_t index) {

@@ -13,6 +13,7 @@
 enum cell {
 	CELL_SUBJECT,
 	CELL_COUNT,
+	CELL_ERROR,
 	CELL_UNIT,
 	CELL_NAME,
 	CELL_CGROUP,
@@ -33,8 +34,25 @@ static struct number_text scaled(const struct column *column, long double count)
 	return grouped(count * column->scale, column->scale != 1 || small_mean ? 2 : 0);
 }
 
+static void fill_error(char **cell, const struct column *column, const struct figure *figure) {
+	if (figure->state != CPCD_STATE_ESTIMATED || isnan(figure->error))
+		return;
+	if (figure->count > 0) {
+		double share = figure->error / (double)figure->count;
+		append_text(cell, "", "%s %s%%", plus_or_minus(), percentage(share, share < 0.0095).text);
+	} else {
+		append_text(cell, "", "%s %s", plus_or_minus(), scaled(column, figure->error).text);
+	}
+}
+
 static void fill_trust(char **cell, const struct column *column, const struct figure *figure) {
-	if (figure->state == CPCD_STATE_WAITING)
+	/* A loss says nothing of time, so the coverage is worth showing only if the event took turns as well. */
+	if (figure->cause && figure->state != CPCD_STATE_WAITING && figure_coverage(figure) < 0.999)
+		append_text(cell, "", "(incomplete: %s; %s%% coverage)", figure->cause,
+		            percentage(figure_coverage(figure), 1).text);
+	else if (figure->cause)
+		append_text(cell, "", "(incomplete: %s)", figure->cause);
+	else if (figure->state == CPCD_STATE_WAITING)
 		append_text(cell, "", "(never on a counter)");
 	else if (figure->state == CPCD_STATE_ESTIMATED && isfinite(figure->high))
 		append_text(cell, "", "(estimated: %s to %s)", scaled(column, figure->low).text,
@@ -51,6 +69,7 @@ static void fill_reading(char **cells, const struct sheet *sheet, const struct l
 	else
 		append_text(&cells[CELL_COUNT], "", "%s%s", figure->state == CPCD_STATE_EXACT ? "" : "~",
 		            scaled(column, figure->count).text);
+	fill_error(&cells[CELL_ERROR], column, figure);
 	append_text(&cells[CELL_UNIT], "", "%s", column_is_clock(column) ? "msec" : column->unit);
 	cells[CELL_NAME] = column_label(column);
 	struct remark remark = sheet_remark(sheet, line, index);
@@ -76,6 +95,11 @@ static void fill_metric(char **cells, const struct metric_value *metric) {
 		append_text(&cells[CELL_COUNT], "", "%s%s", exact ? "" : "~", grouped(metric->value, 3).text);
 		if (!exact)
 			append_text(&cells[CELL_TRUST], "", "(estimated: %s)", metric->basis);
+	}
+	if (metric->cause) {
+		free(cells[CELL_TRUST]);
+		cells[CELL_TRUST] = NULL;
+		append_text(&cells[CELL_TRUST], "", "(incomplete: %s)", metric->cause);
 	}
 	bool long_unit = strlen(metric->unit) > 6;
 	append_text(&cells[long_unit ? CELL_REMARK : CELL_UNIT], "", "%s%s", long_unit ? "# " : "", metric->unit);
@@ -128,9 +152,9 @@ void sheet_print_table(const struct sheet *sheet, struct printer *printer) {
 		}
 	}
 	if (sheet->time_ns && !printer->printed_header) {
-		fprintf(printer->file, "#%9s %*s %-*s event\n", "time",
-		        widths[CELL_COUNT] + widths[CELL_SUBJECT] + (widths[CELL_SUBJECT] > 0), "count", widths[CELL_UNIT],
-		        "unit");
+		fprintf(printer->file, "#%9s %*s %*s%-*s event\n", "time",
+		        widths[CELL_COUNT] + widths[CELL_SUBJECT] + (widths[CELL_SUBJECT] > 0), "count",
+		        widths[CELL_ERROR] + (widths[CELL_ERROR] > 0), "", widths[CELL_UNIT], "unit");
 		printer->printed_header = true;
 	}
 	for (size_t i = 0; i < n_rows; i++) {

@@ -8,6 +8,7 @@
 #include "client/cpcctl/message.h"
 
 static int signal_fd = -1;
+static bool took_ending_signal;
 static sigset_t first_mask;
 static struct sigaction first_child_action;
 
@@ -38,6 +39,7 @@ int signals_catch(const int *also) {
 void signals_restore(void) {
 	if (signal_fd < 0)
 		return;
+	close_fd(&signal_fd);
 	sigaction(SIGCHLD, &first_child_action, NULL);
 	sigprocmask(SIG_SETMASK, &first_mask, NULL);
 }
@@ -56,8 +58,22 @@ struct caught_signal signals_wait(struct pollfd *fds, size_t n_fds, uint64_t dea
 	struct signalfd_siginfo info;
 	if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
 		return (struct caught_signal){0};
+	took_ending_signal |= signal_ends((int)info.ssi_signo);
 	/* The kernel's SIGHUP may have gone to the session's leader alone. */
 	return (struct caught_signal){(int)info.ssi_signo, info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP};
+}
+
+bool signals_are_caught(void) {
+	return signal_fd >= 0;
+}
+
+bool signals_asked_to_end(void) {
+	sigset_t pending;
+	sigpending(&pending);
+	for (int number = 1; number < NSIG; number++)
+		if (signal_ends(number) && sigismember(&pending, number) == 1)
+			return true;
+	return took_ending_signal;
 }
 
 bool signal_ends(int number) {

@@ -29,3 +29,8 @@ static inline uint64_t next_on_grid(uint64_t passed_ns, uint64_t step_ns) {
 
 /* Whether a signal asks the program to finish. */
 bool signal_ends(int number);
+
+bool signals_are_caught(void);
+
+/* Whether such a signal has ever come. One that signals_wait() has yet to give is left for it. */
+bool signals_asked_to_end(void);

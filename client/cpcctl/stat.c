@@ -6,6 +6,7 @@
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/counting.h"
 #include "client/cpcctl/default_set.h"
+#include "client/cpcctl/loss.h"
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/metrics.h"
@@ -214,6 +215,12 @@ static void note_outcome(struct stat_job *job, bool stopped, bool kept) {
 	stat_report_note(&job->report, note);
 }
 
+static void note_gaps(struct stat_job *job) {
+	stat_report_note(&job->report, counting_explain_waiting(job->counting));
+	FOR_EACH_BIT (cause, counting_causes(job->counting))
+		stat_report_note(&job->report, loss_note(cause));
+}
+
 static int run_once(struct stat_job *job) {
 	struct caught_signal stop = {0};
 	int r = start_run(job);
@@ -229,7 +236,7 @@ static int run_once(struct stat_job *job) {
 		return r;
 	bool keep = !job->ending_signal || !job->times.elapsed.n_runs;
 	if (keep)
-		stat_report_note(&job->report, counting_explain_waiting(job->counting));
+		note_gaps(job);
 	counting_release(job->counting, keep);
 	reap_command(job, end_ns + LAST_WORDS_NS);
 	note_outcome(job, stop.number != 0, keep);

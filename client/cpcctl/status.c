@@ -9,6 +9,7 @@
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/subcommands.h"
 #include "client/cpcctl/text.h"
+#include "proto/cause.h"
 #include "proto/listing.h"
 #include "proto/spec.h"
 
@@ -61,6 +62,8 @@ static void print_holder_json(const Cpcd__Holder *holder, const char *command) {
 		printf("%s{\"event\":", i ? "," : "");
 		put_json(stdout, request->event);
 		put_json_member(stdout, "mode", mode_name(request->mode));
+		if (request->cause)
+			put_json_member(stdout, "cause", cause_name(cause_index(request->cause)));
 		if (request->coverage < 0)
 			fputs(",\"coverage\":null}", stdout);
 		else
@@ -79,12 +82,14 @@ static void print_holder(const Cpcd__Holder *holder, const char *command) {
 	printf("%s\n  coverage  mode    event\n", holder->enabled || holder->ended ? "" : ", disabled");
 	for (size_t i = 0; i < holder->n_requests; i++) {
 		const Cpcd__BoundRequest *request = holder->requests[i];
-		if (request->coverage < 0)
+		if (request->coverage < 0 || request->cause)
 			printf("%10s", "-");
 		else
 			printf("%9s%%", percentage(request->coverage, 1).text);
 		printf("  %-6s  ", mode_name(request->mode));
 		put_text(stdout, request->event);
+		if (request->cause)
+			printf(" (incomplete: %s)", cause_name(cause_index(request->cause)));
 		putchar('\n');
 	}
 }

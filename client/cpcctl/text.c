@@ -1,5 +1,6 @@
 #include "client/cpcctl/text.h"
 
+#include <langinfo.h>
 #include <locale.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -52,6 +53,17 @@ struct number_text percentage(double share, int decimals) {
 	if (share > 0 && share < 1)
 		percent = percent < step ? step : percent > 100 - step ? 100 - step : percent;
 	return grouped(percent, decimals);
+}
+
+const char *plus_or_minus(void) {
+	static const char *sign;
+	if (sign)
+		return sign;
+	locale_t users = newlocale(LC_CTYPE_MASK, "", NULL);
+	sign = users && strcmp(nl_langinfo_l(CODESET, users), "UTF-8") == 0 ? "\u00b1" : "+-";
+	if (users)
+		freelocale(users);
+	return sign;
 }
 
 static char *printable_copy(const char *text) {

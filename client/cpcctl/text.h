@@ -1,4 +1,4 @@
-/* Numbers and anybody's text, written so that text stays text. Nothing here depends on the user's locale. */
+/* Numbers and anybody's text, written so that text stays text. Only the sign below depends on the locale. */
 #pragma once
 
 #include <stdio.h>
@@ -21,6 +21,9 @@ struct number_text abbreviated(double value);
 
 /* A share of 1 as a percentage, which reads 100 or 0 only if it is all or nothing. */
 struct number_text percentage(double share, int decimals);
+
+/* The sign itself where the locale is one of UTF-8, and else "+-". */
+const char *plus_or_minus(void);
 
 /* The terminal columns that put_text() fills. */
 int text_width(const char *text);

@@ -4,6 +4,7 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/default_set.h"
+#include "client/cpcctl/loss.h"
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output.h"
@@ -32,7 +33,8 @@ struct top {
 	struct cpcd_buf *sample, *previous, *difference;
 	struct sheet rows, total; /* their texts are the sample's */
 	uint64_t start_ns, sampled_ns, next_ns, n_frames;
-	char *notice; /* in place of the hint, until the next key */
+	uint64_t noted_causes; /* of the latest interval's losses */
+	char *notice;          /* in place of the hint, until the next key */
 };
 
 static int choose_set(struct top *top) {
@@ -73,9 +75,19 @@ static int restart(struct top *top) {
 	top->view.first_row = 0;
 	top->held = false;
 	int r = cpcd_sample(top->binding, top->sample);
+	binding_take_causes(top->binding);
 	top->sampled_ns = cpcd_buf_time_ns(top->sample);
 	top->next_ns = monotonic_ns() + min_u64(top->options.interval_ns, top->live ? FIRST_FRAME_NS : UINT64_MAX);
 	return r;
+}
+
+/* Takes a malloc'ed sentence. */
+static void give_note(struct top *top, char *note) {
+	if (top->live)
+		append_text(&top->notice, "; ", "%s", note);
+	else
+		complain("%s", note);
+	free(note);
 }
 
 static int set_up(struct top *top) {
@@ -102,14 +114,8 @@ static int set_up(struct top *top) {
 	if ((r = restart(top)) < 0)
 		return checked(r);
 	top->start_ns = top->sampled_ns;
-	for (size_t i = 0; i < top->defaults.left_out.n_causes; i++) {
-		char *note = omissions_note(&top->defaults.left_out, i);
-		if (top->live)
-			append_text(&top->notice, "; ", "%s", note);
-		else
-			complain("%s", note);
-		free(note);
-	}
+	for (size_t i = 0; i < top->defaults.left_out.n_causes; i++)
+		give_note(top, omissions_note(&top->defaults.left_out, i));
 	return 0;
 }
 
@@ -155,6 +161,10 @@ static int take_sample(struct top *top) {
 		add_line(top, &top->rows, &subject, cpcd_buf_row(sample, i));
 	}
 	add_line(top, &top->total, &(struct subject){0}, top->difference);
+	uint64_t causes = binding_take_causes(top->binding);
+	FOR_EACH_BIT (cause, causes & ~top->noted_causes)
+		give_note(top, loss_note(cause));
+	top->noted_causes = causes;
 	return 0;
 }
 
@@ -262,7 +272,7 @@ static int run(struct top *top) {
 			top->next_ns = next_on_grid(top->next_ns, top->options.interval_ns);
 			top->finished = ++top->n_frames == top->options.n_frames;
 			/* The keys matter more than what the default set left out. */
-			if (top->n_frames == 4)
+			if (top->n_frames == 4 && !top->noted_causes)
 				set_notice(top, NULL);
 		}
 		if (r == 0 && (due || top->live))

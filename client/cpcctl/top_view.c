@@ -122,6 +122,7 @@ void top_view_fill_ipc(const struct top_view *view, const struct column *columns
 		.unit = "",
 		.pmu = "",
 		.state = state,
+		.cause = either_cause(cycles->cause, instructions->cause),
 		.mode = columns[view->cycles].mode,
 		.value = state != CPCD_STATE_WAITING && cycles->count > 0 ? (double)(instructions->count / cycles->count) : NAN,
 	};
@@ -268,7 +269,14 @@ static void draw_row(struct canvas *canvas, const struct top_view *view, const s
 		if (view->fields[i].shown)
 			fprintf(canvas->file, "%*s ", view->fields[i].width,
 			        field_text(&view->fields[i], canvas->frame->rows, line).text);
-	end_line(canvas, line_name(line), canvas->name_width, line->subject.cgroup != NULL);
+	const char *cause = NULL;
+	for (size_t i = 0; i < canvas->frame->rows->n_columns; i++)
+		cause = either_cause(cause, line->figures[i].cause);
+	char *name = must(strdup(line_name(line)));
+	if (cause)
+		append_text(&name, " ", "(incomplete: %s)", cause);
+	end_line(canvas, name, canvas->name_width, line->subject.cgroup != NULL);
+	free(name);
 }
 
 void top_view_draw(struct top_view *view, const struct top_frame *frame, FILE *file) {

@@ -102,7 +102,8 @@ The default is the command, from its exec, with all that it starts.
 	See *MACHINE OUTPUT*.
 
 SIGINT, SIGTERM, SIGQUIT and SIGHUP stop the counting and print the totals so
-far. The command gets the signal too, and *stat* waits for it.
+far. The command gets the signal too, and *stat* waits for it. Once the daemon has
+been silent for two seconds after such a signal, *stat* fails without the totals.
 
 ## Reading the table
 
@@ -116,6 +117,13 @@ far. The command gets the signal too, and *stat* waits for it.
 *~1,234 (estimated: 1,200 to 1,300)*
 	The count was apportioned among the tasks of a CPU. The truth is within the
 	bounds.
+
+*~1,234 ± 3%*
+	The standard error of an estimate, where it is known: the truth is usually
+	within twice that. The sign is *+-* unless the locale is one of UTF-8.
+
+*~1,234 (incomplete: privileged-exec)*
+	Counts may be missing, and nothing tells how many. See *CAUSES*.
 
 *<waiting>*
 	The target ran, but the event was never on a counter. There is no count. A
@@ -132,13 +140,46 @@ A rate after *#* is per second of the set's clock, or else says *elapsed*. Notes
 at the foot say what was left out, and whether counting ended early, as it does
 when the target runs a set-id program.
 
+# CAUSES
+
+A reading that may have lost counts has a cause. It is never exact, and has no
+upper bound and no standard error. With *-I* only the intervals of a loss have
+it. A mean has that of any run, and a metric that of any input. Of several
+causes a reading shows one, and the notes explain them all.
+
+*privileged-exec*
+	A task ran a set-id or unreadable program, where the kernel stops counting it.
+	Count its cgroup with *-G*.
+
+*lost-records*
+	The kernel did not tell the daemon of some switch, fork, exec or move.
+
+*cpu-offline*
+	A CPU went offline or came online, and was not counted for a while.
+
+*table-full*
+	More tasks or cgroups ran than the daemon could tell apart.
+
+*missed-thread*
+	A thread of the target may have had no counters.
+
+*unknown-cgroup*
+	The daemon could not place a cgroup in its tree.
+
+*no-counter*
+	A counter could not be had or read, for a while or on some CPU.
+
+*unknown*
+	The daemon gave a cause that is newer than this program.
+
 # TOP
 
 *cpcctl top* [_options_]
 
 A live table of rates, with IPC where there are hardware counters. *~* marks an
-estimate. Without the *cpus* grant it shows only what you may count, and the
-total is the sum of those rows.
+estimate, and a row that may have lost counts has the cause after its name.
+Without the *cpus* grant it shows only what you may count, and the total is the
+sum of those rows.
 
 *--by* *process*|*thread*|*cgroup*
 	What a row is.
@@ -211,7 +252,8 @@ inside its bounds. What cannot be checked is reported as skipped.
 Shows the daemon's totals, each binding with its coverage and, on the *msr* back
 end, what each counter is doing. Other users' bindings need the *any-task*
 grant. *--all* lists free counters too. With *--json* each line is an object
-whose _type_ is *daemon*, *binding* or *pic*.
+whose _type_ is *daemon*, *binding* or *pic*. A request that may have lost counts
+shows its cause in place of its coverage, and in JSON has _cause_.
 
 # ENCODE
 
@@ -278,10 +320,20 @@ _rest_
 _ended_
 	Why counting ended early: *privileged-exec*, *removed* or *withdrawn*.
 
+_cause_
+	Why counts may be missing; see *CAUSES*.
+
+_error_
+	Of an estimate: the standard error of _count_, or null where it is not known,
+	as for any metric. With *-r* it is that of the mean, and leaves out how the
+	runs differ, which _stddev_ gives.
+
 *-x* has the columns of *perf-stat*(1): the time with *-I*, the CPU or thread,
 the count, its unit, the event, the cgroup with *-G*, the deviation with *-r*,
 the running time, the coverage, and a rate or metric with its unit. Clocks are
-in milliseconds, and *<not counted>* stands for waiting. It has no bounds.
+in milliseconds, and *<not counted>* stands for waiting. It has no bounds. After
+a loss the coverage is below 100, and the last column ends in
+*(incomplete:* _cause_*)*.
 
 Names are other people's text. In tables, CSV and *-x*, control characters and
 bytes that are not UTF-8 become *?*. In CSV and *-x*, a field that holds the

@@ -11,6 +11,7 @@ test(
 pytests += files(
   'test_command.py',
   'test_describing.py',
+  'test_doubts.py',
   'test_metrics.py',
   'test_output.py',
   'test_stat.py',

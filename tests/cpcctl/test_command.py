@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 from rig import ALLOW_ALL, wait_until
+from rig.processes import PATIENCE
 
 MODES = ["", "-r 2", "-I 10", "-a", "-a -A", "--timeout 60000", "-o counts", "--json", "--csv", "-x ,"]
 
@@ -85,6 +87,20 @@ def test_a_private_daemon_outlives_a_signal_to_the_whole_group(rig):
     process.read_line()
     os.killpg(process.pid, signal.SIGTERM)
     assert json.loads(process.read_line(process.stderr))["count"] >= 1000
+
+
+@pytest.mark.parametrize("options", [[], ["-I", "1"]], ids=["at-the-last-sample", "at-an-interval"])
+def test_a_signal_ends_the_wait_for_a_frozen_daemon(rig, options):
+    daemon = rig.daemon()
+    process = start_stat(daemon, "-o", "counts", *options)
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        time.sleep(0.1)
+        process.send_signal(signal.SIGTERM)
+        assert "interrupted while cpcd did not answer" in process.read_line(process.stderr)
+        assert process.wait(PATIENCE) == 125  # So the command has had the signal too.
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
 
 def test_the_totals_do_not_wait_for_a_command_that_ignores_ctrl_c(daemon):

@@ -11,10 +11,10 @@ static const struct column columns[] = {
 	{"power/energy-pkg/", "power/energy-pkg/", "Joules", 0.25, CPCD_MODE_ALL},
 };
 
-static const struct figure multiplexed = {2000, 1000, INFINITY, 20, 10, NAN, CPCD_STATE_ESTIMATED};
-static const struct figure apportioned = {3000, 2500, 3500, 20, 20, NAN, CPCD_STATE_ESTIMATED};
-static const struct figure waiting = {0, 0, INFINITY, 20, 0, NAN, CPCD_STATE_WAITING};
-static const struct figure exact = {40, 40, 40, 20, 20, NAN, CPCD_STATE_EXACT};
+static const struct figure multiplexed = {2000, 1000, INFINITY, 20, 10, NAN, CPCD_STATE_ESTIMATED, NULL, NAN};
+static const struct figure apportioned = {3000, 2500, 3500, 20, 20, NAN, CPCD_STATE_ESTIMATED, NULL, NAN};
+static const struct figure waiting = {0, 0, INFINITY, 20, 0, NAN, CPCD_STATE_WAITING, NULL, NAN};
+static const struct figure exact = {40, 40, 40, 20, 20, NAN, CPCD_STATE_EXACT, NULL, 0};
 
 static const char *printed(enum format format) {
 	struct sheet sheet = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .elapsed_ns = 2e9};
@@ -38,7 +38,7 @@ Test(sheet, json_has_null_for_no_count_and_no_bound) {
 	const char *text = printed(FORMAT_JSON);
 	cr_expect(strstr(text,
 	                 "{\"event\":\"cycles\",\"mode\":\"user\",\"state\":\"estimated\",\"count\":2000,\"low\":1000,"
-	                 "\"high\":null,\"enabled_ns\":20,\"running_ns\":10}\n"));
+	                 "\"high\":null,\"enabled_ns\":20,\"running_ns\":10,\"error\":null}\n"));
 	cr_expect(strstr(text, "\"state\":\"waiting\",\"count\":null,\"low\":0,\"high\":null,"));
 	cr_expect(strstr(text, "\"value\":10,\"unit\":\"Joules\"}"));
 }
@@ -69,5 +69,14 @@ Test(series, a_waiting_run_does_not_pull_the_mean_down) {
 	series_add(&series, &exact);
 	struct figure mean = series_mean(&series);
 	cr_expect(mean.state == CPCD_STATE_ESTIMATED && mean.count == 40 && mean.low == 20 && isinf(mean.high));
-	cr_expect(isnan(mean.stddev));
+	cr_expect(isnan(mean.stddev) && isnan(mean.error));
+}
+
+Test(series, a_loss_in_one_run_stays_in_the_mean) {
+	struct series series = {0};
+	series_add(&series, &(struct figure){40, 40, INFINITY, 21, 20, NAN, CPCD_STATE_ESTIMATED, "table-full", NAN});
+	series_add(&series, &exact);
+	struct figure mean = series_mean(&series);
+	cr_expect_str_eq(mean.cause, "table-full");
+	cr_expect(figure_coverage(&mean) < 1 && isnan(mean.error));
 }
