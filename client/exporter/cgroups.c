@@ -102,7 +102,7 @@ static void charge_with_ancestors(struct table *table, const struct cpcd_buf *ro
 static int sample_breakdown(struct cgroups *cgroups) {
 	struct table *table = &cgroups->table;
 	/* Sampling comes first, so that the scan finds every living cgroup that has a row. */
-	int r = cpcd_sample(table->binding, table->buf);
+	int r = table_sample(table, table->binding);
 	if (r < 0)
 		return r;
 	r = follow_tree(cgroups);
@@ -116,7 +116,7 @@ static int sample_breakdown(struct cgroups *cgroups) {
 
 static int sample_own_binding(struct table *table, struct target *target) {
 	struct cpcd_buf *latest = table->buf, *interval = target->previous;
-	int r = cpcd_sample(target->binding, latest);
+	int r = table_sample(table, target->binding);
 	if (r < 0 || (r = cpcd_buf_sub(interval, latest, target->previous)) < 0)
 		return r;
 	table_charge(table, target, interval);

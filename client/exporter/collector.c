@@ -1,5 +1,7 @@
 #include "client/exporter/collector.h"
 
+#include <limits.h>
+
 #include "client/exporter/cpus.h"
 #include "client/exporter/log.h"
 #include "client/exporter/text.h"
@@ -10,8 +12,8 @@
 	"{cycles,instructions},cache-misses,branch-misses,cpu-clock,context-switches,cpu-migrations,page-faults"
 #define DEFAULT_CPU_EVENTS DEFAULT_EVENTS ",power/energy-pkg/"
 
-/* Prometheus gives up on a scrape after 10 s, and should hear by then that the daemon does not answer. */
-#define CALL_PATIENCE_S 3
+/* Hanging up would lose the bindings, and all that they have counted since the previous sample. */
+#define CALL_PATIENCE_S UINT_MAX
 #define RETRY_WAIT_MAX_NS (300 * NS_PER_S)
 
 int collector_init(struct collector *collector, const struct settings *settings, struct refusal *refusal) {
@@ -114,10 +116,12 @@ static int sample_tables(struct collector *collector) {
 	size_t max_series = collector->settings->max_series;
 	table_prune(cpus, max_series);
 	int r = cpus_sample(cpus);
+	table_count_losses(cpus);
 	if (r < 0)
 		return r;
 	table_prune(cgroups, max_series - cpus->n_targets * table_series_per_target(cpus));
 	r = cgroups_sample(&collector->cgroups, collector->client);
+	table_count_losses(cgroups);
 
 	size_t dropped =
 		cpus->n_dropped * table_series_per_target(cpus) + cgroups->n_dropped * table_series_per_target(cgroups);
@@ -161,7 +165,7 @@ static int try_sample(struct collector *collector) {
 }
 
 static void lose_daemon(struct collector *collector, int error) {
-	if (!collector->outage_logged)
+	if (!collector->outage_logged && error != -ECANCELED)
 		log_line(LOG_ERR, "not counting: %s",
 		         error == -ENOMEM || error == -EMFILE ? strerror(-error) : cpcd_last_error());
 	collector->outage_logged = true;

@@ -31,5 +31,5 @@ struct collector {
 int collector_init(struct collector *collector, const struct settings *settings, struct refusal *refusal);
 void collector_finish(struct collector *collector);
 
-/* Brings all totals up to date, connecting first if need be. */
+/* Brings all totals up to date, connecting first if need be. It waits for the daemon without limit. */
 void collector_sample(struct collector *collector);

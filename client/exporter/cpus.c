@@ -14,7 +14,7 @@ int cpus_bind(struct table *table, struct cpcd_client *client) {
 int cpus_sample(struct table *table) {
 	if (!table->binding)
 		return 0;
-	int r = cpcd_sample(table->binding, table->buf);
+	int r = table_sample(table, table->binding);
 	for (size_t i = 0; r == 0 && i < cpcd_buf_rows(table->buf); i++) {
 		const struct cpcd_buf *row = cpcd_buf_row(table->buf, i);
 		char key[24], number[24];

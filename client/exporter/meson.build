@@ -7,6 +7,7 @@ cpcd_exporter = executable(
     'log.c',
     'main.c',
     'metrics.c',
+    'sampling.c',
     'scan.c',
     'selection.c',
     'server.c',

@@ -93,10 +93,11 @@ static void write_cause(struct text *page, const char *name, Cpcd__Code code) {
 	text_add_label(page, "cause", cause);
 }
 
-static void write_health(struct text *page, const struct collector *collector) {
-	const struct health *health = &collector->health;
-	write_single(page, "cpcd_up", "gauge", "Whether the daemon answered.", collector->client != NULL);
-	if (collector->client) {
+void metrics_write_state(struct text *page, const struct collector *collector) {
+	bool is_up = collector && collector->client;
+	write_single(page, "cpcd_up", "gauge", "Whether the daemon answered.", is_up);
+	if (is_up) {
+		const struct health *health = &collector->health;
 		write_header(page, "cpcd_info", "gauge", "How the daemon counts.");
 		text_add(page, "cpcd_info{");
 		text_add(page, collector->daemon_labels);
@@ -106,11 +107,48 @@ static void write_health(struct text *page, const struct collector *collector) {
 		write_single(page, "cpcd_pics_in_use", "gauge", "PICs that the msr back end holds.", health->pics_in_use);
 		write_single(page, "cpcd_perf_counters", "gauge", "Open perf_event counters.", health->perf_counters);
 	}
+}
+
+static void write_losses(struct text *page, const struct table *table) {
+	for (unsigned cause = 0; table->selection.target && cause < CAUSE_LIMIT; cause++) {
+		if (!*cause_name(cause))
+			continue;
+		text_add(page, "cpcd_losses_total{");
+		text_add_label(page, "cause", cause_name(cause));
+		text_add(page, ",");
+		text_add_label(page, "target", table->selection.target);
+		text_add(page, "} ");
+		text_add_u64(page, table->n_losses[cause]);
+		text_add(page, "\n");
+	}
+}
+
+static void write_incomplete(struct text *page, const struct table *table) {
+	for (size_t i = 0; i < table->n_targets; i++) {
+		const struct target *target = table->targets[i];
+		if (!target->cause || target->uncounted)
+			continue;
+		text_add(page, "cpcd_incomplete{");
+		text_add(page, target->labels);
+		text_add(page, ",");
+		text_add_label(page, "cause", target->cause);
+		text_add(page, "} 1\n");
+	}
+}
+
+static void write_health(struct text *page, const struct collector *collector) {
+	const struct health *health = &collector->health;
 	if (!collector->samples)
 		return;
 	write_single(page, "cpcd_lost_records_total", "counter", "Context-switch records that the daemon lost.",
 	             health->lost_records.total);
-	/* Every cause starts at 0, so that increase() sees the first refusal. */
+	write_header(page, "cpcd_incomplete", "gauge", "A CPU or cgroup whose totals may lack counts.");
+	write_incomplete(page, &collector->cpus);
+	write_incomplete(page, &collector->cgroups.table);
+	/* Every cause starts at 0, so that increase() sees the first loss or refusal. */
+	write_header(page, "cpcd_losses_total", "counter", "Samples from which counts may be missing.");
+	write_losses(page, &collector->cpus);
+	write_losses(page, &collector->cgroups.table);
 	write_header(page, "cpcd_refusals_total", "counter", "Calls that the daemon refused.");
 	for (unsigned i = 0; i < cpcd__code__descriptor.n_values; i++) {
 		int code = cpcd__code__descriptor.values[i].value;
@@ -159,7 +197,7 @@ static void write_exporter(struct text *page, const struct collector *collector)
 	             "Connections made to the daemon. Events between two of them are not counted.", collector->connections);
 }
 
-void metrics_write(struct text *page, const struct collector *collector) {
+void metrics_write_totals(struct text *page, const struct collector *collector) {
 	write_health(page, collector);
 	write_exporter(page, collector);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)

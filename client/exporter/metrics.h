@@ -4,4 +4,6 @@
 #include "client/exporter/collector.h"
 #include "client/exporter/text.h"
 
-void metrics_write(struct text *page, const struct collector *collector);
+/* A page is these two in a row. The first has what only a daemon that answers can give; NULL is one that is silent. */
+void metrics_write_state(struct text *page, const struct collector *collector);
+void metrics_write_totals(struct text *page, const struct collector *collector);

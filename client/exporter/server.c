@@ -10,6 +10,7 @@
 
 #include "client/exporter/log.h"
 #include "client/exporter/metrics.h"
+#include "client/exporter/sampling.h"
 
 #define HEADERS_SIZE_MAX 8192
 #define IDLE_CONNECTION_S 90
@@ -21,7 +22,8 @@ struct server {
 	struct event_base *base;
 	struct evhttp *http;
 	struct event *timer, *interrupt, *terminate;
-	struct evbuffer *page; /* replies share its memory, which lives until the last of them is sent */
+	char *state;           /* how the page begins */
+	struct evbuffer *page; /* the rest; replies share its memory, which lives until the last of them is sent */
 	size_t page_size;
 	uint64_t fresh_until_ns;
 };
@@ -32,12 +34,12 @@ static void free_page(const void *bytes, size_t length, void *context) {
 	free(context);
 }
 
-static void render(struct server *server) {
+static void render_totals(struct server *server) {
 	if (server->page)
 		evbuffer_free(server->page);
 	struct text text = {0};
 	text.failed = array_reserve(&text.bytes, &text.capacity, server->page_size + server->page_size / 8, 1) < 0;
-	metrics_write(&text, server->collector);
+	metrics_write_totals(&text, server->collector);
 	server->page_size = text.length;
 	char *bytes = text_take(&text);
 	server->page = bytes ? evbuffer_new() : NULL;
@@ -49,12 +51,21 @@ static void render(struct server *server) {
 	server->page = NULL;
 }
 
+static void render_state(struct server *server, const struct collector *collector) {
+	struct text text = {0};
+	metrics_write_state(&text, collector);
+	free(server->state);
+	server->state = text_take(&text);
+}
+
 static void sample(struct server *server) {
 	uint64_t start_ns = monotonic_ns();
-	collector_sample(server->collector);
-	render(server);
-	bool is_up = server->collector->client;
-	/* An attempt that has timed out must not be followed at once by another. */
+	bool has_ended = sampling_advance(server->collector);
+	render_state(server, has_ended ? server->collector : NULL);
+	if (has_ended)
+		render_totals(server);
+	bool is_up = has_ended && server->collector->client;
+	/* An attempt that has failed must not be followed at once by another. */
 	server->fresh_until_ns = (is_up ? start_ns : monotonic_ns()) + NS_PER_S;
 	event_base_update_cache_time(server->base);
 	evtimer_add(server->timer, &(struct timeval){.tv_sec = is_up ? UNSCRAPED_SAMPLE_S : 1});
@@ -71,8 +82,10 @@ static void on_metrics(struct evhttp_request *request, void *context) {
 	if (monotonic_ns() >= server->fresh_until_ns)
 		sample(server);
 	bool wants_body = evhttp_request_get_command(request) != EVHTTP_REQ_HEAD;
-	if (!server->page ||
-	    (wants_body && evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(request), server->page) < 0)) {
+	struct evbuffer *body = evhttp_request_get_output_buffer(request);
+	if (!server->state || !server->page ||
+	    (wants_body && (evbuffer_add(body, server->state, strlen(server->state)) < 0 ||
+	                    evbuffer_add_buffer_reference(body, server->page) < 0))) {
 		evhttp_send_error(request, HTTP_SERVUNAVAIL, "Out of memory");
 		return;
 	}
@@ -164,6 +177,7 @@ static void server_finish(struct server *server) {
 		evhttp_free(server->http);
 	if (server->page)
 		evbuffer_free(server->page);
+	free(server->state);
 	if (server->base)
 		event_base_free(server->base);
 }
@@ -173,8 +187,10 @@ int server_run(struct collector *collector, struct refusal *refusal) {
 	signal(SIGPIPE, SIG_IGN);
 	int r = server_start(&server, refusal);
 	if (r == 0) {
+		render_totals(&server); /* in case the first sample is late */
 		sample(&server);
 		event_base_dispatch(server.base);
+		sampling_finish();
 	}
 	server_finish(&server);
 	return r;

@@ -1,6 +1,7 @@
 #include "client/exporter/table.h"
 
 #include "client/exporter/text.h"
+#include "client/libcpcd/call.h"
 
 void target_unbind(struct target *target) {
 	cpcd_release(target->binding);
@@ -108,6 +109,18 @@ int table_add(struct table *table, const char *key, const char *label_value, str
 	return 0;
 }
 
+int table_sample(struct table *table, struct cpcd_binding *binding) {
+	int r = cpcd_sample(binding, table->buf);
+	table->causes |= binding_take_causes(binding);
+	return r;
+}
+
+void table_count_losses(struct table *table) {
+	FOR_EACH_BIT (cause, table->causes)
+		table->n_losses[cause]++;
+	table->causes = 0;
+}
+
 void table_charge(const struct table *table, struct target *target, const struct cpcd_buf *interval) {
 	for (size_t c = 0; c < table->selection.n_columns; c++) {
 		if (table->selection.columns[c].index < 0)
@@ -116,5 +129,8 @@ void table_charge(const struct table *table, struct target *target, const struct
 		target->totals[c].count += cpcd_buf_count(interval, index);
 		target->totals[c].enabled_ns += cpcd_buf_enabled_ns(interval, index);
 		target->totals[c].running_ns += cpcd_buf_running_ns(interval, index);
+		const char *cause = cpcd_buf_cause(interval, index);
+		if (cause)
+			target->cause = cause;
 	}
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/exporter/selection.h"
+#include "proto/cause.h"
 
 /* A count, its enabled time and its running time. */
 #define SERIES_PER_TOTAL 3
@@ -13,9 +14,10 @@ struct total {
 /* A CPU or a cgroup. */
 struct target {
 	char *key;
-	char *labels;   /* cpu="..." or cgroup="..." */
-	bool uncounted; /* the daemon refuses it, so its totals would mislead */
-	bool removed;   /* its final totals are shown once more */
+	char *labels;      /* cpu="..." or cgroup="..." */
+	bool uncounted;    /* the daemon refuses it, so its totals would mislead */
+	bool removed;      /* its final totals are shown once more */
+	const char *cause; /* of the latest loss in its totals, or NULL */
 
 	/* Only where each cgroup has a binding of its own. */
 	uint64_t cgroup_id;
@@ -32,8 +34,10 @@ struct table {
 	struct cpcd_buf *buf;
 	struct target **targets;
 	size_t n_targets, n_sorted, capacity;
-	size_t room;      /* the most targets that the cap on series allows */
-	size_t n_dropped; /* targets that found no room at the latest sample */
+	size_t room;                    /* the most targets that the cap on series allows */
+	size_t n_dropped;               /* targets that found no room at the latest sample */
+	uint64_t causes;                /* of the losses in the sample under way */
+	uint64_t n_losses[CAUSE_LIMIT]; /* the samples that had each cause */
 };
 
 void table_finish(struct table *table);
@@ -54,6 +58,10 @@ struct target *table_find(const struct table *table, const char *key);
 /* *out is NULL if there is no room. */
 int table_add(struct table *table, const char *key, const char *label_value, struct target **out);
 void table_sort(struct table *table);
+
+/* Samples one of the table's bindings into `buf`. Once all have been, table_count_losses() ends the sample. */
+int table_sample(struct table *table, struct cpcd_binding *binding);
+void table_count_losses(struct table *table);
 
 /* Adds the readings of an interval to a target's totals. */
 void table_charge(const struct table *table, struct target *target, const struct cpcd_buf *interval);

@@ -44,7 +44,7 @@ group *cpcd*, which has them all. The server has neither TLS nor authentication.
 
 *--max-series* _n_
 	The most per-CPU and per-cgroup series. Each event takes three for each CPU
-	and cgroup. CPUs come first, then the cgroups that were there first.
+	and cgroup; *cpcd_incomplete* is not counted. CPUs come first, then the cgroups that were there first.
 	Default: 100000.
 
 *--config* _file_
@@ -104,12 +104,25 @@ cgroups that contain each other.
 In label values, control characters and bytes that are not UTF-8 are written
 %XX, and a % before two hexadecimal digits is written %25.
 
+## Losses
+
+*cpcd_losses_total*
+	Samples from which counts may be missing, by *cause* and *target* (cpu or
+	cgroup). *cpcctl*(1) explains the causes. A loss does not show in the
+	coverage. The alert CpcdCountsLost watches this.
+
+*cpcd_incomplete*
+	1 for each *cpu* or *cgroup* whose totals have had such a loss, with the
+	latest *cause*. A loss that belongs to no known CPU or cgroup is only in
+	*cpcd_losses_total*.
+
 ## The daemon
 
 *cpcd_up*
 	1 if the daemon answered. While it is 0 the totals stand still, and the
 	exporter tries to connect every second. No total falls when the daemon
-	restarts.
+	restarts. A daemon that is silent for 3 seconds also gives 0. The exporter
+	then waits for it without limit, and the totals catch up with its answer.
 
 *cpcd_info*
 	The labels *backend*, *processor* and *cgroup_method*. Where the method is

@@ -131,3 +131,18 @@ tests:
             exp_annotations:
               summary: The daemon on a keeps losing context-switch records
               description: Counts of tasks and cgroups have less coverage.
+
+  - name: a single loss alerts for a while
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_losses_total{instance="a",cause="table-full",target="cgroup"}', values: 0+0x4 1+0x25}
+      - {series: 'cpcd_losses_total{instance="a",cause="cpu-offline",target="cpu"}', values: 0+0x30}
+    alert_rule_test:
+      - alertname: CpcdCountsLost
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: a, cause: table-full, target: cgroup, severity: warning}
+            exp_annotations:
+              summary: Counts per cgroup on a may be too low (table-full)
+              description: The series cpcd_incomplete names the CPUs and cgroups, and cpcctl(1) explains the cause.
+      - {alertname: CpcdCountsLost, eval_time: 30m}

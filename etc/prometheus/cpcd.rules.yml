@@ -78,6 +78,13 @@ groups:
         annotations:
           summary: "The exporter on {{ $labels.instance }} leaves out CPUs or cgroups"
           description: Sums are too low. Run journalctl -u cpcd-exporter there for the limit that was reached.
+      - alert: CpcdCountsLost
+        expr: increase(cpcd_losses_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Counts per {{ $labels.target }} on {{ $labels.instance }} may be too low ({{ $labels.cause }})"
+          description: The series cpcd_incomplete names the CPUs and cgroups, and cpcctl(1) explains the cause.
       - alert: CpcdLostRecords
         expr: rate(cpcd_lost_records_total[5m]) > 0
         for: 15m

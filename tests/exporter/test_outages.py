@@ -1,9 +1,11 @@
 """A daemon that goes away, or changes its mind."""
 
 import signal
+import threading
 
 import pytest
-from rig import ALLOW_ALL, allow
+from rig import ALLOW_ALL, allow, pb
+from rig.relay import Relay, lose
 from scraping import Exporter
 
 pytestmark = pytest.mark.root
@@ -51,15 +53,46 @@ def test_it_starts_before_the_daemon_and_follows_its_policy(rig):
     assert exporter.fresh().values_of("mode", "cpcd_cpu_events_total") == {"user"}
 
 
-@pytest.mark.slow
-def test_a_frozen_daemon_is_down(rig):
-    daemon = rig.daemon(ALLOW_ALL)
-    exporter = Exporter(daemon, "-e", "page-faults,nonesuch")
+def test_a_frozen_daemon_is_down_and_loses_nothing(rig):
+    daemon, cgroup, workload = rig.daemon(ALLOW_ALL), rig.cgroup(), rig.workload()
+    workload.move_to(cgroup)
+    exporter = Exporter(daemon, "-e", "page-faults:u,nonesuch", "--cgroups", f"/{cgroup.name}")
+    workload.do("pages 3000")
     daemon.process.send_signal(signal.SIGSTOP)
     try:
         during = exporter.until(lambda page: not is_up(page))
+        workload.do("pages 2000")
     finally:
         daemon.process.send_signal(signal.SIGCONT)
     after = exporter.until(is_up)
     after.assert_follows(during)
-    assert after.total("cpcd_refusals_total", cause="invalid-event") == 2
+    assert after.total("cpcd_cgroup_events_total") == pytest.approx(5000, abs=100) and faults(after) >= 5000
+    assert after.total("cpcd_exporter_connections_total") == 1
+
+
+@pytest.mark.slow
+def test_it_serves_and_stops_while_its_first_sample_is_late(rig):
+    daemon, ended = rig.daemon(ALLOW_ALL), threading.Event()
+    relay = Relay(daemon, lambda reply: reply.HasField("sample") and ended.wait())
+    rig.callback(ended.set)  # This comes after the exporter has had to exit.
+    exporter = Exporter(daemon, "--socket", relay.socket, "-e", "page-faults")
+    assert not is_up(exporter.scrape()) and "has not answered" in exporter.log()
+
+
+def test_losses_are_counted_by_cause(rig):
+    samples = []
+
+    def lose_in_the_second(reply):
+        if reply.HasField("sample"):
+            samples.append(reply)
+            if len(samples) >= 2:
+                lose(reply.sample.readings[0], pb.CAUSE_CPU_OFFLINE)
+            if len(samples) == 2:
+                lose(reply.sample.rows[0].readings[0], pb.CAUSE_CPU_OFFLINE)
+
+    daemon = rig.daemon(ALLOW_ALL)
+    exporter = Exporter(daemon, "--socket", Relay(daemon, lose_in_the_second).socket, "-e", "page-faults")
+    page = exporter.until(lambda page: page.total("cpcd_exporter_samples_total") >= 3)
+    assert page.total("cpcd_losses_total") == page.total("cpcd_losses_total", target="cpu", cause="cpu-offline") == 1
+    assert page.total("cpcd_losses_total", cause="table-full") == 0
+    assert page.select("cpcd_incomplete") == [({"cpu": str(samples[1].sample.rows[0].id), "cause": "cpu-offline"}, 1)]
