@@ -1,4 +1,6 @@
 /* Times libcpcd's calls beside their floors and peers, and beside each other. */
+#include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #if HAVE_PAPI
 #include <papi.h>
@@ -10,6 +12,7 @@
 #include "tests/bench/race.h"
 
 #define PACE_US 200
+#define BYSTANDER_SAMPLES_MAX 1000000
 
 /* Clients of one daemon that want the same thing, and call in turn. */
 struct crowd {
@@ -66,8 +69,12 @@ static struct member *next_member(struct crowd *crowd) {
 static struct cpcd_binding *bind_member(const struct crowd *crowd, const struct member *member) {
 	struct cpcd_binding *binding = NULL;
 	const char *cpus = strcmp(crowd->target, "all") ? crowd->target : NULL;
-	check(strcmp(crowd->target, "thread") ? cpcd_bind_cpus(member->client, crowd->set, cpus, crowd->flags, &binding)
-	                                      : cpcd_bind_this_thread(member->client, crowd->set, crowd->flags, &binding));
+	if (!strcmp(crowd->target, "thread"))
+		check(cpcd_bind_this_thread(member->client, crowd->set, crowd->flags, &binding));
+	else if (crowd->target[0] == '/')
+		check(cpcd_bind_cgroup(member->client, crowd->set, crowd->target, crowd->flags, &binding));
+	else
+		check(cpcd_bind_cpus(member->client, crowd->set, cpus, crowd->flags, &binding));
 	return binding;
 }
 
@@ -189,17 +196,35 @@ void race_binds(char **arguments) {
 	race_crowds(arguments, bind_sample_release);
 }
 
+static double time_paced_sample(struct crowd *crowd) {
+	usleep(PACE_US);
+	uint64_t start_ns = monotonic_ns();
+	sample(crowd);
+	return (double)(monotonic_ns() - start_ns);
+}
+
 void time_paced_samples(char **arguments) {
 	int n_samples = number(arguments[0]);
 	double *times_ns = new_times(n_samples);
 	struct crowd crowd = crowd_of_arguments(arguments + 1);
 	crowd_bind(&crowd);
-	for (int i = 0; i < n_samples; i++) {
-		usleep(PACE_US);
-		uint64_t start_ns = monotonic_ns();
-		sample(&crowd);
-		times_ns[i] = (double)(monotonic_ns() - start_ns);
-	}
+	for (int i = 0; i < n_samples; i++)
+		times_ns[i] = time_paced_sample(&crowd);
+	print_times("cpcd", times_ns, n_samples);
+	free(times_ns);
+	crowd_leave(&crowd);
+}
+
+/* Samples until standard input ends. An empty line says that it has begun. */
+void time_bystander(char **arguments) {
+	struct crowd crowd = crowd_of_arguments(arguments);
+	double *times_ns = new_times(BYSTANDER_SAMPLES_MAX);
+	int n_samples = 0;
+	crowd_bind(&crowd);
+	puts("");
+	fflush(stdout);
+	while (n_samples < BYSTANDER_SAMPLES_MAX && !poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0))
+		times_ns[n_samples++] = time_paced_sample(&crowd);
 	print_times("cpcd", times_ns, n_samples);
 	free(times_ns);
 	crowd_leave(&crowd);

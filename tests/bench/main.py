@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import cgroups
+import neighbours
 import rdpmc
 import registers
 import sampling
@@ -24,6 +25,7 @@ from rig import CPUS, IS_ROOT
 DEFAULT = [
     startup.stat, startup.idle, startup.tables,
     sampling.direct, rdpmc.rdpmc, sampling.reply, sampling.bind, sampling.clients,
+    neighbours.stalls, neighbours.crowded,
     cgroups.switches, scrapes.cgroup_scrape, scrapes.cpu_scrape,
     registers.ticks, registers.cpus, registers.latency,
 ]

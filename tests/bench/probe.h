@@ -11,6 +11,7 @@ void race_lifetimes(char **arguments);
 void race_samples(char **arguments);
 void race_binds(char **arguments);
 void time_paced_samples(char **arguments);
+void time_bystander(char **arguments);
 void time_pic_reads(char **arguments);
 
 void time_switches(char **arguments);

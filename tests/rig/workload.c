@@ -26,7 +26,7 @@
 
 #define FAILURE 99
 #define LINE_SIZE 1024
-#define BACKGROUND_MAX 1024
+#define BACKGROUND_MAX 8192
 
 struct script {
 	char **next;
