@@ -162,6 +162,17 @@ static int make_private(struct policy *policy, struct refusal *refusal) {
 	           : 0;
 }
 
+/* Calls are served outside libevent's callbacks, where the time that it would read after each wait is of no use. */
+static struct event_base *new_loop(void) {
+	struct event_config *config = event_config_new();
+	if (!config)
+		return NULL;
+	event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME);
+	struct event_base *loop = event_base_new_with_config(config);
+	event_config_free(config);
+	return loop;
+}
+
 static int start(struct service *service, int private_fd, struct refusal *refusal) {
 	struct server *server = &service->server;
 	struct config *config = &service->config;
@@ -173,7 +184,7 @@ static int start(struct service *service, int private_fd, struct refusal *refusa
 	if (r < 0 || (r = check_proc(refusal)) < 0)
 		return r;
 	service->descriptors_per_user = raise_descriptor_limit() * (is_private ? 2 : 1);
-	if (!(server->loop = event_base_new()))
+	if (!(server->loop = new_loop()))
 		return refuse_no_memory(refusal);
 	if ((r = add_events(service, is_private, refusal)) < 0 || (r = open_back_end(service, refusal)) < 0)
 		return r;

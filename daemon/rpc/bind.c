@@ -5,6 +5,9 @@
 #include "daemon/rpc/calls.h"
 #include "proto/spec.h"
 
+/* Between two looks at the clock. */
+#define NAMES_AT_ONCE 16
+
 void describe_request(const struct bound_request *request, Cpcd__BoundRequest *out) {
 	cpcd__bound_request__init(out);
 	out->event = (char *)request->resolution.event;
@@ -25,10 +28,19 @@ static void name_bound_request(const struct binding *binding, struct refusal *re
 		name_request(refusal, refusal->request, binding->requests[refusal->request].resolution.event);
 }
 
-static int resolve_set(const struct connection *connection, const Cpcd__Set *set, struct binding *binding,
-                       struct refusal *refusal) {
+/* Leaves the subject unfinished if its names take more than a turn. */
+static int resolve_set(struct connection *connection, const Cpcd__Set *set, struct refusal *refusal) {
 	const struct catalog *catalog = connection->server->engine->pcbe->catalog;
-	for (size_t i = 0; i < set->n_requests; i++) {
+	struct binding *binding = connection->subject->binding;
+	size_t first = connection->unfinished ? connection->n_resolved : 0;
+	uint64_t end_ns = monotonic_ns() + LOOP_TURN_NS;
+	connection->unfinished = NULL;
+	for (size_t i = first; i < set->n_requests; i++) {
+		if (i > first && i % NAMES_AT_ONCE == 0 && monotonic_ns() > end_ns) {
+			connection->unfinished = connection->subject;
+			connection->n_resolved = i;
+			break;
+		}
 		const Cpcd__Request *request = set->requests[i];
 		binding->requests[i].group = request->group;
 		int r = catalog_resolve(catalog, request, policy_default_mode(&connection->applicant),
@@ -234,13 +246,17 @@ static void open_if_allowed(struct job *job) {
 int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refusal *refusal) {
 	if (!bind->set || !bind->set->n_requests || bind->set->n_requests > SET_REQUESTS_MAX)
 		return refuse(refusal, BAD_CALL, "a set holds from 1 to %d requests", SET_REQUESTS_MAX);
-	int r = holding_new(connection, bind->set->n_requests, breakdown_needs_judge(bind->breakdown), refusal);
+	connection->subject = connection->unfinished;
+	int r = connection->subject
+	            ? 0
+	            : holding_new(connection, bind->set->n_requests, breakdown_needs_judge(bind->breakdown), refusal);
 	if (r < 0)
 		return r;
 	struct holding *holding = connection->subject;
 	struct binding *binding = holding->binding;
-	if ((r = resolve_set(connection, bind->set, binding, refusal)) < 0 ||
-	    (r = find_target(connection, bind, &binding->target, refusal)) < 0 ||
+	if ((r = resolve_set(connection, bind->set, refusal)) == 0 && connection->unfinished)
+		return 0;
+	if (r < 0 || (r = find_target(connection, bind, &binding->target, refusal)) < 0 ||
 	    (r = take_options(bind, binding, refusal)) < 0) {
 		holding_free(connection, holding);
 		return r;

@@ -1,4 +1,7 @@
-/* The handlers of calls. Each returns a refusal, or sees to it that the call is answered, now or after a wait. */
+/*
+ * The handlers of calls. Each returns a refusal, or sees to it that the call is answered, now, after a wait, or
+ * when the call is dispatched again because it was left unfinished.
+ */
 #pragma once
 
 #include "daemon/rpc/connection.h"

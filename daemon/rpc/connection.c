@@ -222,8 +222,8 @@ static void serve_call(struct connection *connection) {
 		           size - FRAMING_HEADER_SIZE, CALL_SIZE_MAX);
 	if (r == 0 && input->end - input->start >= size) {
 		const uint8_t *encoding = input->bytes + input->start + FRAMING_HEADER_SIZE;
-		input->start += size;
 		r = dispatch(connection, encoding, size - FRAMING_HEADER_SIZE, &refusal);
+		input->start += connection->unfinished ? 0 : size;
 		if (input->start == input->end && input->capacity > SMALL_BUFFER)
 			buffer_clear(connection, input);
 	}

@@ -49,6 +49,8 @@ struct connection {
 	uint64_t call_id;
 	/* The call that is under way. */
 	struct holding *subject;
+	struct holding *unfinished; /* a bind that has names left to resolve. Its call stays in the input. */
+	size_t n_resolved;
 	bool is_dry_run;
 	bool starts_disabled;
 	struct job decision;

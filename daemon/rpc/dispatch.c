@@ -105,7 +105,7 @@ int dispatch(struct connection *connection, const uint8_t *encoding, size_t size
 		              space->exhausted ? "the call has too many parts; send a smaller one"
 		                               : "the message is not a Call of cpcd.proto");
 	connection->call_id = call->id;
-	int r = check_known(&call->base, refusal);
+	int r = connection->unfinished ? 0 : check_known(&call->base, refusal);
 	if (!connection->has_said_hello)
 		return r < 0 ? r : greet(connection, call, refusal);
 	if (r < 0 || handle(connection, call, refusal) < 0)

@@ -50,6 +50,8 @@ void holding_free(struct connection *connection, struct holding *holding) {
 	account_refund(connection->account, QUOTA_REQUESTS, holding->n_charged_requests);
 	account_refund(connection->account, QUOTA_DESCRIPTORS, 1);
 	connection->server->n_bindings--;
+	if (connection->unfinished == holding)
+		connection->unfinished = NULL;
 	LIST_REMOVE(holding, link);
 	id_map_remove(&connection->holdings_by_id, holding->id);
 	binding_free(holding->binding);

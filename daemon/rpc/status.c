@@ -70,7 +70,7 @@ static struct visible_binding *list_visible(struct pool *pool, const struct conn
 		return NULL;
 	TAILQ_FOREACH (connection, &viewer->server->connections, link)
 		LIST_FOREACH (holding, &connection->holdings, link)
-			if (connection_may_see(viewer, connection))
+			if (connection_may_see(viewer, connection) && holding != connection->unfinished)
 				visible[(*n_visible)++] = (struct visible_binding){holding->binding->id, connection, holding->binding};
 	qsort(visible, *n_visible, sizeof(*visible), compare_ids);
 	return visible;

@@ -90,6 +90,17 @@ def test_a_large_binding_counts_exactly_through_every_step(rig, start_daemon):
     assert client.health().perf_counters == 0
 
 
+def test_a_set_whose_names_take_several_turns_keeps_their_order_and_its_place_among_calls(rig, daemon):
+    client, names = daemon.connect(NOBODY), ["page-faults", "task-clock", "minor-faults"] * 85
+    bind = pb.Bind(set=make_set(",".join(f"{name}:u" for name in names)), thread=client.peer.pid)
+    ids = [client.send(bind=bind), client.send(status=pb.Page()), client.send(bind=bind)]
+    first, status, second = replies = [client.receive() for _ in ids]
+    assert [reply.id for reply in replies] == ids
+    assert [holder.binding for holder in status.status.holders] == [first.bound.binding]
+    assert [request.event for request in first.bound.requests] == names
+    assert second.bound.requests == first.bound.requests
+
+
 def test_large_binds_at_one_time_share_their_users_quota(rig):
     daemon, target = rig.daemon(max_descriptors=700), with_threads(rig, 1)
     clients = [daemon.connect(NOBODY) for _ in range(4)]
