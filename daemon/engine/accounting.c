@@ -18,67 +18,118 @@ uint64_t ledger_wrap_ns(const struct ledger *ledger) {
 	return shortest;
 }
 
+static Cpcd__Cause why_unread(const struct snapshot *snapshot, unsigned pic) {
+	if (snapshot->has_gone)
+		return CPCD__CAUSE__CAUSE_CPU_OFFLINE;
+	return snapshot->lost & BIT(pic) ? CPCD__CAUSE__CAUSE_PIC_TAKEN : CPCD__CAUSE__CAUSE_NO_COUNTER;
+}
+
 static void advance_slot(const struct pmu *pmu, struct slot *slot, unsigned pic, const struct snapshot *snapshot) {
 	slot->has_counted = slot->is_apportioned = false;
+	slot->loss = CPCD__CAUSE__NO_CAUSE;
 	if (!(snapshot->pics & BIT(pic))) {
 		slot->has_baseline = false;
+		slot->loss = why_unread(snapshot, pic);
 		return;
 	}
 	struct stamp stamp = snapshot->stamps[pic];
 	uint64_t delta = (snapshot->values[pic] - slot->value) & low_bits(pmu_pic_width(pmu, pic));
 	slot->interval = (struct interval){slot->stamp, stamp, delta};
 	uint64_t longest_ns = stamp.after_ns - slot->stamp.before_ns;
-	slot->has_counted = slot->has_baseline && longest_ns < wrap_ns(pmu, pic) && delta / IMPOSSIBLE_RATE <= longest_ns;
+	if (slot->has_baseline && longest_ns >= wrap_ns(pmu, pic))
+		slot->loss = CPCD__CAUSE__CAUSE_LATE_READ;
+	else if (slot->has_baseline && delta / IMPOSSIBLE_RATE > longest_ns)
+		slot->loss = CPCD__CAUSE__CAUSE_PIC_TAKEN;
+	slot->has_counted = slot->has_baseline && !slot->loss;
 	slot->value = snapshot->values[pic];
 	slot->stamp = stamp;
 	slot->has_baseline = true;
 }
 
-static bool apportion_slot(struct slot *slot, const struct cpu_timeline *line, bool zero_is_idle) {
+static bool apportion_slot(struct slot *slot, const struct excerpt *excerpt) {
 	if (slot->is_apportioned)
 		return true;
 	if (!slot->estimator && !(slot->estimator = calloc(1, sizeof(*slot->estimator))))
 		return false;
-	bool idle_counts = !zero_is_idle || slot->need.encoding.mode & CPCD__MODE__MODE_KERNEL;
+	bool idle_counts = !excerpt->zero_is_idle || slot->need.encoding.mode & CPCD__MODE__MODE_KERNEL;
 	slot->is_apportioned =
-		apportion_interval(&slot->apportionment, line, &slot->interval, idle_counts, slot->estimator) == 0;
+		apportion_interval(&slot->apportionment, &excerpt->line, &slot->interval, idle_counts, slot->estimator) == 0;
 	return slot->is_apportioned;
 }
 
-static void book_rows(const struct demand *demand, const struct tap *tap, bool ran, uint64_t now_ns,
-                      const struct cpu_timeline *line) {
-	apportion_time_to_rows(line, tap->watch, &tap->rows, demand->n_slots, demand->clock_ns, now_ns, ran);
-	for (size_t i = 0; ran && i < demand->n_slots; i++)
+static void book_rows(const struct tap *tap, const struct cpu_timeline *line) {
+	const struct demand *demand = tap->demand;
+	const struct span *span = &demand->span;
+	apportion_time_to_rows(line, tap->watch, &tap->rows, demand->n_slots, span->from_ns, span->to_ns, span->ran,
+	                       span->loss);
+	for (size_t i = 0; span->ran && i < demand->n_slots; i++)
 		apportion_to_rows(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->rows, i);
 }
 
-static void book_watches(const struct demand *demand, bool ran, uint64_t now_ns, uint64_t reads_ended_ns,
-                         const struct cpu_timeline *line, bool zero_is_idle) {
-	for (size_t i = 0; ran && i < demand->n_slots; i++)
-		ran = apportion_slot(slot_of(demand->needs[i]), line, zero_is_idle);
-	struct tap *tap;
-	LIST_FOREACH (tap, &demand->task_taps, link) {
-		if (tap->rows.table)
-			book_rows(demand, tap, ran, now_ns, line);
-		if (tap_counts_whole_cpu(tap))
+static void book_watch(struct tap *tap, const struct cpu_timeline *line) {
+	const struct demand *demand = tap->demand;
+	const struct span *span = &demand->span;
+	uint64_t run_ns = apportion_run_ns(line, tap->watch, span->from_ns, span->to_ns);
+	/* A task that ran only during a read may have done so on the side that was not counted. */
+	if (!span->ran && !run_ns)
+		run_ns = apportion_run_ns(line, tap->watch, span->outer.before_ns, span->outer.after_ns) > 0;
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		tap->totals[i].enabled_ns += run_ns;
+		if (!span->ran) {
+			tally_lose(&tap->totals[i], run_ns ? span->loss : CPCD__CAUSE__NO_CAUSE);
 			continue;
-		uint64_t run_ns = apportion_run_ns(line, tap->watch, demand->clock_ns, now_ns);
-		/* A task that ran only during a read may have done so on the side that was not counted. */
-		if (!ran && !run_ns)
-			run_ns = apportion_run_ns(line, tap->watch, demand->reads_began_ns, reads_ended_ns) > 0;
-		for (size_t i = 0; i < demand->n_slots; i++) {
-			tap->totals[i].enabled_ns += run_ns;
-			if (!ran)
-				continue;
-			tap->totals[i].running_ns += run_ns;
-			apportion_to_watch(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->totals[i],
-			                   &tap->fractions[i]);
 		}
+		tap->totals[i].running_ns += run_ns;
+		apportion_to_watch(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->totals[i], &tap->fractions[i]);
 	}
 }
 
-static void book_demand(struct demand *demand, const struct snapshot *snapshot, const struct cpu_timeline *line,
-                        bool zero_is_idle) {
+void ledger_book_watches(struct ledger *ledger) {
+	for (struct tap *tap = ledger->concerned; tap; tap = tap->next_concerned) {
+		tap->is_concerned = false;
+		if (!tap->demand->span.from_ns)
+			continue;
+		if (tap->rows.table)
+			book_rows(tap, &ledger->excerpt.line);
+		if (!tap_counts_whole_cpu(tap))
+			book_watch(tap, &ledger->excerpt.line);
+	}
+	ledger->concerned = NULL;
+}
+
+static void book_cpu(struct demand *demand) {
+	const struct span *span = &demand->span;
+	uint64_t elapsed_ns = span->to_ns - span->from_ns;
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		uint64_t delta = slot_of(demand->needs[i])->interval.delta;
+		struct tally fresh = tally_of_counter(span->ran ? delta : 0, elapsed_ns, span->ran ? elapsed_ns : 0);
+		if (span->was_offline && encoding_stops_with_cpu(&demand->needs[i]->encoding))
+			fresh.offline_ns = elapsed_ns;
+		tally_lose(&fresh, span->loss);
+		tally_add(&demand->totals[i], &fresh);
+	}
+}
+
+/* The filter learns from every interval, whether or not a watch ran in it. */
+static void apportion_demand(struct demand *demand, const struct excerpt *excerpt) {
+	struct span *span = &demand->span;
+	for (size_t i = 0; span->ran && i < demand->n_slots; i++)
+		if (!(span->ran = apportion_slot(slot_of(demand->needs[i]), excerpt)))
+			span->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
+}
+
+/* A group that is not on PICs as a whole is waiting for its turn, which is no loss. */
+static Cpcd__Cause find_loss(const struct demand *demand, const struct snapshot *snapshot) {
+	Cpcd__Cause loss = snapshot->outage;
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		if (demand->needs[i]->place.pic < 0)
+			return snapshot->outage;
+		loss = cause_or(loss, slot_of(demand->needs[i])->loss);
+	}
+	return loss;
+}
+
+static void book_demand(struct demand *demand, const struct snapshot *snapshot, const struct excerpt *excerpt) {
 	/* PICs are read one after another, so a group's time is the mean of the instants when its own were. */
 	bool ran = true, was_read = true;
 	uint64_t lead_ns = 0, reads_began_ns = snapshot->time_ns;
@@ -92,28 +143,30 @@ static void book_demand(struct demand *demand, const struct snapshot *snapshot, 
 	}
 	uint64_t now_ns = max_u64(demand->clock_ns, snapshot->time_ns - (was_read ? lead_ns : 0));
 	if (demand->clock_ns) {
-		uint64_t elapsed_ns = now_ns - demand->clock_ns;
-		for (size_t i = 0; i < demand->n_slots; i++) {
-			uint64_t delta = slot_of(demand->needs[i])->interval.delta;
-			struct tally fresh = tally_of_counter(ran ? delta : 0, elapsed_ns, ran ? elapsed_ns : 0);
-			if (!ran && snapshot->was_offline && encoding_stops_with_cpu(&demand->needs[i]->encoding))
-				fresh.offline_ns = elapsed_ns;
-			tally_add(&demand->totals[i], &fresh);
-		}
+		demand->span = (struct span){
+			.from_ns = demand->clock_ns,
+			.to_ns = now_ns,
+			.outer = {demand->reads_began_ns, snapshot->time_ns},
+			.ran = ran,
+			.was_offline = !ran && snapshot->outage == CPCD__CAUSE__CAUSE_CPU_OFFLINE,
+			.loss = ran ? CPCD__CAUSE__NO_CAUSE : find_loss(demand, snapshot),
+		};
+		book_cpu(demand);
 		if (!LIST_EMPTY(&demand->task_taps))
-			book_watches(demand, ran, now_ns, snapshot->time_ns, line, zero_is_idle);
+			apportion_demand(demand, excerpt);
 	}
 	demand->clock_ns = now_ns;
 	demand->reads_began_ns = reads_began_ns;
 }
 
-void ledger_take(struct ledger *ledger, const struct snapshot *snapshot, const struct cpu_timeline *line,
-                 bool zero_is_idle) {
+void ledger_take(struct ledger *ledger, const struct snapshot *snapshot) {
 	uint64_t pics = ledger_pics(ledger) & ~snapshot->passed_over;
 	FOR_EACH_BIT (pic, pics)
 		advance_slot(ledger->pmu, ledger->on_pic[pic], pic, snapshot);
 	struct demand *demand;
-	LIST_FOREACH (demand, &ledger->demands, link)
+	LIST_FOREACH (demand, &ledger->demands, link) {
+		demand->span = (struct span){0};
 		if (!(demand_pics(demand) & snapshot->passed_over))
-			book_demand(demand, snapshot, line, zero_is_idle);
+			book_demand(demand, snapshot, &ledger->excerpt);
+	}
 }

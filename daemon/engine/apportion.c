@@ -68,6 +68,8 @@ void apportion_to_watch(const struct apportionment *apportionment, const struct 
 	for (size_t i = 0; i < apportionment->n_portions; i++) {
 		const struct portion *portion = &apportionment->portions[i];
 		n_unsure += slice_is_unsure(portion->slice, watch);
+		if (slice_is_stray(portion->slice, watch))
+			tally_lose(tally, CPCD__CAUSE__CAUSE_UNKNOWN_CGROUP);
 		if (slice_belongs_to(portion->slice, watch)) {
 			n_own++;
 			estimate += count_of(apportionment, portion);
@@ -132,12 +134,14 @@ void apportion_to_rows(const struct apportionment *apportionment, const struct w
 }
 
 void apportion_time_to_rows(const struct cpu_timeline *line, const struct watch *watch, const struct row_sink *sink,
-                            size_t n_members, uint64_t from_ns, uint64_t to_ns, bool was_running) {
+                            size_t n_members, uint64_t from_ns, uint64_t to_ns, bool was_running, Cpcd__Cause loss) {
 	for (size_t i = 0; i < line->n_slices; i++) {
 		uint64_t run_ns = overlap_ns(line, i, from_ns, to_ns);
 		if (run_ns && line->slices[i].tid == TID_UNKNOWN)
 			sink->table->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 		struct gathered_row *row = run_ns ? row_of(&line->slices[i], watch, sink) : NULL;
+		if (row)
+			row->loss = cause_or(row->loss, loss);
 		for (size_t member = 0; row && member < n_members; member++)
 			tally_add(&row->tallies[sink->requests[member]],
 			          &(struct tally){.enabled_ns = run_ns, .running_ns = was_running ? run_ns : 0});

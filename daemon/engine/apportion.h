@@ -55,7 +55,7 @@ struct row_sink {
 void apportion_to_rows(const struct apportionment *apportionment, const struct watch *watch,
                        const struct row_sink *sink, size_t member);
 void apportion_time_to_rows(const struct cpu_timeline *line, const struct watch *watch, const struct row_sink *sink,
-                            size_t n_members, uint64_t from_ns, uint64_t to_ns, bool was_running);
+                            size_t n_members, uint64_t from_ns, uint64_t to_ns, bool was_running, Cpcd__Cause loss);
 
 void apportionment_clear(struct apportionment *apportionment);
 

@@ -27,7 +27,7 @@ static void compare_cpus(evutil_socket_t fd, short what, void *context) {
 		hotplug->notice(hotplug->context);
 }
 
-static int open_uevents(void) {
+int hotplug_open_uevents(void) {
 	struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_UEVENTS};
 	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT);
 	if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
@@ -35,11 +35,27 @@ static int open_uevents(void) {
 	return fd;
 }
 
+void hotplug_find_departed(int fd, struct cpu_list *departed) {
+	static const char prefix[] = "offline@/devices/system/cpu/cpu";
+	while (fd >= 0) {
+		char summary[128] = "";
+		uint64_t cpu;
+		if (recv(fd, summary, sizeof(summary) - 1, 0) < 0) {
+			if (errno != ENOBUFS)
+				return;
+			memset(departed, 0xff, sizeof(*departed));
+		} else if (!strncmp(summary, prefix, strlen(prefix)) && parse_u64(summary + strlen(prefix), &cpu) == 0 &&
+		           cpu < CPU_LIMIT) {
+			cpu_list_add(departed, (unsigned)cpu);
+		}
+	}
+}
+
 /* Where a sandbox denies the kernel's uevents, it looks once a second. */
 void hotplug_get(struct hotplug *hotplug) {
 	if (hotplug->n_users++)
 		return;
-	int fd = open_uevents();
+	int fd = hotplug_open_uevents();
 	if (fd < 0)
 		host_online_cpus(&hotplug->online);
 	hotplug->event = fd < 0 ? event_new(hotplug->loop, -1, EV_PERSIST, compare_cpus, hotplug)

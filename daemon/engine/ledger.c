@@ -3,6 +3,13 @@
 
 #include <string.h>
 
+#include "daemon/engine/id_map.h"
+
+struct watch_taps {
+	uint64_t watch; /* its address */
+	LIST_HEAD(, tap) taps;
+};
+
 struct shared_claim {
 	struct claim claim;
 	size_t n_taps;
@@ -113,12 +120,66 @@ static void put_claim(struct ledger *ledger, struct shared_claim *claim, bool *c
 	*claims_changed = true;
 }
 
+static struct watch_taps *find_watch_taps(const struct ledger *ledger, const struct watch *watch) {
+	return id_map_find(&ledger->taps_by_watch, (uintptr_t)watch);
+}
+
+static int index_tap(struct ledger *ledger, struct tap *tap) {
+	if (!tap->watch)
+		return 0;
+	struct watch_taps *entry = find_watch_taps(ledger, tap->watch);
+	if (!entry && !(entry = id_map_add(&ledger->taps_by_watch, (uintptr_t)tap->watch, sizeof(*entry))))
+		return -ENOMEM;
+	LIST_INSERT_HEAD(&entry->taps, tap, watch_link);
+	return 0;
+}
+
+static void unindex_tap(struct ledger *ledger, struct tap *tap) {
+	struct watch_taps *entry = find_watch_taps(ledger, tap->watch);
+	if (!entry)
+		return;
+	LIST_REMOVE(tap, watch_link);
+	if (LIST_EMPTY(&entry->taps)) {
+		id_map_remove(&ledger->taps_by_watch, entry->watch);
+		free(entry);
+	}
+}
+
+static void concern_tap(struct ledger *ledger, struct tap *tap) {
+	if (tap->is_concerned)
+		return;
+	tap->is_concerned = true;
+	tap->next_concerned = ledger->concerned;
+	ledger->concerned = tap;
+	ledger->needs_tree |= tap->watch->tree != NULL;
+}
+
+static void concern_watch(void *ledger, const struct watch *watch) {
+	const struct watch_taps *entry = find_watch_taps(ledger, watch);
+	for (struct tap *tap = entry ? LIST_FIRST(&entry->taps) : NULL; tap; tap = LIST_NEXT(tap, watch_link))
+		concern_tap(ledger, tap);
+}
+
+void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline, unsigned cpu) {
+	excerpt_take(&ledger->excerpt, timeline, cpu);
+	ledger->needs_tree = false;
+	if (timeline_visit_watches(timeline, &ledger->excerpt.line, concern_watch, ledger))
+		return;
+	const struct demand *demand;
+	struct tap *tap;
+	LIST_FOREACH (demand, &ledger->demands, link)
+		LIST_FOREACH (tap, &demand->task_taps, link)
+			concern_tap(ledger, tap);
+}
+
 int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed) {
 	struct demand *demand = get_demand(ledger, tap);
 	if (!demand)
 		return -ENOMEM;
 	tap->seen = malloc(tap->n_members * sizeof(*tap->seen));
-	int r = tap->seen ? get_claim(ledger, demand, tap, claims_changed) : -ENOMEM;
+	int r = tap->seen ? index_tap(ledger, tap) : -ENOMEM;
+	if (r == 0 && (r = get_claim(ledger, demand, tap, claims_changed)) < 0)
+		unindex_tap(ledger, tap);
 	if (r < 0) {
 		free(tap->seen);
 		free_unused_demand(ledger, demand);
@@ -149,6 +210,7 @@ void ledger_remove_tap(struct ledger *ledger, struct tap *tap, bool *claims_chan
 		return;
 	ledger_update_tap(tap);
 	LIST_REMOVE(tap, link);
+	unindex_tap(ledger, tap);
 	if (tap->watch)
 		ledger->n_task_taps--;
 	else
@@ -254,6 +316,7 @@ int ledger_forecast(struct ledger *ledger, struct tap *const *taps, size_t n_tap
 }
 
 void ledger_clear(struct ledger *ledger) {
+	excerpt_clear(&ledger->excerpt);
 	rotation_clear(&ledger->rotation);
 	free(ledger->claims);
 	*ledger = (struct ledger){.pmu = ledger->pmu};

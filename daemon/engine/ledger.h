@@ -9,6 +9,7 @@
 #pragma once
 
 #include "daemon/engine/apportion.h"
+#include "daemon/engine/excerpt.h"
 #include "daemon/engine/rotation.h"
 
 /* Each frame looks at every claim, so one user must not be able to make that slow. */
@@ -21,6 +22,7 @@ struct slot {
 	uint64_t value;
 	struct stamp stamp;
 	bool has_counted; /* `interval` is good */
+	Cpcd__Cause loss; /* or why not, if it was on a PIC */
 	struct interval interval;
 	struct estimator *estimator; /* made for the first watch */
 	struct apportionment apportionment;
@@ -34,6 +36,14 @@ struct demand {
 	struct tally *totals;
 	uint64_t clock_ns;       /* accounted up to here; 0 before the first snapshot */
 	uint64_t reads_began_ns; /* in the latest snapshot */
+	struct span {
+		uint64_t from_ns;
+		uint64_t to_ns;
+		struct stamp outer; /* with the reads at both ends */
+		bool ran;
+		bool was_offline;
+		Cpcd__Cause loss;
+	} span; /* between the last two snapshots, for its watches; zeroed if there is none */
 	LIST_HEAD(, tap) cpu_taps;
 	LIST_HEAD(, tap) task_taps;
 	LIST_ENTRY(demand) link;
@@ -55,6 +65,9 @@ struct tap {
 	struct shared_claim *claim;
 	struct tally *seen; /* the demand's totals that are in ours */
 	LIST_ENTRY(tap) link;
+	LIST_ENTRY(tap) watch_link; /* among the ledger's taps with the same watch */
+	bool is_concerned;
+	struct tap *next_concerned;
 };
 
 /* The PICs that were read at one go. */
@@ -63,8 +76,10 @@ struct snapshot {
 	uint64_t passed_over; /* PICs that were left out on purpose; see ledger_pics_for() */
 	uint64_t values[PIC_LIMIT];
 	struct stamp stamps[PIC_LIMIT];
-	uint64_t time_ns; /* when the last had been read */
-	bool was_offline; /* the CPU, since the previous snapshot */
+	uint64_t lost;      /* of the others, those that someone has taken or stopped */
+	uint64_t time_ns;   /* when the last had been read */
+	Cpcd__Cause outage; /* why nothing could be counted since the previous snapshot, if so */
+	bool has_gone;      /* the CPU has been found offline just now */
 };
 
 /* Starts zeroed but for its PMU. */
@@ -80,6 +95,11 @@ struct ledger {
 	struct rotation rotation;
 	struct slot *on_pic[PIC_LIMIT];
 	uint64_t pics; /* those that have a slot */
+
+	void *taps_by_watch;
+	struct excerpt excerpt;
+	struct tap *concerned; /* the taps whose watches may have run in the excerpt */
+	bool needs_tree;       /* one of those watches does */
 };
 
 /*
@@ -90,9 +110,14 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 void ledger_remove_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed);
 void ledger_update_tap(struct tap *tap);
 
-/* Accounts for the time since the previous snapshot. `line` is NULL if no tap has a watch. */
-void ledger_take(struct ledger *ledger, const struct snapshot *snapshot, const struct cpu_timeline *line,
-                 bool zero_is_idle);
+/*
+ * These account for the time since the previous snapshot, in this order. Where no tap has a watch, the second is
+ * enough. Only the first uses the timeline, and the last its tree if `needs_tree`. A watch that did not run costs
+ * nothing.
+ */
+void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline, unsigned cpu);
+void ledger_take(struct ledger *ledger, const struct snapshot *snapshot);
+void ledger_book_watches(struct ledger *ledger);
 
 /* Notes the frame that is on the PICs now. */
 void ledger_place(struct ledger *ledger, const struct turn *turn);

@@ -12,6 +12,7 @@ daemon_sources += files(
   'crowd.c',
   'engine.c',
   'estimator.c',
+  'excerpt.c',
   'forecast.c',
   'grouping.c',
   'homes.c',

@@ -22,13 +22,16 @@ struct programmed {
 	struct lane *lanes;
 	size_t n_lanes;
 
-	bool has_blind_cpu;        /* a CPU that was offline when its PMU had to be found */
-	struct tally blind_losses; /* one for each sample, so that no difference is exact either */
+	bool has_blind_cpu; /* a CPU that was offline when its PMU had to be found */
+	/*
+	 * For CPUs, one for each sample, so that no difference is exact either. For a task, its time on CPUs of unknown
+	 * type; time on another known type is nothing to a request.
+	 */
+	struct tally blind_losses;
 
 	/* For a task, a cgroup or a breakdown by either. */
 	struct watch *watch;
-	uint64_t *run_ns;  /* by CPU: the watch's run time that has been dealt with */
-	uint64_t blind_ns; /* of that, on CPUs of unknown type; time on another known type is nothing to a request */
+	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with */
 	struct watched_request {
 		struct tally raw;
 		struct meter meter;
@@ -191,20 +194,22 @@ static int forecast_programmed(struct part *part, struct refusal *refusal) {
 	return r;
 }
 
-/* Deals with the time that the task ran where no bank sees it. Gives whether the watch may have missed a task. */
-static bool consult_timeline(struct programmed *self, bool counts) {
+/* Deals with the time that the task ran where no bank sees it. Gives why the watch may miss counts, if it does. */
+static Cpcd__Cause consult_timeline(struct programmed *self, bool counts) {
 	const struct binding *binding = self->part.binding;
 	uint64_t now_ns;
-	const struct timeline *timeline = tracker_lock(tracker_of(self), &now_ns);
+	const struct timeline *timeline = tracker_lock_checked(tracker_of(self), &now_ns);
 	for (unsigned cpu = 0; cpu < binding->engine->cpu_limit; cpu++) {
 		uint64_t run_ns = max_u64(self->run_ns[cpu], timeline_run_ns(timeline, self->watch, cpu, now_ns));
-		if (counts && run_ns > self->run_ns[cpu] && is_blind(binding, PMU_CORE, cpu))
-			self->blind_ns += run_ns - self->run_ns[cpu];
+		if (counts && run_ns > self->run_ns[cpu] && is_blind(binding, PMU_CORE, cpu)) {
+			self->blind_losses.enabled_ns += run_ns - self->run_ns[cpu];
+			tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_NO_COUNTER);
+		}
 		self->run_ns[cpu] = run_ns;
 	}
-	bool may_have_missed = self->watch->may_have_missed;
+	Cpcd__Cause loss = self->watch->loss;
 	tracker_unlock(tracker_of(self));
-	return may_have_missed;
+	return loss;
 }
 
 static void stop_lanes(struct programmed *self, size_t n_lanes) {
@@ -274,10 +279,9 @@ static void collect_lane(void *context) {
 static int sample_programmed(struct part *part, struct sample *sample, struct refusal *refusal) {
 	struct programmed *self = programmed_of(part);
 	const struct binding *binding = part->binding;
-	bool may_have_missed = self->watch && consult_timeline(self, part->is_enabled);
-	Cpcd__Cause loss = may_have_missed ? CPCD__CAUSE__CAUSE_LOST_RECORDS : CPCD__CAUSE__NO_CAUSE;
+	Cpcd__Cause loss = self->watch ? consult_timeline(self, part->is_enabled) : CPCD__CAUSE__NO_CAUSE;
 	for (size_t i = 0; self->watch && i < binding->n_requests; i++)
-		self->requests[i].raw = (struct tally){.enabled_ns = self->blind_ns};
+		self->requests[i].raw = counts_cpus(self) ? (struct tally){0} : self->blind_losses;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].obstacles = (struct obstacles){0};
 	struct collection collection = {.self = self, .sample = sample};
@@ -285,9 +289,9 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 		collection.lane = lane;
 		bank_sample(lane->bank, lane->taps, lane->n_taps, collect_lane, &collection);
 	}
-	/* A task's rate follows it from CPU to CPU, so its counts are summed before they are scaled. */
 	if (self->has_blind_cpu)
-		tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_NO_COUNTER);
+		tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_CPU_OFFLINE);
+	/* A task's rate follows it from CPU to CPU, so its counts are summed before they are scaled. */
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		if (!request_is_programmed(&binding->requests[i]))
 			continue;

@@ -46,8 +46,9 @@ static bool read_pics(const struct bank *bank, uint64_t pics, struct snapshot *s
 	snapshot->time_ns = monotonic_ns();
 	FOR_EACH_BIT (pic, pics) {
 		uint64_t before_ns = snapshot->time_ns;
-		if (bank->pmu->ops->read_pic(bank->pmu, bank->cpu, pic, &snapshot->values[pic]) == 0)
-			snapshot->pics |= BIT(pic);
+		int r = bank->pmu->ops->read_pic(bank->pmu, bank->cpu, pic, &snapshot->values[pic]);
+		snapshot->pics |= r == 0 ? BIT(pic) : 0;
+		snapshot->has_gone |= r == -ENXIO;
 		snapshot->time_ns = monotonic_ns();
 		snapshot->stamps[pic] = (struct stamp){before_ns, snapshot->time_ns};
 		quick &= snapshot->time_ns - before_ns <= SLOW_READ_NS;
@@ -62,6 +63,8 @@ static void follow_timeline(struct bank *bank, struct timeline *timeline, uint64
 	tracker_set_alarm(bank->setting->tracker, bank->cpu, watching && !bank->is_hot ? &bank->wake : NULL);
 	timeline->cpus[bank->cpu].keep_from_ns = watching ? keep_from_ns : UINT64_MAX;
 	timeline_trim(timeline, bank->cpu);
+	if (!watching)
+		excerpt_clear(&bank->ledger.excerpt);
 }
 
 void ticker_check_timeline(struct bank *bank) {
@@ -72,27 +75,44 @@ void ticker_check_timeline(struct bank *bank) {
 	tracker_unlock(bank->setting->tracker);
 }
 
+/* The filter and the accounts run outside the tracker's lock, but for those that need its tree of cgroups. */
 static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t started_ns) {
+	struct ledger *ledger = &bank->ledger;
+	struct tracker *tracker = bank->setting->tracker;
 	if (!snapshot->passed_over)
 		bank->read_ns = started_ns;
-	if (!bank->ledger.n_task_taps) {
-		ledger_take(&bank->ledger, snapshot, NULL, false);
+	if (!ledger->n_task_taps) {
+		ledger_take(ledger, snapshot);
 		return;
 	}
 	uint64_t now_ns;
-	struct timeline *timeline = tracker_lock(bank->setting->tracker, &now_ns);
-	tracker_find_cgroup(bank->setting->tracker, bank->cpu, now_ns);
-	ledger_take(&bank->ledger, snapshot, &timeline->cpus[bank->cpu], timeline->zero_is_idle);
-	bank->solo_ns = solo_follow(&bank->solo, &timeline->cpus[bank->cpu], bank->setting->pid);
+	struct timeline *timeline = tracker_lock(tracker, &now_ns);
+	tracker_find_cgroup(tracker, bank->cpu, now_ns);
+	ledger_note_slices(ledger, timeline, bank->cpu);
 	follow_timeline(bank, timeline, started_ns);
-	tracker_unlock(bank->setting->tracker);
+	tracker_unlock(tracker);
+
+	bank->solo_ns = solo_follow(&bank->solo, &ledger->excerpt.line, bank->setting->pid);
+	ledger_take(ledger, snapshot);
+	if (ledger->needs_tree)
+		tracker_lock(tracker, &now_ns);
+	ledger_book_watches(ledger);
+	if (ledger->needs_tree)
+		tracker_unlock(tracker);
+}
+
+static Cpcd__Cause find_outage(const struct bank *bank) {
+	if (bank->is_offline)
+		return CPCD__CAUSE__CAUSE_CPU_OFFLINE;
+	return bank->is_rotating && !bank->n_pics_in_use ? CPCD__CAUSE__CAUSE_NO_COUNTER : CPCD__CAUSE__NO_CAUSE;
 }
 
 /* Reads the PICs and books what they counted. One that is no longer ours gives nothing, and calls for a new frame. */
 static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 	struct snapshot snapshot;
 	snapshot.passed_over = ledger_pics(&bank->ledger) & ~pics;
-	snapshot.was_offline = bank->is_offline;
+	snapshot.outage = find_outage(bank);
+	snapshot.has_gone = false;
 	uint64_t started_ns = monotonic_ns(), lost = 0;
 	for (int retry = 0; !read_pics(bank, pics, &snapshot) && retry < SLOW_READ_RETRIES; retry++) {
 		if (kind == READ_FOR_TICK)
@@ -104,6 +124,7 @@ static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 	if (pics && kind != READ_BASELINE && bank->pmu->ops->find_lost(bank->pmu, bank->cpu, pics, &lost) < 0)
 		snapshot.pics = lost = 0;
 	snapshot.pics &= ~lost;
+	snapshot.lost = lost;
 	bank->lost_pics |= lost;
 	book(bank, &snapshot, started_ns);
 	if (snapshot.pics == pics)

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "proto/tally.h"
+
 /* Reached only if a CPU's device stalls for long; the time until it answers is then unknown. */
 #define SLICES_MAX ((size_t)1 << 18)
 
@@ -11,7 +13,7 @@ static void watch_unref(struct watch *watch) {
 		free(watch);
 }
 
-static void membership_unref(struct membership *membership) {
+void membership_unref(struct membership *membership) {
 	if (!membership || --membership->n_references)
 		return;
 	for (size_t i = 0; i < membership->n_entries; i++)
@@ -19,10 +21,10 @@ static void membership_unref(struct membership *membership) {
 	free(membership);
 }
 
-static void doubt_watches(struct timeline *timeline) {
+static void doubt_watches(struct timeline *timeline, Cpcd__Cause cause) {
 	struct watch *watch;
 	LIST_FOREACH (watch, &timeline->watches, link)
-		watch->may_have_missed = true;
+		watch->loss = cause_or(watch->loss, cause);
 }
 
 static struct membership **find_link(struct timeline *timeline, pid_t tid) {
@@ -61,7 +63,7 @@ static bool credit_cgroup(const struct timeline *timeline, uint64_t cgroup, unsi
 static bool is_watched(const struct timeline *timeline, const struct slice *slice, unsigned cpu, uint64_t run_ns) {
 	uint64_t former = slice->cgroup ? slice->former_cgroup : homes_find(&timeline->homes, slice->tid);
 	return credit_cgroup(timeline, slice->cgroup, cpu, run_ns) || slice->membership || slice->tid == TID_UNKNOWN ||
-	       (slice->tid && timeline->n_everything) || credit_cgroup(timeline, former, cpu, 0);
+	       (slice->tid && !LIST_EMPTY(&timeline->everything)) || credit_cgroup(timeline, former, cpu, 0);
 }
 
 static void start_slice(struct timeline *timeline, unsigned cpu, pid_t tid, uint64_t time_ns) {
@@ -88,7 +90,7 @@ static void start_slice(struct timeline *timeline, unsigned cpu, pid_t tid, uint
 static struct membership *membership_new(struct timeline *timeline, pid_t tid, size_t capacity, uint64_t time_ns) {
 	struct membership *membership = calloc(1, sizeof(*membership) + capacity * sizeof(membership->entries[0]));
 	if (!membership) {
-		doubt_watches(timeline);
+		doubt_watches(timeline, CPCD__CAUSE__CAUSE_MISSED_THREAD);
 		return NULL;
 	}
 	membership->tid = tid;
@@ -97,14 +99,19 @@ static struct membership *membership_new(struct timeline *timeline, pid_t tid, s
 	return membership;
 }
 
-static void membership_add(struct membership *membership, struct membership_entry entry) {
+static void membership_append(struct membership *membership, struct membership_entry entry) {
 	if (!membership || entry.watch->is_dropped)
 		return;
-	for (size_t i = 0; i < membership->n_entries; i++)
+	entry.watch->n_references++;
+	entry.tid = membership->tid;
+	membership->entries[membership->n_entries++] = entry;
+}
+
+static void membership_add(struct membership *membership, struct membership_entry entry) {
+	for (size_t i = 0; membership && i < membership->n_entries; i++)
 		if (membership->entries[i].watch == entry.watch)
 			return;
-	entry.watch->n_references++;
-	membership->entries[membership->n_entries++] = entry;
+	membership_append(membership, entry);
 }
 
 /* A copy of `old`, which may be NULL, without dropped watches and with room for more. */
@@ -113,7 +120,9 @@ static struct membership *membership_copy(struct timeline *timeline, const struc
 	size_t n_old = old ? old->n_entries : 0;
 	struct membership *copy = membership_new(timeline, tid, n_old + n_more, time_ns);
 	for (size_t i = 0; i < n_old; i++)
-		membership_add(copy, old->entries[i]);
+		membership_append(copy, old->entries[i]);
+	if (copy && old)
+		copy->awaits_map = old->awaits_map;
 	return copy;
 }
 
@@ -122,9 +131,13 @@ static void replace_membership(struct timeline *timeline, pid_t tid, struct memb
 	struct membership **link = find_link(timeline, tid), *old = *link;
 	if (old)
 		*link = old->next_in_bucket;
+	for (size_t i = 0; old && i < old->n_entries; i++)
+		LIST_REMOVE(&old->entries[i], link);
 	if (membership && membership->n_entries) {
 		membership->next_in_bucket = *link;
 		*link = membership;
+		for (size_t i = 0; i < membership->n_entries; i++)
+			LIST_INSERT_HEAD(&membership->entries[i].watch->members, &membership->entries[i], link);
 	} else {
 		membership_unref(membership);
 		if (!old)
@@ -184,6 +197,10 @@ static bool is_known_cgroup(const struct cgroup_tree *tree, uint64_t cgroup) {
 	return node && node->path;
 }
 
+bool slice_is_stray(const struct slice *slice, const struct watch *watch) {
+	return watch->kind == WATCH_CGROUP && slice->cgroup && !is_known_cgroup(watch->tree, slice->cgroup);
+}
+
 bool slice_is_unsure(const struct slice *slice, const struct watch *watch) {
 	if (watch->kind != WATCH_CGROUP || !slice->tid)
 		return false;
@@ -210,28 +227,48 @@ static void take_fork(struct timeline *timeline, const struct switch_record *rec
 	replace_membership(timeline, record->tid, child, record->time_ns);
 }
 
+/* An exec ends all other threads. So a watch of that process, or of a thread that has not exited, has lost its task. */
+static void note_unwatched_exec(struct timeline *timeline, pid_t pid) {
+	struct watch *watch;
+	LIST_FOREACH (watch, &timeline->watches, link)
+		if (watch->pid == pid && (!watch->is_of_thread || !LIST_EMPTY(&watch->members)))
+			watch->loss = cause_or(watch->loss, CPCD__CAUSE__CAUSE_MISSED_THREAD);
+}
+
 static void take_exec(struct timeline *timeline, const struct switch_record *record) {
 	/* A thread that is not the leader takes the leader's id when it execs. */
 	pid_t former_tid = current_slice(&timeline->cpus[record->cpu])->tid;
 	if (former_tid <= 0)
 		former_tid = record->tid;
 	const struct membership *old = *find_link(timeline, former_tid);
-	if (!old) {
-		struct watch *watch;
-		LIST_FOREACH (watch, &timeline->watches, link)
-			watch->may_have_missed |= watch->pid == record->pid;
-		if (former_tid != record->tid)
-			start_slice(timeline, record->cpu, record->tid, record->time_ns);
-		return;
+	if (old) {
+		struct membership *started = membership_copy(timeline, old, record->tid, 0, record->time_ns);
+		for (size_t i = 0; started && i < started->n_entries; i++)
+			started->entries[i].awaits_exec = started->entries[i].watch->awaits_exec = false;
+		if (started)
+			started->awaits_map = true;
+		replace_membership(timeline, record->tid, started, record->time_ns);
+	} else {
+		note_unwatched_exec(timeline, record->pid);
 	}
-	struct membership *started = membership_copy(timeline, old, record->tid, 0, record->time_ns);
-	for (size_t i = 0; started && i < started->n_entries; i++)
-		started->entries[i].awaits_exec = started->entries[i].watch->awaits_exec = false;
-	replace_membership(timeline, record->tid, started, record->time_ns);
 	if (former_tid != record->tid) {
 		start_slice(timeline, record->cpu, record->tid, record->time_ns);
 		replace_membership(timeline, former_tid, NULL, record->time_ns);
 	}
+}
+
+static void take_map(struct timeline *timeline, const struct switch_record *record) {
+	struct membership *membership = *find_link(timeline, record->tid);
+	if (membership)
+		membership->awaits_map = false;
+}
+
+/* The kernel reports a privileged exec as an exit, before the new program has been mapped. */
+static void take_exit(struct timeline *timeline, const struct switch_record *record) {
+	const struct membership *last = *find_link(timeline, record->tid);
+	for (size_t i = 0; last && last->awaits_map && i < last->n_entries; i++)
+		last->entries[i].watch->loss = CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC;
+	replace_membership(timeline, record->tid, NULL, record->time_ns);
 }
 
 static void take_loss(struct timeline *timeline, const struct switch_record *record) {
@@ -239,7 +276,8 @@ static void take_loss(struct timeline *timeline, const struct switch_record *rec
 	start_slice(timeline, record->cpu, TID_UNKNOWN, record->time_ns);
 	struct watch *watch;
 	LIST_FOREACH (watch, &timeline->watches, link)
-		watch->may_have_missed |= watch->follow_threads || watch->awaits_exec;
+		if (watch->follow_threads || watch->awaits_exec)
+			watch->loss = cause_or(watch->loss, CPCD__CAUSE__CAUSE_LOST_RECORDS);
 }
 
 void timeline_take(struct timeline *timeline, const struct switch_record *record) {
@@ -257,9 +295,12 @@ void timeline_take(struct timeline *timeline, const struct switch_record *record
 	case SWITCH_EXEC:
 		take_exec(timeline, record);
 		break;
+	case SWITCH_MAP:
+		take_map(timeline, record);
+		break;
 	case SWITCH_EXIT:
 		homes_take_exit(&timeline->homes, record->tid);
-		replace_membership(timeline, record->tid, NULL, record->time_ns);
+		take_exit(timeline, record);
 		break;
 	case SWITCH_LOST:
 		take_loss(timeline, record);
@@ -277,7 +318,7 @@ int timeline_follow(struct timeline *timeline, unsigned cpu, uint64_t now_ns) {
 		line->slices[line->n_slices++] = (struct slice){.start_ns = now_ns, .tid = TID_UNKNOWN};
 	}
 	line->is_new = true;
-	doubt_watches(timeline);
+	doubt_watches(timeline, CPCD__CAUSE__CAUSE_CPU_OFFLINE);
 	return 0;
 }
 
@@ -297,6 +338,30 @@ bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_
 	return line->n_slices && (line->last_watched_ns >= since_ns || is_watched(timeline, current_slice(line), cpu, 0));
 }
 
+static void visit_users(const struct cgroup_user *user, void (*visit)(void *context, const struct watch *watch),
+                        void *context) {
+	for (; user; user = LIST_NEXT(user, link))
+		visit(context, CONTAINER_OF(user, struct watch, user));
+}
+
+bool timeline_visit_watches(const struct timeline *timeline, const struct cpu_timeline *line,
+                            void (*visit)(void *context, const struct watch *watch), void *context) {
+	visit_users(LIST_FIRST(&timeline->everything), visit, context);
+	for (const struct slice *slice = line->slices; slice && slice < line->slices + line->n_slices; slice++) {
+		if (slice->tid == TID_UNKNOWN ||
+		    (slice->tid && timeline->tree && !is_known_cgroup(timeline->tree, slice->cgroup)))
+			return false;
+		for (size_t i = 0; slice->membership && i < slice->membership->n_entries; i++)
+			visit(context, slice->membership->entries[i].watch);
+		const uint64_t cgroups[] = {slice->cgroup, slice->former_cgroup};
+		for (size_t i = 0; timeline->tree && i < ARRAY_SIZE(cgroups); i++)
+			for (const struct cgroup_node *node = cgroup_tree_find(timeline->tree, cgroups[i]); node;
+			     node = node->parent)
+				visit_users(LIST_FIRST(&node->users), visit, context);
+	}
+	return true;
+}
+
 struct watch *timeline_add_watch(struct timeline *timeline) {
 	struct watch *watch = calloc(1, sizeof(*watch) + timeline->n_cpus * sizeof(watch->run_ns[0]));
 	if (!watch)
@@ -309,7 +374,7 @@ struct watch *timeline_add_watch(struct timeline *timeline) {
 void timeline_widen_watch(struct timeline *timeline, struct watch *watch, struct cgroup_node *node) {
 	watch->kind = node ? WATCH_CGROUP : WATCH_EVERYTHING;
 	if (!node) {
-		timeline->n_everything++;
+		LIST_INSERT_HEAD(&timeline->everything, &watch->user, link);
 		return;
 	}
 	watch->cgroup = node->id;
@@ -318,31 +383,19 @@ void timeline_widen_watch(struct timeline *timeline, struct watch *watch, struct
 
 void timeline_add_task(struct timeline *timeline, struct watch *watch, pid_t tid, bool awaits_exec, uint64_t now_ns) {
 	struct membership *membership = membership_copy(timeline, *find_link(timeline, tid), tid, 1, now_ns);
-	membership_add(membership, (struct membership_entry){watch, awaits_exec});
+	membership_add(membership, (struct membership_entry){.watch = watch, .awaits_exec = awaits_exec});
 	watch->awaits_exec = awaits_exec;
 	replace_membership(timeline, tid, membership, now_ns);
-}
-
-static bool has_watch(const struct membership *membership, const struct watch *watch) {
-	for (size_t i = 0; i < membership->n_entries; i++)
-		if (membership->entries[i].watch == watch)
-			return true;
-	return false;
 }
 
 void timeline_drop_watch(struct timeline *timeline, struct watch *watch, uint64_t now_ns) {
 	LIST_REMOVE(watch, link);
 	watch->is_dropped = true;
-	timeline->n_everything -= watch->kind == WATCH_EVERYTHING;
-	if (watch->kind == WATCH_CGROUP)
+	if (watch->kind != WATCH_TASKS)
 		LIST_REMOVE(&watch->user, link);
-	for (size_t i = 0; i < TIMELINE_BUCKETS && watch->n_references > 1; i++) {
-		for (struct membership *member = timeline->buckets[i], *next; member; member = next) {
-			next = member->next_in_bucket;
-			if (has_watch(member, watch))
-				replace_membership(timeline, member->tid, membership_copy(timeline, member, member->tid, 0, now_ns),
-				                   now_ns);
-		}
+	while (!LIST_EMPTY(&watch->members)) {
+		pid_t tid = LIST_FIRST(&watch->members)->tid;
+		replace_membership(timeline, tid, membership_copy(timeline, *find_link(timeline, tid), tid, 0, now_ns), now_ns);
 	}
 	watch_unref(watch);
 }

@@ -15,31 +15,38 @@ struct watch {
 		WATCH_EVERYTHING, /* for a breakdown of CPUs */
 	} kind;
 	uint64_t cgroup;
-	struct cgroup_user user;
+	struct cgroup_user user;        /* of its cgroup, or of the timeline's `everything` */
 	const struct cgroup_tree *tree; /* NULL unless it needs to know tasks' cgroups */
-	pid_t pid;                      /* the process, if it counts all its threads; else 0 */
+	pid_t pid;                      /* of its process or thread */
+	bool is_of_thread;
 	bool follow_threads;
 	bool follow_processes;
-	bool awaits_exec;     /* none of its tasks counts yet */
-	bool may_have_missed; /* records were lost, so a task may belong that is not known to */
+	bool awaits_exec; /* none of its tasks counts yet */
+	Cpcd__Cause loss; /* why a task may belong that is not counted; it stays */
 	bool is_dropped;
+	LIST_HEAD(, membership_entry) members; /* of its tasks' present memberships */
 	unsigned n_references;
 	LIST_ENTRY(watch) link;
 	uint64_t run_ns[]; /* by CPU, in finished slices */
 };
 
-/* A task's watches for a stretch of time. It never changes: a task gets a new one. */
+/* A task's watches for a stretch of time. They never change: a task gets a new membership. */
 struct membership {
 	pid_t tid;
 	uint64_t since_ns;
+	bool awaits_map; /* it is in an exec */
 	unsigned n_references;
 	struct membership *next_in_bucket;
 	size_t n_entries;
 	struct membership_entry {
 		struct watch *watch;
 		bool awaits_exec;
+		pid_t tid;
+		LIST_ENTRY(membership_entry) link;
 	} entries[];
 };
+
+void membership_unref(struct membership *membership);
 
 #define TID_UNKNOWN ((pid_t)-2)
 
@@ -69,7 +76,7 @@ struct timeline {
 	unsigned n_cpus;
 	bool zero_is_idle; /* in a PID namespace, tid 0 is also every task outside it */
 	LIST_HEAD(, watch) watches;
-	size_t n_everything;
+	LIST_HEAD(, cgroup_user) everything;
 	struct cgroup_tree *tree; /* set by the owner, while a watch needs it; each record's cgroup must be in it */
 	struct homes homes;       /* the owner fills it when it sets the tree, and clears it with the tree */
 	struct membership *buckets[TIMELINE_BUCKETS];
@@ -86,6 +93,10 @@ void timeline_trim(struct timeline *timeline, unsigned cpu);
 /* Whether a watched task has run on a CPU since `since_ns`, or may have. */
 bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_t since_ns);
 
+/* Visits each watch that some slice of `line` may belong to, perhaps more than once. False if that could be any. */
+bool timeline_visit_watches(const struct timeline *timeline, const struct cpu_timeline *line,
+                            void (*visit)(void *context, const struct watch *watch), void *context);
+
 /* A watch with no tasks, or NULL. */
 struct watch *timeline_add_watch(struct timeline *timeline);
 
@@ -100,6 +111,9 @@ uint64_t timeline_run_ns(const struct timeline *timeline, const struct watch *wa
 static inline bool watch_has_cgroup(const struct watch *watch, uint64_t cgroup) {
 	return cgroup_node_is_within(cgroup_tree_find(watch->tree, cgroup), watch->cgroup);
 }
+
+/* Whether the slice ran in a cgroup that the tree cannot place, and that matters to the watch. */
+bool slice_is_stray(const struct slice *slice, const struct watch *watch);
 
 /* Whether slice_belongs_to() may be wrong for some or all of the slice. */
 bool slice_is_unsure(const struct slice *slice, const struct watch *watch);

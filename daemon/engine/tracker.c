@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/engine/host.h"
+#include "daemon/engine/hotplug.h"
 #include "daemon/engine/workers.h"
 #include "pcbe/perf/perf.h"
 
@@ -25,6 +26,8 @@ struct tracker {
 	struct switches *switches;
 	sem_t **alarms;
 	struct cpu_list followed;
+	int uevents_fd;        /* negative where they cannot be had */
+	size_t n_tree_watches; /* those that need the tree of cgroups */
 };
 
 int tracker_new(struct tracker **out) {
@@ -83,14 +86,13 @@ uint64_t tracker_lost_records(const struct tracker *tracker) {
 }
 
 /* The kernel drops a CPU's events when it goes offline, so one that is back needs a new ring. */
-static int follow_online_cpus(struct tracker *tracker) {
-	struct cpu_list online, followed = {0};
-	int r = host_online_cpus(&online);
-	if (r < 0)
-		return r;
-	FOR_EACH_CPU (cpu, &online) {
+static int follow_cpus(struct tracker *tracker, const struct cpu_list *online) {
+	struct cpu_list departed = {0}, followed = {0};
+	int r = 0;
+	hotplug_find_departed(tracker->uevents_fd, &departed);
+	FOR_EACH_CPU (cpu, online) {
 		int status = cpu < tracker->timeline->n_cpus ? 0 : -ERANGE;
-		if (status == 0 && !cpu_list_has(&tracker->followed, cpu) &&
+		if (status == 0 && (!cpu_list_has(&tracker->followed, cpu) || cpu_list_has(&departed, cpu)) &&
 		    (status = timeline_follow(tracker->timeline, cpu, monotonic_ns())) == 0)
 			status = switches_follow(tracker->switches, cpu);
 		if (status == 0)
@@ -104,12 +106,23 @@ static int follow_online_cpus(struct tracker *tracker) {
 	return r;
 }
 
+struct timeline *tracker_lock_checked(struct tracker *tracker, uint64_t *now_ns) {
+	struct cpu_list online;
+	int r = host_online_cpus(&online);
+	struct timeline *timeline = tracker_lock(tracker, now_ns);
+	if (r == 0)
+		follow_cpus(tracker, &online);
+	return timeline;
+}
+
 static void *glance_at_rings(void *context) {
 	struct tracker *tracker = context;
 	uint64_t now_ns = monotonic_ns(), checked_ns = now_ns;
 	while (!wait_until(&tracker->stop, now_ns + GLANCE_NS)) {
 		uint64_t previous_ns = now_ns;
-		struct timeline *timeline = tracker_lock(tracker, &now_ns);
+		bool check_is_due = now_ns - checked_ns > HOTPLUG_CHECK_NS;
+		struct timeline *timeline = (check_is_due ? tracker_lock_checked : tracker_lock)(tracker, &now_ns);
+		checked_ns = check_is_due ? now_ns : checked_ns;
 		for (unsigned cpu = 0; cpu < timeline->n_cpus; cpu++) {
 			if (!cpu_list_has(&tracker->followed, cpu))
 				continue;
@@ -118,10 +131,6 @@ static void *glance_at_rings(void *context) {
 				sem_post(tracker->alarms[cpu]);
 				tracker->alarms[cpu] = NULL;
 			}
-		}
-		if (now_ns - checked_ns > HOTPLUG_CHECK_NS) {
-			follow_online_cpus(tracker);
-			checked_ns = now_ns;
 		}
 		tracker_unlock(tracker);
 	}
@@ -139,6 +148,7 @@ static void await_first_records(struct tracker *tracker) {
 }
 
 static void forget_timeline(struct tracker *tracker) {
+	close_fd(&tracker->uevents_fd);
 	switches_free(tracker->switches);
 	timeline_free(tracker->timeline);
 	free(tracker->alarms);
@@ -150,9 +160,12 @@ static void forget_timeline(struct tracker *tracker) {
 
 static int start_tracking(struct tracker *tracker, struct refusal *refusal) {
 	unsigned n_cpus = host_cpu_limit();
+	struct cpu_list online;
+	tracker->uevents_fd = hotplug_open_uevents();
 	tracker->alarms = calloc(n_cpus, sizeof(*tracker->alarms));
 	int r = tracker->alarms ? timeline_new(n_cpus, host_sees_all_tasks(), &tracker->timeline) : -ENOMEM;
-	if (r == 0 && (r = switches_new(&tracker->switches)) == 0 && (r = follow_online_cpus(tracker)) == 0) {
+	if (r == 0 && (r = switches_new(&tracker->switches)) == 0 && (r = host_online_cpus(&online)) == 0 &&
+	    (r = follow_cpus(tracker, &online)) == 0) {
 		await_first_records(tracker);
 		r = start_thread(&tracker->thread, "cpcd-tracker", glance_at_rings, tracker);
 	}
@@ -185,10 +198,8 @@ static int start_following_cgroups(struct tracker *tracker, struct refusal *refu
 
 static void stop_following_cgroups_if_unwatched(struct tracker *tracker) {
 	struct timeline *timeline = tracker->timeline;
-	const struct watch *watch;
-	LIST_FOREACH (watch, &timeline->watches, link)
-		if (watch->tree)
-			return;
+	if (tracker->n_tree_watches || !timeline->tree)
+		return;
 	switches_tell_cgroups(tracker->switches, false);
 	cgroup_tree_free(timeline->tree);
 	timeline->tree = NULL;
@@ -220,12 +231,15 @@ static int aim_watch(struct tracker *tracker, struct watch *watch, const struct 
                      uint64_t now_ns, struct refusal *refusal) {
 	struct timeline *timeline = tracker->timeline;
 	int r = 0;
-	if ((by_cgroup || target->kind == TARGET_CGROUP) && (r = start_following_cgroups(tracker, refusal)) == 0)
+	if ((by_cgroup || target->kind == TARGET_CGROUP) && (r = start_following_cgroups(tracker, refusal)) == 0) {
 		watch->tree = timeline->tree;
+		tracker->n_tree_watches++;
+	}
 	if (r < 0)
 		return r;
 	if (target_is_task(target)) {
-		watch->pid = target->kind == TARGET_PROCESS ? target->task.pid : 0;
+		watch->pid = target->task.pid;
+		watch->is_of_thread = target->kind == TARGET_THREAD;
 		watch->follow_threads = target_follows_threads(target);
 		watch->follow_processes = target->inherit;
 		/* With the lock held since the drain, each thread is in /proc or in a fork record still to be taken. */
@@ -260,6 +274,7 @@ void tracker_drop_watch(struct tracker *tracker, struct watch *watch) {
 	uint64_t now_ns;
 	pthread_mutex_lock(&tracker->life);
 	struct timeline *timeline = tracker_lock(tracker, &now_ns);
+	tracker->n_tree_watches -= watch->tree != NULL;
 	timeline_drop_watch(timeline, watch, now_ns);
 	stop_following_cgroups_if_unwatched(tracker);
 	tracker_unlock(tracker);

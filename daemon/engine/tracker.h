@@ -21,6 +21,9 @@ void tracker_drop_watch(struct tracker *tracker, struct watch *watch);
 struct timeline *tracker_lock(struct tracker *tracker, uint64_t *now_ns);
 void tracker_unlock(struct tracker *tracker);
 
+/* Like tracker_lock(), and a CPU that has come online is followed from now on, with a loss for every watch. */
+struct timeline *tracker_lock_checked(struct tracker *tracker, uint64_t *now_ns);
+
 /* With the lock: finds out which cgroup the task that is running on a CPU is in, if any watch cares. */
 void tracker_find_cgroup(struct tracker *tracker, unsigned cpu, uint64_t now_ns);
 

@@ -67,6 +67,7 @@ int switches_follow(struct switches *switches, unsigned cpu) {
 		.sample_period = FIRST_SAMPLE_NS,
 		.context_switch = true,
 		.task = true,
+		.mmap = true,
 		.comm = true,
 		.comm_exec = true,
 		.watermark = true,
@@ -134,6 +135,9 @@ static bool translate(const struct source *source, struct switch_record *out) {
 	case PERF_RECORD_COMM:
 		out->kind = SWITCH_EXEC;
 		return record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+	case PERF_RECORD_MMAP:
+		out->kind = SWITCH_MAP;
+		return true;
 	case PERF_RECORD_LOST:
 		out->kind = SWITCH_LOST;
 		out->time_ns = source->latest_ns;

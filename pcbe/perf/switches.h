@@ -7,6 +7,7 @@ enum switch_kind {
 	SWITCH_RUNNING, /* `tid` was on the CPU up to now, and `next_tid` is from now on; they may be the same */
 	SWITCH_FORK,    /* `parent_tid` started `tid` */
 	SWITCH_EXEC,
+	SWITCH_MAP,    /* `tid` has mapped some code */
 	SWITCH_CGROUP, /* `tid` is on the CPU, and in `cgroup` */
 	SWITCH_EXIT,   /* also what the kernel reports of a privileged exec */
 	SWITCH_LOST,   /* `n_lost` records may be missing from here on */

@@ -87,7 +87,9 @@ void simulate_read(struct simulated_cpu *cpu) {
 	FOR_EACH_BIT (event, unread_events)
 		note_truth(cpu, event);
 	snapshot.time_ns = cpu->now_ns;
-	ledger_take(&cpu->ledger, &snapshot, &cpu->timeline->cpus[0], true);
+	ledger_note_slices(&cpu->ledger, cpu->timeline, 0);
+	ledger_take(&cpu->ledger, &snapshot);
+	ledger_book_watches(&cpu->ledger);
 	timeline_trim(cpu->timeline, 0);
 }
 

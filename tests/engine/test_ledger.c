@@ -50,6 +50,7 @@ Test(ledger, a_read_too_late_to_see_every_wrap_is_time_not_running) {
 	read_after(cpu, 4000000);
 	cr_assert_geq(cpu->n_wraps, 2);
 	cr_expect_eq(tally_state(totals_of(binding)), CPCD__STATE__WAITING);
+	cr_expect_eq(binding->totals[0].cause, CPCD__CAUSE__CAUSE_LATE_READ);
 	simulate_release(cpu, binding);
 	simulated_cpu_free(cpu);
 }
@@ -63,6 +64,7 @@ Test(ledger, a_counter_that_someone_zeroed_is_not_taken_for_a_wrap) {
 	read_after(cpu, 1000);
 	cr_expect_eq(totals_of(binding)->low, before);
 	cr_expect_eq(tally_state(totals_of(binding)), CPCD__STATE__ESTIMATED);
+	cr_expect_eq(binding->totals[0].cause, CPCD__CAUSE__CAUSE_PIC_TAKEN);
 	simulate_release(cpu, binding);
 	simulated_cpu_free(cpu);
 }
@@ -120,6 +122,7 @@ Test(ledger, twelve_steady_events_on_five_pics_scale_to_the_truth) {
 		struct scaler scaler = {0};
 		scaler_add(&scaler, totals_of(bindings[event]));
 		cr_expect_eq(tally_state(&scaler.total), CPCD__STATE__ESTIMATED);
+		cr_expect_eq(scaler.total.n_losses, 0);
 		cr_expect_float_eq((double)tally_count(&scaler.total) / (double)true_count(cpu, bindings[event], 0), 1, 0.002);
 		simulate_release(cpu, bindings[event]);
 	}
@@ -134,9 +137,26 @@ Test(ledger, a_pic_that_fails_stops_its_whole_group_and_no_other) {
 	read_after(cpu, 1000);
 	cr_expect_eq(tally_state(&totals_of(group)[0]), tally_state(&totals_of(group)[1]));
 	cr_expect_geq(group->totals[1].enabled_ns - group->totals[1].running_ns, NS_PER_MS);
+	cr_expect_eq(group->totals[1].cause, CPCD__CAUSE__CAUSE_NO_COUNTER);
 	expect_exact(cpu, single);
 	simulate_release(cpu, group);
 	simulate_release(cpu, single);
+	simulated_cpu_free(cpu);
+}
+
+Test(ledger, only_a_watch_that_ran_is_looked_at_unless_records_are_lost) {
+	struct simulated_cpu *cpu = steady_cpu(2, 48);
+	struct simulated_binding *absent = simulate_bind(cpu, 0, 2, 0x1), *present = simulate_bind(cpu, 0, 1, 0x1);
+	simulate_time(cpu, 1000);
+	ledger_note_slices(&cpu->ledger, cpu->timeline, 0);
+	cr_expect(present->tap.is_concerned && !absent->tap.is_concerned);
+	simulate_read(cpu);
+	expect_exact(cpu, present);
+	cpu->loses_records = true;
+	read_after(cpu, 3000);
+	cr_expect_eq(totals_of(absent)->cause, CPCD__CAUSE__CAUSE_LOST_RECORDS);
+	simulate_release(cpu, absent);
+	simulate_release(cpu, present);
 	simulated_cpu_free(cpu);
 }
 

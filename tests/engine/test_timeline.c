@@ -80,7 +80,7 @@ Test(timeline, a_running_task_counts_from_when_it_is_watched) {
 Test(timeline, a_cpus_first_record_says_who_was_running) {
 	const struct watch *watch = watch_thread(timeline, THREAD, false, 0);
 	cr_assert_eq(timeline_follow(timeline, 1, 100), 0);
-	cr_expect(watch->may_have_missed);
+	cr_expect_eq(watch->loss, CPCD__CAUSE__CAUSE_CPU_OFFLINE);
 	record_switch(timeline, 1, 150, THREAD, IDLE);
 	cr_expect_eq(run_ns(watch), 50);
 }
@@ -147,6 +147,48 @@ Test(timeline, a_thread_that_execs_keeps_its_watches_under_its_new_id) {
 	cr_expect_eq(run_ns(leader), 0);
 }
 
+static void exec_privileged(pid_t former_tid, pid_t pid) {
+	record_switch(timeline, 0, 100, IDLE, former_tid);
+	record_exec(150, pid);
+	record_exit(150, pid);
+}
+
+Test(timeline, a_childs_privileged_exec_is_a_loss_to_those_who_follow_it) {
+	const struct watch *process = watch_process(LEADER, false, 0), *family = watch_process(LEADER, true, 0);
+	record_fork(1, LEADER, CHILD, CHILD);
+	exec_privileged(CHILD, CHILD);
+	cr_expect_eq(run_ns(family), 50);
+	cr_expect_eq(family->loss, CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC);
+	cr_expect_not(process->loss);
+}
+
+Test(timeline, a_thread_is_not_followed_into_a_privileged_program) {
+	const struct watch *thread = watch_thread(timeline, THREAD, false, 0);
+	exec_privileged(THREAD, LEADER);
+	cr_expect_eq(run_ns(thread), 50);
+	cr_expect_eq(thread->loss, CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC);
+}
+
+Test(timeline, an_exit_after_an_ordinary_exec_is_no_loss) {
+	const struct watch *family = watch_process(LEADER, true, 0);
+	record_switch(timeline, 0, 100, IDLE, LEADER);
+	record_exec(150, LEADER);
+	timeline_take(timeline, &(struct switch_record){.kind = SWITCH_MAP, .time_ns = 151, .tid = LEADER});
+	record_exit(152, LEADER);
+	cr_expect_not(family->loss);
+}
+
+Test(timeline, a_thread_that_is_preempted_as_it_takes_the_leaders_id_is_missed_aloud) {
+	struct watch *thread = watch_thread(timeline, THREAD, false, 0);
+	thread->pid = LEADER;
+	thread->is_of_thread = true;
+	record_switch(timeline, 0, 100, IDLE, THREAD);
+	record_switch(timeline, 0, 110, LEADER, IDLE);
+	record_switch(timeline, 0, 120, IDLE, LEADER);
+	record_exec(150, LEADER);
+	cr_expect_eq(thread->loss, CPCD__CAUSE__CAUSE_MISSED_THREAD);
+}
+
 Test(timeline, a_thread_that_has_execed_unwatched_is_known_by_its_new_id) {
 	exec_in_thread();
 	cr_expect_eq(run_ns(watch_process(LEADER, false, 300)), 700);
@@ -159,7 +201,7 @@ Test(timeline, counting_ends_at_the_exit) {
 	record_switch(timeline, 0, 170, EXITING, IDLE);
 	run_between(EXITING, 0, 200, 220);
 	cr_expect_eq(run_ns(watch), 50);
-	cr_expect_not(watch->may_have_missed);
+	cr_expect_not(watch->loss);
 }
 
 Test(timeline, a_last_record_without_a_tid_belongs_to_the_task_last_switched_in) {
@@ -197,14 +239,14 @@ Test(timeline, lost_records_put_in_doubt_the_watches_that_follow_forks) {
 	cr_expect(timeline_was_watched(timeline, 0, 500));
 	record_switch(timeline, 0, 900, STRANGER, THREAD);
 	cr_expect_eq(run_ns(thread), 120);
-	cr_expect_not(thread->may_have_missed);
-	cr_expect(process->may_have_missed);
+	cr_expect_not(thread->loss);
+	cr_expect_eq(process->loss, CPCD__CAUSE__CAUSE_LOST_RECORDS);
 }
 
 Test(timeline, lost_records_put_in_doubt_a_watch_that_waits_for_an_exec) {
 	const struct watch *watch = watch_thread(timeline, THREAD, true, 0);
 	record_loss(timeline, 0, 120);
-	cr_expect(watch->may_have_missed);
+	cr_expect_eq(watch->loss, CPCD__CAUSE__CAUSE_LOST_RECORDS);
 }
 
 Test(timeline, a_cpu_is_watched_only_around_a_watched_task) {

@@ -221,7 +221,15 @@ def test_lost_switch_records_show_in_the_reading(scene):
     for sleeper in sleepers:
         sleeper.close()
     reading, _ = scene.reading_and_truth(bound)
-    assert reading.state != pb.EXACT and reading.unbounded
+    assert reading.state != pb.EXACT and reading.unbounded and reading.cause == pb.CAUSE_LOST_RECORDS
+
+
+def test_a_childs_set_id_program_is_a_loss(scene):
+    program, target = scene.rig.set_id_copy("workload"), scene.workload()
+    bound = scene.client.bind(f"{scene.model.fault_event}:u", process=target.pid, inherit=True)
+    target.do(f"forks 1 [ exec {program} pages 5000 ]")
+    (reading,) = scene.client.sample(bound).readings
+    assert reading.unbounded and reading.cause == pb.CAUSE_PRIVILEGED_EXEC
 
 
 def test_stat_counts_a_command(scene):

@@ -96,10 +96,11 @@ def wait_for_note(client, topic):
     return wait_until(lambda: [note for note in client.describe().notes if note.topic == topic], topic, timeout=15)[0]
 
 
-def check_gap_and_recovery(counting, rate):
-    """The reading shows that time was missed, and then keeps up again."""
+def check_gap_and_recovery(counting, rate, causes=(pb.CAUSE_PIC_TAKEN, pb.CAUSE_NO_COUNTER)):
+    """The reading shows that time was missed and why, and then keeps up again."""
     counting.check_bounds([rate])
     assert counting.readings[0].state != pb.EXACT and coverage(counting.readings[0]) < 1
+    assert counting.readings[0].cause in causes
 
     def keeps_up():
         (earlier,) = counting.sample()
@@ -306,7 +307,8 @@ def test_a_cpu_goes_offline_and_returns(rig, processor, config, sampled_meanwhil
         assert counting.sample()[0].count >= before.count
         assert "offline" in refusal_of(client, "cycles", cpus=[1]).text
     model.set_online(1, True)
-    check_gap_and_recovery(counting, 2 * model.rate(config))
+    # A CPU that left and came back between two reads shows only in its registers.
+    check_gap_and_recovery(counting, 2 * model.rate(config), (pb.CAUSE_CPU_OFFLINE, pb.CAUSE_PIC_TAKEN))
     assert [pic.cpu for pic in model.running()] == [0, 1]
     unaffected.check_exact([model.rate(config)])
 
@@ -335,7 +337,7 @@ def test_a_bind_to_all_cpus_picks_up_one_that_returns(rig):
     counting = Counting(daemon.connect(), "cycles", cpus=[])
     model.set_online(1, True)
     wait_until(lambda: model.running(1), "CPU 1 to count")
-    check_gap_and_recovery(counting, 2 * model.rate(0x76))
+    check_gap_and_recovery(counting, 2 * model.rate(0x76), [pb.CAUSE_CPU_OFFLINE])
 
 
 def test_a_shared_pic_outlasts_the_absence_of_the_cpu_that_reads_it(rig):
