@@ -74,6 +74,7 @@ def stalls(bench, report):
         f"has 256 events inherited by {N_HEIRS} threads": inherit,
         f"makes dry runs on {N_THREADS:,} threads": _dry_runs(clients[:1], "page-faults:u", process=large.pid),
         "makes dry runs of 256 events, four at a time": _dry_runs(clients, MANY_EVENTS, process=client.peer.pid),
+        "makes dry runs of a breakdown": _dry_runs(clients[:1], "page-faults:u", cpus={}, breakdown=pb.BY_THREAD),
     }
     works = [lambda: time.sleep(LEAST_SECONDS), *loads.values()]
     idle, *loaded = interleave(bench.rounds(5), *(lambda w=work: _sample_during(bench, daemon, w) for work in works))
