@@ -22,10 +22,14 @@ int target_visit_threads(const struct target *target, void (*visit)(void *contex
 	return r;
 }
 
-void target_describe(const struct target *target, char *text, size_t size) {
+void target_describe(const struct target *target, pid_t id, char *text, size_t size) {
 	if (target_is_task(target)) {
-		snprintf(text, size, "%s %d%s", target->kind == TARGET_THREAD ? "thread" : "process", target->task.tid,
-		         target->inherit ? " and children" : "");
+		const char *noun = target->kind == TARGET_THREAD ? "thread" : "process";
+		const char *heirs = target->inherit ? " and children" : "";
+		if (id)
+			snprintf(text, size, "%s %d%s", noun, id, heirs);
+		else
+			snprintf(text, size, "a %s of another PID namespace%s", noun, heirs);
 		return;
 	}
 	if (target->kind == TARGET_CGROUP) {

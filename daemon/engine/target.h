@@ -40,5 +40,5 @@ int target_list_threads(const struct target *target, struct tid_list *threads);
 /* Visits each of them at least once. It lists twice, since a listing can stop short at a thread that exits under it. */
 int target_visit_threads(const struct target *target, void (*visit)(void *context, pid_t tid), void *context);
 
-/* In words, such as "process 1234". */
-void target_describe(const struct target *target, char *text, size_t size);
+/* In words, such as "process 1234". `id` is what the reader knows a task by; 0 if it has no id there. */
+void target_describe(const struct target *target, pid_t id, char *text, size_t size);

@@ -64,6 +64,32 @@ bool caller_sees_task(const struct caller *caller, const struct task *task) {
 	return sees;
 }
 
+static bool shares_ids(const struct caller *a, const struct caller *b) {
+	return a->pid_level == b->pid_level && a->pid_namespace == b->pid_namespace;
+}
+
+pid_t caller_id_of_task(const struct caller *viewer, const struct caller *namer, const struct task *task) {
+	if (!viewer->pid_level)
+		return task->tid;
+	return shares_ids(viewer, namer) || caller_sees_task(viewer, task) ? task->status.tids[viewer->pid_level] : 0;
+}
+
+pid_t caller_id_of_caller(const struct caller *viewer, const struct caller *other) {
+	if (!viewer->pid_level)
+		return other->pid;
+	if (other->pid_level <= viewer->pid_level)
+		return shares_ids(viewer, other) ? other->own_pid : 0;
+	struct task process;
+	if (task_open(other->pid, &process) < 0)
+		return 0;
+	/* Its pid may have gone to another process since it connected. */
+	bool is_same = task_namespace(process.dir_fd, "ns/pid") == other->pid_namespace &&
+	               process.status.pids[other->pid_level] == other->own_pid;
+	pid_t id = is_same ? caller_id_of_task(viewer, other, &process) : 0;
+	task_close(&process);
+	return id;
+}
+
 static pid_t search_threads(const struct caller *caller, const struct task *process, pid_t id) {
 	struct tid_list threads = {0};
 	pid_t found = 0;

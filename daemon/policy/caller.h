@@ -14,6 +14,7 @@ struct caller {
 	char command[64];
 	ino_t user_namespace;
 	ino_t pid_namespace;
+	pid_t own_pid;    /* in that namespace */
 	size_t pid_level; /* how far its PID namespace is below ours */
 	bool is_root;     /* uid 0, in our own PID and user namespaces */
 	uid_t payer_uid;  /* its uid, or the owner of its user namespace */
@@ -29,6 +30,10 @@ static inline bool caller_may_own_cgroups(const struct caller *caller) {
 
 /* Whether a task has an id in the caller's PID namespace. */
 bool caller_sees_task(const struct caller *caller, const struct task *task);
+
+/* The id by which `viewer` knows another caller, or a task that this one has named; 0 if it has none there. */
+pid_t caller_id_of_caller(const struct caller *viewer, const struct caller *other);
+pid_t caller_id_of_task(const struct caller *viewer, const struct caller *namer, const struct task *task);
 
 /* Why the thread with this /proc directory is not the caller's own, or NULL if it is. */
 const char *caller_disowns(const struct caller *caller, int dir_fd, const struct task_status *status);

@@ -83,9 +83,7 @@ static int decide_task(const struct applicant *applicant, struct binding *bindin
 	const struct caller *caller = applicant->caller;
 	const struct target *target = &binding->target;
 	const char *why_not = NULL, *noun = target->kind == TARGET_THREAD ? "thread" : "process";
-	pid_t id = target->task.status.n_levels > caller->pid_level && caller->pid_level
-	               ? target->task.status.tids[caller->pid_level]
-	               : target->task.tid;
+	pid_t id = caller_id_of_task(caller, caller, &target->task);
 	int r = judge_threads(caller, binding, &why_not);
 	if (r == -ESRCH)
 		return refuse(refusal, NO_SUCH_TARGET, "%s %d has exited; bind to one that is running", noun, id);

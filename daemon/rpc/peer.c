@@ -40,6 +40,7 @@ static int describe_process(const struct task *process, struct caller *caller, s
 	caller->caps = status->is_dumpable ? status->effective_caps : 0;
 	caller->user_namespace = process->user_namespace;
 	caller->pid_level = status->n_levels - 1;
+	caller->own_pid = status->pids[caller->pid_level];
 	caller->pid_namespace = caller->pid_level ? task_namespace(process->dir_fd, "ns/pid") : 0;
 	bool in_our_namespace = caller->user_namespace == self.user_namespace;
 	caller->is_root = !caller->uid && in_our_namespace && !caller->pid_level;

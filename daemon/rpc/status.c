@@ -31,16 +31,18 @@ static Cpcd__Health *describe_health(struct pool *pool, const struct server *ser
 	return health;
 }
 
-static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *caller, const struct binding *binding) {
+static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *viewer, const struct caller *caller,
+                                     const struct binding *binding) {
 	Cpcd__Holder *holder = pool_message(pool, &cpcd__holder__descriptor);
 	Cpcd__BoundRequest *requests = pool_array(pool, binding->n_requests, sizeof(*requests));
 	if (!holder || !requests || !(holder->requests = pool_array(pool, binding->n_requests, sizeof(*holder->requests))))
 		return NULL;
 	char target[256];
-	target_describe(&binding->target, target, sizeof(target));
+	pid_t id = target_is_task(&binding->target) ? caller_id_of_task(viewer, caller, &binding->target.task) : 0;
+	target_describe(&binding->target, id, target, sizeof(target));
 	holder->binding = binding->id;
 	holder->uid = caller->uid;
-	holder->pid = (uint32_t)caller->pid;
+	holder->pid = (uint32_t)caller_id_of_caller(viewer, caller);
 	holder->command = (ProtobufCBinaryData){strlen(caller->command), (uint8_t *)caller->command};
 	holder->target = pool_text(pool, target);
 	holder->enabled = binding->is_enabled;
@@ -94,7 +96,7 @@ static int send_holders(struct connection *connection, size_t index, struct refu
 	const struct visible_binding *visible = list_visible(&pool, connection, &n_visible);
 	for (size_t n_requests = 0; index < n_visible && n_requests < PAGE_REQUESTS; index++) {
 		holders[status.n_holders++] =
-			describe_holder(&pool, &visible[index].connection->caller, visible[index].binding);
+			describe_holder(&pool, &connection->caller, &visible[index].connection->caller, visible[index].binding);
 		n_requests += visible[index].binding->n_requests;
 	}
 	status.next = index < n_visible ? (uint32_t)index : connection->server->engine->n_banks ? PIC_PAGES : 0;
