@@ -140,6 +140,9 @@ static int await_end(struct stat_job *job, struct caught_signal *stop) {
 	uint64_t interval_ns = options->interval_ns ? job->start_ns + options->interval_ns : NO_DEADLINE;
 	uint64_t upkeep_ns = needs_upkeep ? job->start_ns + UPKEEP_PERIOD_NS : NO_DEADLINE;
 	while (!target_has_ended(job)) {
+		if (job->watch.needs_sample)
+			upkeep_ns = monotonic_ns();
+		job->watch.needs_sample = false;
 		uint64_t now_ns = monotonic_ns(), sample_ns = min_u64(interval_ns, upkeep_ns);
 		if (now_ns >= timeout_ns) {
 			*stop = (struct caught_signal){.number = SIGTERM};

@@ -7,9 +7,14 @@
 
 struct task_watch {
 	struct pollfd *pidfds; /* to wait on; negative for a task that has ended or has none */
-	int *directories;      /* in /proc, for a task that has no pidfd */
+	struct watched_task {
+		int directory; /* in /proc, for a task that has no pidfd */
+		pid_t leader;  /* of a thread that is not the leader itself; else 0 */
+		int maps;      /* the leader's, which are empty once that program has gone */
+	} * tasks;
 	size_t n_tasks;
 	bool threads;
+	bool needs_sample; /* a thread has lost its id, and only its binding can tell whether it goes on */
 };
 
 void task_watch_open(struct task_watch *watch, const pid_t *tasks, size_t n_tasks, bool threads);
