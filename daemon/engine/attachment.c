@@ -26,10 +26,10 @@ struct native_target attachment_target(const struct attachment *attachment, pid_
 	};
 }
 
-static int charge(struct attachment *attachment, struct refusal *refusal) {
+static int charge(struct attachment *attachment, size_t n, struct refusal *refusal) {
 	struct payer *payer = attachment->binding->payer;
-	int r = payer->charge_descriptors(payer, 1, refusal);
-	attachment->n_charged += r == 0;
+	int r = payer->charge_descriptors(payer, n, refusal);
+	attachment->n_charged += r == 0 ? n : 0;
 	return r;
 }
 
@@ -45,9 +45,11 @@ static void close_thread(struct attachment *attachment, size_t thread) {
 static int open_thread(struct attachment *attachment, pid_t tid, struct refusal *refusal) {
 	const struct binding *binding = attachment->binding;
 	struct native_target target = attachment_target(attachment, tid);
-	int r = charge(attachment, refusal);
+	int r = charge(attachment, sentinel_descriptors(&target), refusal);
 	if (r == 0 && (r = sentinel_add(&attachment->sentinel, &target)) < 0)
 		r = perf_refuse(refusal, r);
+	if (r == 0)
+		exec_watch_add_thread(&attachment->exec_watch, &target);
 	struct native_group **natives = &attachment->natives[attachment->n_threads * binding->n_groups];
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
 		if (group_is_attached(binding, &binding->groups[i]))
@@ -72,7 +74,7 @@ static int add_witnesses(struct attachment *attachment, const struct tid_list *t
 		close_fd(&dir_fd);
 		if (!is_busy)
 			continue;
-		int r = charge(attachment, refusal);
+		int r = charge(attachment, 1, refusal);
 		if (r < 0)
 			return r;
 		r = clone_witness_open(&attachment->witnesses[attachment->n_witnesses], threads->tids[i]);
@@ -103,7 +105,7 @@ static bool has_native_group(const struct binding *binding) {
 }
 
 /* Sets `may_have_missed` if another attempt could do better. */
-static int attempt(struct attachment *attachment, struct tid_list *before, struct tid_list *after,
+static int attempt(struct attachment *attachment, bool watches_execs, struct tid_list *before, struct tid_list *after,
                    struct refusal *refusal) {
 	const struct binding *binding = attachment->binding;
 	const struct target *target = &binding->target;
@@ -112,6 +114,8 @@ static int attempt(struct attachment *attachment, struct tid_list *before, struc
 		return perf_refuse(refusal, r);
 	if (!(attachment->natives = calloc(before->n_tids * binding->n_groups, sizeof(*attachment->natives))))
 		return refuse_no_memory(refusal);
+	if (watches_execs)
+		exec_watch_open(&attachment->exec_watch, binding->payer, target, before->n_tids);
 	size_t n_opened = 0;
 	for (size_t i = 0; i < before->n_tids; i++) {
 		if ((r = open_thread(attachment, before->tids[i], refusal)) < 0 && r != -ESRCH)
@@ -138,9 +142,16 @@ static int attempt(struct attachment *attachment, struct tid_list *before, struc
 int attachment_open(struct attachment *attachment, struct refusal *refusal) {
 	struct tid_list before = {0}, after = {0};
 	uint64_t deadline_ns = monotonic_ns() + ATTEMPTS_NS;
+	bool watches_execs = target_follows_threads(&attachment->binding->target);
 	int r;
 	for (int n = 1;; n++) {
-		r = attempt(attachment, &before, &after, refusal);
+		r = attempt(attachment, watches_execs, &before, &after, refusal);
+		/* The counters come first. */
+		if (r < 0 && exec_watch_is_open(&attachment->exec_watch) &&
+		    (refusal->code == CPCD__CODE__OVER_QUOTA || refusal->code == CPCD__CODE__OUT_OF_RESOURCES)) {
+			attachment_close(attachment);
+			r = attempt(attachment, watches_execs = false, &before, &after, refusal);
+		}
 		/* A fork in mid-group can also make the kernel refuse the next member, as if the group were too large. */
 		bool raced = r < 0 ? refusal->code == CPCD__CODE__CONFLICTING_REQS &&
 		                         target_follows_threads(&attachment->binding->target)
@@ -172,6 +183,7 @@ void attachment_close(struct attachment *attachment) {
 	for (size_t i = 0; i < attachment->n_witnesses; i++)
 		ring_close(&attachment->witnesses[i].ring);
 	core_clocks_close(&attachment->core_clocks, attachment->binding);
+	exec_watch_close(&attachment->exec_watch);
 	sentinel_clear(&attachment->sentinel);
 	free(attachment->natives);
 	free(attachment->witnesses);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/core_clocks.h"
+#include "daemon/engine/exec_watch.h"
 #include "pcbe/perf/clone_witness.h"
 #include "pcbe/perf/sentinel.h"
 
@@ -12,6 +13,7 @@ struct attachment {
 	size_t n_threads;
 	struct core_clocks core_clocks;
 	struct sentinel sentinel;
+	struct exec_watch exec_watch;
 	struct clone_witness *witnesses;
 	size_t n_witnesses;
 	size_t n_charged; /* descriptors, other than the counters' */

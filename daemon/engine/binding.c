@@ -171,10 +171,12 @@ static uint64_t step_weight(enum binding_step step) {
 	}
 }
 
-/* On each thread: with the sentinel, and on a hybrid with a clock for each CPU at most. */
-static uint64_t count_events(const struct binding *binding) {
+/* On each thread: with the sentinel, and for each CPU at most a clock on a hybrid, and an exec watch's source and ring.
+ */
+static uint64_t count_events(const struct binding *binding, enum binding_step step) {
 	bool has_clocks = target_is_task(&binding->target) && core_clocks_are_needed(binding);
-	return binding->n_requests + 1 + (has_clocks ? binding->engine->cpu_limit : 0);
+	bool has_exec_watch = target_follows_threads(&binding->target) && (step == STEP_OPEN || step == STEP_CLOSE);
+	return binding->n_requests + 1 + (uint64_t)(has_clocks + 2 * has_exec_watch) * binding->engine->cpu_limit;
 }
 
 /* A short step may need a lock in the kernel that the same user's long one holds. */
@@ -187,7 +189,8 @@ static enum venue venue_for(const struct binding *binding, uint64_t expected_ns)
 /* A thread is also looked at in /proc, which takes as long as opening two events. */
 static enum venue choose_opening_venue(const struct binding *binding) {
 	uint64_t n_threads = binding->target.kind == TARGET_PROCESS ? binding->target.task.status.n_threads : 1;
-	return venue_for(binding, n_threads * (count_events(binding) + 2) * step_weight(STEP_OPEN) * EVENT_READ_NS);
+	return venue_for(binding,
+	                 n_threads * (count_events(binding, STEP_OPEN) + 2) * step_weight(STEP_OPEN) * EVENT_READ_NS);
 }
 
 static struct part *last_part(const struct binding *binding) {
@@ -202,7 +205,7 @@ static enum venue choose_venue(const struct binding *binding) {
 	/* Measuring the walk takes the kernel's locks too. */
 	if (binding->run.was_long || binding->payer->long_jobs.is_busy)
 		return binding->run.was_long || choose_opening_venue(binding) == IN_LINE ? IN_LINE : ON_WORKER;
-	return venue_for(binding, part->ops->walk_ns(part) * count_events(binding) * weight);
+	return venue_for(binding, part->ops->walk_ns(part) * count_events(binding, binding->run.step) * weight);
 }
 
 static void do_job_at(struct binding *binding, struct job *job, enum venue venue) {

@@ -13,6 +13,7 @@ daemon_sources += files(
   'engine.c',
   'estimator.c',
   'excerpt.c',
+  'exec_watch.c',
   'forecast.c',
   'grouping.c',
   'homes.c',

@@ -19,8 +19,11 @@ struct native_task {
 	struct part part;
 	struct attachment attachment;
 	bool has_started;
-	uint64_t armed_at; /* the notifying request's count when its period began */
-	uint64_t armed_ns; /* the task's clock when the group was last replaced */
+	Cpcd__Ending ending;
+	Cpcd__Cause loss;    /* once counts go missing, nothing tells when that stops */
+	struct tally losses; /* one for each stretch of counting since then, so that no difference is exact either */
+	uint64_t armed_at;   /* the notifying request's count when its period began */
+	uint64_t armed_ns;   /* the task's clock when the group was last replaced */
 	struct native_request {
 		const struct group *group; /* the first that has it */
 		uint64_t surplus_ns;       /* of the core clocks' time: what passed while the group was not enabled */
@@ -99,7 +102,8 @@ static uint64_t time_elsewhere_ns(const struct native_task *self, const struct n
  * The request's totals, which are enabled only while the task is on a core type that can count it. The clocks may be
  * ahead by `skew_ns` for having been read later. Any more is dropped, or it would build up and hide time off a PIC.
  */
-static struct tally settle(const struct native_task *self, struct native_request *request, uint64_t skew_ns) {
+static struct tally settle(const struct native_task *self, struct native_request *request, uint64_t skew_ns,
+                           bool *is_in_doubt) {
 	/* While a child's counts are being handed to its parent, the kernel's sums can fall back for a moment. */
 	struct tally steady = tally_steadied(&request->now, &request->seen);
 	uint64_t idle_ns = excess(request->now.enabled_ns, request->now.running_ns);
@@ -107,8 +111,8 @@ static struct tally settle(const struct native_task *self, struct native_request
 	/* The nesting can only understate the time off a PIC. */
 	uint64_t off_ns = max_u64(request->seen.enabled_ns - request->seen.running_ns, excess(idle_ns, elsewhere_ns));
 	uint64_t overrun_ns = excess(elsewhere_ns, excess(idle_ns, off_ns));
-	bool is_in_doubt = self->part.binding->overflow.period && idle_ns && overrun_ns > CLOCK_OVERRUN_NS;
-	steady.enabled_ns = steady.running_ns + max_u64(off_ns, is_in_doubt);
+	*is_in_doubt = self->part.binding->overflow.period && idle_ns && overrun_ns > CLOCK_OVERRUN_NS;
+	steady.enabled_ns = steady.running_ns + off_ns;
 	request->surplus_ns += excess(overrun_ns, skew_ns);
 	return steady;
 }
@@ -126,7 +130,10 @@ static int catch_up(struct native_task *self, bool counts, bool is_stopped) {
 		return r;
 	uint64_t skew_ns = has_skew ? (monotonic_ns() - start_ns) * binding->engine->cpu_limit : 0;
 	for (struct native_request *request = self->requests; request < self->requests + binding->n_requests; request++) {
-		struct tally steady = settle(self, request, skew_ns), fresh = tally_sub(&steady, &request->seen);
+		bool is_in_doubt;
+		struct tally steady = settle(self, request, skew_ns, &is_in_doubt), fresh = tally_sub(&steady, &request->seen);
+		if (is_in_doubt)
+			tally_lose(&fresh, CPCD__CAUSE__CAUSE_NO_COUNTER);
 		if (counts)
 			tally_add(&request->raw, &fresh);
 		request->seen = steady;
@@ -149,10 +156,48 @@ static void switch_counters(const struct native_task *self, bool enabled) {
 	core_clocks_set_enabled(&self->attachment.core_clocks, enabled ? CLOCKS_OF_TASK : CLOCKS_OF_TYPES, enabled);
 }
 
+static bool ended_at_privileged_exec(struct native_task *self) {
+	const struct target *target = &self->part.binding->target;
+	if (!target_follows_threads(target))
+		return sentinel_saw_privileged_exec(&self->attachment.sentinel);
+	struct exec_findings findings = exec_watch_look(&self->attachment.exec_watch);
+	return findings.in_own_process || (!findings.is_whole && task_ran_privileged(&target->task));
+}
+
+static Cpcd__Ending task_ending(struct part *part) {
+	struct native_task *self = native_task_of(part);
+	if (sentinel_has_ended(&self->attachment.sentinel))
+		self->ending = ended_at_privileged_exec(self) ? CPCD__ENDING__PRIVILEGED_EXEC : CPCD__ENDING__EXITED;
+	return self->ending;
+}
+
+/* Only with inheritance can a task leave the counting while the binding goes on. */
+static Cpcd__Cause find_exec_loss(struct native_task *self) {
+	const struct target *target = &self->part.binding->target;
+	if (self->ending == CPCD__ENDING__PRIVILEGED_EXEC)
+		return CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC;
+	if (!target_follows_threads(target) || (!target->inherit && !self->ending))
+		return CPCD__CAUSE__NO_CAUSE;
+	struct exec_findings findings = exec_watch_look(&self->attachment.exec_watch);
+	if (findings.in_any_task)
+		return CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC;
+	return !findings.is_whole && sentinel_saw_exec(&self->attachment.sentinel) ? CPCD__CAUSE__CAUSE_LOST_RECORDS
+	                                                                           : CPCD__CAUSE__NO_CAUSE;
+}
+
+/* After the counters have been read, so that whatever they lack has happened by now. */
+static void book_losses(struct native_task *self) {
+	if (self->loss != CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC)
+		self->loss = cause_or(find_exec_loss(self), self->loss);
+	tally_lose(&self->losses, self->loss);
+}
+
 static void stop(struct native_task *self) {
 	switch_counters(self, false);
 	if (catch_up(self, true, true) < 0)
-		self->attachment.may_have_missed = true;
+		self->loss = cause_or(self->loss, CPCD__CAUSE__CAUSE_NO_COUNTER);
+	task_ending(&self->part);
+	book_losses(self);
 }
 
 /*
@@ -214,12 +259,6 @@ static int set_task_enabled(struct part *part, bool enabled, struct refusal *ref
 	return 0;
 }
 
-static Cpcd__Ending task_ending(struct part *part) {
-	if (!sentinel_has_ended(&native_task_of(part)->attachment.sentinel))
-		return CPCD__ENDING__NOT_ENDED;
-	return task_ran_privileged(&part->binding->target.task) ? CPCD__ENDING__PRIVILEGED_EXEC : CPCD__ENDING__EXITED;
-}
-
 static int sample_task(struct part *part, struct sample *sample, struct refusal *refusal) {
 	struct native_task *self = native_task_of(part);
 	const struct binding *binding = part->binding;
@@ -228,9 +267,16 @@ static int sample_task(struct part *part, struct sample *sample, struct refusal 
 		return refuse_read(refusal, r);
 	Cpcd__Cause loss =
 		attachment_may_have_missed(&self->attachment) ? CPCD__CAUSE__CAUSE_MISSED_THREAD : CPCD__CAUSE__NO_CAUSE;
-	for (size_t i = 0; i < binding->n_requests; i++)
+	if (part->is_enabled)
+		book_losses(self);
+	/* The other parts have been sampled, and they too let go of a task at a privileged exec. */
+	for (size_t i = 0; i < binding->n_requests; i++) {
 		if (!request_is_programmed(&binding->requests[i]) && !binding->is_sampled)
 			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, loss);
+		tally_add(&sample->totals[i], &self->losses);
+	}
+	if (breakdown_needs_judge(binding->breakdown))
+		sample->gathered.loss = cause_or(self->loss, sample->gathered.loss);
 	return 0;
 }
 

@@ -11,4 +11,6 @@ struct payer {
 	void (*inherit_descriptors)(struct payer *payer, size_t n);
 	void (*refund_descriptors)(struct payer *payer, size_t n);
 	struct job_line long_jobs;
+	pthread_mutex_t exec_log_lock;
+	struct exec_log *exec_log; /* NULL while it has no exec watch */
 };

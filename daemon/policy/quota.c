@@ -89,6 +89,7 @@ struct account *quotas_account(struct quotas *quotas, uid_t uid) {
 		.charge_descriptors = charge_descriptors,
 		.inherit_descriptors = inherit_descriptors,
 		.refund_descriptors = refund_descriptors,
+		.exec_log_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	account->quotas = quotas;
 	LIST_INSERT_HEAD(&quotas->accounts, account, link); // NOLINT(clang-analyzer-unix.Malloc): it misreads LIST_REMOVE

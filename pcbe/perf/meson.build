@@ -1,6 +1,7 @@
 pcbe_sources += files(
   'clone_witness.c',
   'denial.c',
+  'execs.c',
   'group.c',
   'perf.c',
   'ring.c',

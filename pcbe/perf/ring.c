@@ -28,11 +28,16 @@ int ring_join(const struct ring *ring, struct perf_event_attr *attr, pid_t tid, 
 int ring_open(struct ring *ring, struct perf_event_attr *attr, pid_t tid, int cpu, size_t data_size) {
 	size_t page_size = (size_t)getpagesize();
 	ask_for_record_id(attr);
-	*ring =
-		(struct ring){.fd = perf_open(attr, tid, cpu, -1), .data_size = data_size ? max_u64(data_size, page_size) : 0};
+	*ring = (struct ring){
+		.fd = perf_open(attr, tid, cpu, -1),
+		.data_size = data_size ? max_u64(data_size, page_size) : 0,
+		.has_event_ids = attr->sample_type & PERF_SAMPLE_IDENTIFIER,
+	};
 	if (ring->fd < 0)
 		return ring->fd;
-	void *page = mmap(NULL, page_size + ring->data_size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+	/* The kernel overwrites old records only in a ring whose tail we cannot move. */
+	int access = attr->write_backward ? PROT_READ : PROT_READ | PROT_WRITE;
+	void *page = mmap(NULL, page_size + ring->data_size, access, MAP_SHARED, ring->fd, 0);
 	if (page == MAP_FAILED) {
 		close_fd(&ring->fd);
 		return -ENOMEM;
@@ -49,8 +54,12 @@ void ring_close(struct ring *ring) {
 	ring->page = NULL;
 }
 
+static uint64_t head_of(const struct ring *ring) {
+	return __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+}
+
 static uint64_t bytes_waiting(const struct ring *ring) {
-	return __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->page->data_tail;
+	return head_of(ring) - ring->page->data_tail;
 }
 
 static void copy_out(const struct ring *ring, size_t offset, void *out, size_t size) {
@@ -67,10 +76,13 @@ bool ring_peek(const struct ring *ring, struct ring_record *record) {
 	copy_out(ring, 0, &record->header, sizeof(record->header));
 	*record = (struct ring_record){.header = record->header};
 	copy_out(ring, 0, record, min_u64(record->header.size, offsetof(struct ring_record, id)));
+	size_t end = record->header.size;
+	if (ring->has_event_ids)
+		copy_out(ring, end -= sizeof(record->event_id), &record->event_id, sizeof(record->event_id));
 	if (record->header.type == PERF_RECORD_SAMPLE)
 		record->id = record->sample.id;
 	else
-		copy_out(ring, record->header.size - sizeof(record->id), &record->id, sizeof(record->id));
+		copy_out(ring, end - sizeof(record->id), &record->id, sizeof(record->id));
 	return true;
 }
 
@@ -79,5 +91,18 @@ void ring_drop(struct ring *ring, const struct ring_record *record) {
 }
 
 bool ring_is_full(const struct ring *ring) {
-	return ring->page && bytes_waiting(ring) + LARGEST_RECORD > ring->data_size;
+	return ring->page && !ring_had_room(ring, ring_position(ring), LARGEST_RECORD);
+}
+
+bool ring_had_room(const struct ring *ring, uint64_t position, size_t size) {
+	return head_of(ring) - position + size <= ring->data_size;
+}
+
+/* Its head goes down from 0, and its tail stays there. */
+size_t ring_newest_headers(const struct ring *ring, struct perf_event_header *headers, size_t n) {
+	uint64_t head = head_of(ring), kept = min_u64(-head, ring->data_size);
+	size_t i = 0;
+	for (uint64_t offset = 0; i < n && offset < kept; offset += headers[i++].size)
+		copy_out(ring, head + offset, &headers[i], sizeof(*headers));
+	return i;
 }

@@ -9,6 +9,7 @@ struct ring {
 	int fd;
 	struct perf_event_mmap_page *page; /* NULL when closed */
 	size_t data_size;
+	bool has_event_ids;
 };
 
 /* What starts a sample, and ends every other record. */
@@ -36,6 +37,7 @@ struct ring_record {
 		} sample;
 	};
 	struct ring_record_id id;
+	uint64_t event_id; /* with PERF_SAMPLE_IDENTIFIER, which is not for a ring of samples */
 };
 
 /* Opens `attr`, to which it adds the record id. `data_size` is 0, or a power of two that is raised to a page. */
@@ -51,3 +53,13 @@ void ring_drop(struct ring *ring, const struct ring_record *record);
 
 /* Whether the kernel may have had no room for a record. It says so itself only once there is room again. */
 bool ring_is_full(const struct ring *ring);
+
+/* Whether there has been room for a record of this size all along, since ring_position() gave `position`. */
+bool ring_had_room(const struct ring *ring, uint64_t position, size_t size);
+
+static inline uint64_t ring_position(const struct ring *ring) {
+	return ring->page->data_tail;
+}
+
+/* For a ring with `write_backward`, which keeps its newest records: copies the headers of up to `n`, newest first. */
+size_t ring_newest_headers(const struct ring *ring, struct perf_event_header *headers, size_t n);

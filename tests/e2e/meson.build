@@ -1,6 +1,7 @@
 pytests += files(
   'test_bad_clients.py',
   'test_configuration.py',
+  'test_execs.py',
   'test_grants.py',
   'test_hardware.py',
   'test_identity.py',

@@ -5,8 +5,8 @@ import socket
 from pathlib import Path
 
 import pytest
-from checks import SLACK, assert_faults, ended, fault_event, refused
-from rig import CPUS, NOBODY, OTHER, ROOT, Client, Refused, pb
+from checks import SLACK, assert_faults, ended, fault_event, refused, thread_ids
+from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, ROOT, Client, Refused, pb
 
 pytestmark = pytest.mark.root
 
@@ -22,6 +22,10 @@ def unshare(rig, *flags, user=ROOT):
     if not shutil.which("unshare") or rig.run(*prefix, "true", user=user).returncode != 0:
         pytest.skip(f"`{' '.join(prefix)}` does not work here")
     return prefix
+
+
+def holders(client):
+    return [(holder.pid, holder.target) for holder in client.status().holders]
 
 
 def test_a_set_id_program_is_not_the_callers_own(rig, daemon, set_id_workload):
@@ -40,8 +44,10 @@ def test_counting_stops_at_a_set_id_exec(rig, start_daemon, set_id_workload, sta
     target.do("pages 20000")
     sample = ended(client, bound)
     assert sample.ended == pb.PRIVILEGED_EXEC
-    assert_faults(daemon, sample, 1000 if start == "enabled" else 0)
-    assert sample.readings[0].count < 10000
+    (reading,) = sample.readings
+    assert reading.state != pb.EXACT and reading.cause == pb.CAUSE_PRIVILEGED_EXEC
+    assert reading.low <= (1000 if start == "enabled" else 0) + SLACK and reading.count < 10000
+    assert daemon.model or start != "enabled" or reading.low >= 1000
 
 
 def test_an_inherited_child_is_not_counted_past_a_set_id_exec(rig, start_daemon, set_id_workload):
@@ -103,6 +109,20 @@ def test_a_client_in_a_pid_namespace_uses_its_own_ids_and_is_not_root(rig, daemo
         client.bind("page-faults:u", process=rig.workload(user=ROOT).pid)
     with refused(pb.DENIED, "cpus"):
         client.bind("page-faults:u", cpus=CPUS[:1])
+
+
+def test_status_gives_a_client_in_a_pid_namespace_only_its_own_ids(rig):
+    daemon, inside = rig.daemon(ALLOW_ALL), unshare(rig, "--pid", "--fork", "--kill-child")
+    client, neighbour, host = daemon.connect(ROOT, prefix=inside), daemon.connect(ROOT, prefix=inside), daemon.connect()
+    thread = client.peer.do("threads 1 [ serve ]")
+    client.bind("page-faults:u", thread=thread)
+    neighbour.bind("page-faults:u", process=1)
+    own, _ = holders(host)
+    host.bind("page-faults:u", process=own[0])
+    host.bind("page-faults:u", process=daemon.pid)
+    foreign = (0, "a process of another PID namespace")
+    assert holders(client) == [(1, f"thread {thread}"), foreign, (0, "process 1"), foreign]
+    assert own[1] == f"thread {max(set(thread_ids(own[0])) - {own[0]})}" and own[0] != 1
 
 
 def test_a_client_outside_the_daemons_pid_namespace_is_refused(rig):
