@@ -34,7 +34,7 @@ def lose_first(reply):
 @pytest.mark.parametrize("repeat", [[], ["-r", "3"]], ids=["once", "mean"])
 def test_stat_shows_the_cause_in_every_format(daemon, repeat):
     def stat(*options):
-        return through(daemon, lose_first, "stat", "-e", "faults:u,cs", *repeat, *options, "--", "true").stderr
+        return through(daemon, lose_first, "stat", "-e", "faults:u,task-clock", *repeat, *options, "--", "true").stderr
 
     table = stat()
     assert re.search(r"~[\d.]+ +faults:u .* \(incomplete: table-full\)\n", table) and "coverage" not in table
@@ -61,7 +61,7 @@ def test_only_the_interval_of_a_loss_has_its_cause(daemon):
                 (daemon.rig.home / "enough").touch()
 
     wait = "until test -e enough; do sleep 0.01; done"
-    output = through(daemon, lose_in_the_second, "stat", "--json", "-I", "10", "-e", "faults", "sh", "-c", wait).stderr
+    output = through(daemon, lose_in_the_second, "stat", "--json", "-I10", "-e", "faults:u", "sh", "-c", wait).stderr
     causes = [row.get("cause") for row in objects_in(output)]
     assert causes[:3] == [None, "table-full", None] and not any(causes[3:]) and re.search(NOTE, output)
 
@@ -132,7 +132,7 @@ def test_an_estimate_shows_its_standard_error(daemon):
             reading.enabled_ns, reading.running_ns = 2000, 1000
 
     def stat(*options, locale="C"):
-        return through(daemon, estimate, "stat", "-e", "faults", *options, "true", env={"LC_ALL": locale}).stderr
+        return through(daemon, estimate, "stat", "-e", "faults:u", *options, "true", env={"LC_ALL": locale}).stderr
 
     assert "~1,234 +- 3% " in stat() and "~1,234 ± 3% " in stat(locale="C.UTF-8")
     assert objects_in(stat("--json"))[0]["error"] == 37
