@@ -14,6 +14,8 @@ static const char *const meanings[CAUSE_LIMIT] = {
 	[CPCD__CAUSE__CAUSE_UNKNOWN_CGROUP] = "cpcd could not place a cgroup in its tree; see the daemon's log",
 	[CPCD__CAUSE__CAUSE_NO_COUNTER] =
 		"a counter could not be had or read, for a while or on some CPU; see 'cpcctl status' and the daemon's log",
+	[CPCD__CAUSE__CAUSE_PIC_TAKEN] = "another program took, stopped or overwrote a PIC; see 'cpcctl info'",
+	[CPCD__CAUSE__CAUSE_LATE_READ] = "cpcd was held up for so long that a PIC may have wrapped; try again",
 };
 
 char *loss_note(unsigned cause) {

@@ -169,6 +169,12 @@ causes a reading shows one, and the notes explain them all.
 *no-counter*
 	A counter could not be had or read, for a while or on some CPU.
 
+*pic-taken*
+	On the *msr* back end, another program took, stopped or overwrote a counter.
+
+*late-read*
+	There, a counter went unread for so long that it may have wrapped.
+
 *unknown*
 	The daemon gave a cause that is newer than this program.
 

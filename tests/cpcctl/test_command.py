@@ -140,3 +140,5 @@ def test_a_privileged_exec_is_said_to_end_the_counting(rig):
     program, daemon = rig.set_id_copy("id"), rig.daemon()
     assert "ended early" in daemon.cpcctl("stat", "--", "env", program).stderr
     assert daemon.stat("-e", "faults", "--", "env", program)[0]["ended"] == "privileged-exec"
+    table = daemon.cpcctl("stat", "-e", "faults", "--", "sh", "-c", f"{program}; true").stderr
+    assert "(incomplete: privileged-exec)" in table and "may be missing" in table
