@@ -61,7 +61,8 @@ refusal names the limit, and *cpcctl info* shows the caller's use of each.
 	Default: 4096.
 
 *max-requests* = _n_
-	Events in all bindings. Default: 32768.
+	Events in all bindings. Default: 32768. Each thread or child that inherits one
+	takes 1.3 KiB of the kernel's memory, which only the limit on tasks bounds.
 
 *max-descriptors* = _n_
 	File descriptors of the daemon, and never more than half of its hard limit.
