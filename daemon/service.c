@@ -12,6 +12,7 @@
 #include "daemon/log.h"
 #include "daemon/rpc/listener.h"
 #include "daemon/rpc/server.h"
+#include "daemon/rpc/tables.h"
 #include "daemon/safe_path.h"
 
 enum service_event {
@@ -141,6 +142,7 @@ static int open_back_end(struct service *service, struct refusal *refusal) {
 		.device_root = config->paths[KEY_DEVICE_ROOT],
 		.state_dir = config->paths[KEY_STATE_DIR],
 		.event_tables = config->paths[KEY_EVENT_TABLES],
+		.defers_tables = true,
 	};
 	int r = pcbe_open(&wanted, &service->pcbe, refusal);
 	if (r < 0)
@@ -208,6 +210,8 @@ int service_run(const struct config_source *source, int private_fd, struct refus
 		log_message(LOG_INFO, "version %s is ready, with the %s back end", CPCD_VERSION, service.pcbe->backend);
 		show_status(&service);
 		sd_notify(false, "READY=1");
+		/* Before any name needs them, so that a broken one is in the log at the start. */
+		tables_start_reading(&service.server);
 	}
 	if (r == 0)
 		server_run(&service.server);

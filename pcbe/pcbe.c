@@ -123,6 +123,7 @@ int pcbe_open(const struct pcbe_config *config, struct pcbe **out, struct refusa
 		.processor = pcbe->processor,
 		.sysfs = SYSFS,
 		.event_tables = config->event_tables,
+		.defers_tables = config->defers_tables,
 		.report = note_broken_table,
 		.context = pcbe,
 		.update_pmus = update_kernel_pmus,

@@ -76,9 +76,10 @@ struct pcbe_config {
 	const char *device_root;
 	const char *state_dir; /* created when first needed */
 	const char *event_tables;
+	bool defers_tables; /* as in catalog_config */
 };
 
-/* The machine's counters. After pcbe_open(), only the list of PMUs changes, and only when the catalogue looks again. */
+/* The machine's counters. After pcbe_open(), only the catalogue changes it: the PMUs, and the notes on tables. */
 struct pcbe {
 	const char *backend;  /* of the core PMU: "perf" or "msr" */
 	char processor[64];   /* as in a pmu-events mapfile.csv */

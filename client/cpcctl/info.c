@@ -158,6 +158,9 @@ int info_main(int argc, char **argv) {
 	struct cpcd_client *client = NULL;
 	Cpcd__Reply *reply;
 	int r = connection_open(&client);
+	/* A standalone daemon knows of broken tables only once a call has needed them, as even an empty page does. */
+	if (r == 0 && (r = checked(client_list(client, "", true, UINT32_MAX, &reply))) == 0)
+		reply_free(reply);
 	if (r == 0 && (r = checked(client_describe(client, &reply))) == 0) {
 		if (json)
 			print_json(reply->description);

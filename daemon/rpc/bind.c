@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/rpc/calls.h"
+#include "daemon/rpc/tables.h"
 #include "proto/spec.h"
 
 /* Between two looks at the clock. */
@@ -45,6 +46,12 @@ static int resolve_set(struct connection *connection, const Cpcd__Set *set, stru
 		binding->requests[i].group = request->group;
 		int r = catalog_resolve(catalog, request, policy_default_mode(&connection->applicant),
 		                        &binding->requests[i].resolution, refusal);
+		if (r == CATALOG_NEEDS_TABLES) {
+			connection->unfinished = connection->subject;
+			connection->n_resolved = i;
+			tables_await(connection);
+			break;
+		}
 		if (r < 0) {
 			name_request(refusal, (int)i, request->text);
 			return r;

@@ -223,7 +223,7 @@ static void serve_call(struct connection *connection) {
 	if (r == 0 && input->end - input->start >= size) {
 		const uint8_t *encoding = input->bytes + input->start + FRAMING_HEADER_SIZE;
 		r = dispatch(connection, encoding, size - FRAMING_HEADER_SIZE, &refusal);
-		input->start += connection->unfinished ? 0 : size;
+		input->start += connection->unfinished || connection->awaits_tables ? 0 : size;
 		if (input->start == input->end && input->capacity > SMALL_BUFFER)
 			buffer_clear(connection, input);
 	}

@@ -44,7 +44,8 @@ struct connection {
 	bool has_said_hello;
 	bool takes_fds;
 	bool has_new_grants;
-	bool is_waiting; /* for the engine */
+	bool is_waiting;    /* for the engine */
+	bool awaits_tables; /* its call stays in the input */
 	bool is_ready;
 	uint64_t call_id;
 	/* The call that is under way. */

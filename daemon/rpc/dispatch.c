@@ -2,6 +2,7 @@
 
 #include "build_config.h"
 #include "daemon/rpc/calls.h"
+#include "daemon/rpc/tables.h"
 
 static bool is_present(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
 	uint32_t which;
@@ -85,9 +86,11 @@ static int handle(struct connection *connection, const Cpcd__Call *call, struct 
 	case CPCD__CALL__BODY_HELLO:
 		return refuse(refusal, BAD_CALL, "hello comes only once, as the first call");
 	case CPCD__CALL__BODY_DESCRIBE:
-		return call_describe(connection, refusal);
+		/* Its notes tell of broken tables, but are no reason to read them. */
+		return connection->server->is_reading_tables && tables_await(connection) ? 0
+		                                                                         : call_describe(connection, refusal);
 	case CPCD__CALL__BODY_LIST:
-		return call_list(connection, call->list, refusal);
+		return tables_await(connection) ? 0 : call_list(connection, call->list, refusal);
 	case CPCD__CALL__BODY_STATUS:
 		return call_status(connection, call->status, refusal);
 	case CPCD__CALL__BODY_BIND:

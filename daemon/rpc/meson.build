@@ -12,4 +12,5 @@ daemon_sources += files(
   'pool.c',
   'server.c',
   'status.c',
+  'tables.c',
 )

@@ -73,7 +73,7 @@ static bool serve_round(struct server *server) {
 
 void server_run(struct server *server) {
 	bool has_more = true;
-	while (server->n_clients || !server->stops_when_empty) {
+	while (server->n_clients || server->is_reading_tables || !server->stops_when_empty) {
 		event_base_loop(server->loop, EVLOOP_ONCE | (has_more ? EVLOOP_NONBLOCK : 0));
 		has_more = serve_round(server);
 	}

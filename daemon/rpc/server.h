@@ -24,6 +24,8 @@ struct server {
 	size_t n_bindings;
 	uint64_t last_binding_id;
 	uint64_t n_refusals[CODE_LIMIT];
+	bool is_reading_tables;
+	struct job table_reading;
 
 	/* Scratch, for the one call that is being handled. */
 	struct decode_space decode_space;

@@ -15,7 +15,22 @@ struct listed_event {
 	enum layer layer;
 };
 
+/* All that reading the tables takes and gives, apart from the rest so that another thread can do it. */
+struct table_order {
+	struct catalog_config config;
+	struct ordered_core {
+		struct processor processor;
+		const char *unit;
+	} * cores;
+	size_t n_cores;
+	struct event_list list;
+	char **problems;
+	size_t n_problems;
+};
+
 struct catalog_cache {
+	struct table_order order;
+	bool has_missed_tables;
 	struct event_list layers[N_LAYERS];
 	bool loaded[N_LAYERS];
 	struct listed_event *listing;
@@ -28,21 +43,87 @@ struct catalog_cache {
 	char *word_pointers[WORDS_MAX];
 };
 
+static int order_table(struct table_order *order, const struct processor *processor, const char *unit) {
+	struct ordered_core *core = ARRAY_APPEND(order->cores, order->n_cores);
+	if (core)
+		*core = (struct ordered_core){*processor, unit};
+	return core ? 0 : -ENOMEM;
+}
+
 /* An Arm system may have several kinds of core, each with its own PMU, id and table. */
-static void add_tables(struct catalog *catalog, const struct catalog_config *config) {
-	struct event_list *list = &catalog->cache->layers[LAYER_TABLE];
-	if (catalog->processor.lineage != LINEAGE_ARM || !config->sysfs || count_core_pmus(config->pmus) < 2) {
-		tables_add_events(list, config, &catalog->processor, CORE_UNIT);
-		return;
-	}
-	for (size_t i = 0; i < config->pmus->n_pmus; i++) {
+static int order_tables(struct catalog *catalog, const struct catalog_config *config) {
+	struct table_order *order = &catalog->cache->order;
+	order->config = *config;
+	if (catalog->processor.lineage != LINEAGE_ARM || !config->sysfs || count_core_pmus(config->pmus) < 2)
+		return order_table(order, &catalog->processor, CORE_UNIT);
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < config->pmus->n_pmus; i++) {
 		const struct pmu *pmu = config->pmus->pmus[i];
 		struct processor core;
 		char midr[sizeof(core.id)];
 		if (pmu->kind == PMU_CORE && sysfs_read_midr(config->sysfs, &pmu->cpus, midr, sizeof(midr)) == 0 &&
 		    processor_parse(midr, &core))
-			tables_add_events(list, config, &core, pmu->name);
+			r = order_table(order, &core, pmu->name);
 	}
+	return r;
+}
+
+static void order_clear(struct table_order *order) {
+	for (size_t i = 0; i < order->n_problems; i++)
+		free(order->problems[i]);
+	free(order->problems);
+	free(order->cores);
+	event_list_clear(&order->list);
+	*order = (struct table_order){0};
+}
+
+static void keep_problem(void *context, const char *problem) {
+	struct table_order *order = context;
+	char **kept = ARRAY_APPEND(order->problems, order->n_problems);
+	if (kept)
+		*kept = strdup(problem);
+}
+
+bool catalog_lacks_tables(const struct catalog *catalog) {
+	return !catalog->cache->loaded[LAYER_TABLE];
+}
+
+void catalog_read_tables(const struct catalog *catalog) {
+	struct table_order *order = &catalog->cache->order;
+	struct catalog_config config = {
+		.event_tables = order->config.event_tables, .report = keep_problem, .context = order};
+	for (size_t i = 0; i < order->n_cores; i++)
+		tables_add_events(&order->list, &config, &order->cores[i].processor, order->cores[i].unit);
+	if (event_list_index(&order->list) < 0) {
+		event_list_clear(&order->list);
+		keep_problem(order, "there was not enough memory for the event tables");
+	}
+}
+
+static void forget_listing(struct catalog_cache *cache) {
+	free(cache->listing);
+	cache->listing = NULL;
+	cache->n_listed = 0;
+}
+
+void catalog_take_tables(const struct catalog *catalog) {
+	struct catalog_cache *cache = catalog->cache;
+	struct table_order *order = &cache->order;
+	for (size_t i = 0; order->config.report && i < order->n_problems; i++)
+		if (order->problems[i])
+			order->config.report(order->config.context, order->problems[i]);
+	cache->layers[LAYER_TABLE] = order->list;
+	cache->loaded[LAYER_TABLE] = true;
+	cache->has_missed_tables = false;
+	order->list = (struct event_list){0};
+	order_clear(order);
+	forget_listing(cache);
+}
+
+bool catalog_missed_tables(const struct catalog *catalog) {
+	bool has_missed = catalog->cache->has_missed_tables;
+	catalog->cache->has_missed_tables = false;
+	return has_missed;
 }
 
 /* Whether the kernel drives the one core PMU, which is then that of the processor that we run on. */
@@ -70,16 +151,20 @@ int catalog_new(const struct catalog_config *config, struct catalog **out, struc
 	legacy_add_events(&layers[LAYER_BUILT_IN], &catalog->processor);
 	topdown_add_events(&layers[LAYER_BUILT_IN], config->pmus);
 	aliases_add_events(&layers[LAYER_ALIAS], &catalog->processor);
-	add_tables(catalog, config);
 	pfm_prepare();
-	for (enum layer layer = 0; layer <= LAYER_TABLE; layer++) {
+	int r = order_tables(catalog, config);
+	for (enum layer layer = 0; r == 0 && layer < LAYER_TABLE; layer++) {
 		catalog->cache->loaded[layer] = true;
-		if (event_list_index(&layers[layer]) < 0) {
-			catalog_free(catalog);
-			return refuse_no_memory(refusal);
-		}
+		r = event_list_index(&layers[layer]);
 	}
-	catalog->has_table = layers[LAYER_TABLE].n_events > 0;
+	if (r < 0) {
+		catalog_free(catalog);
+		return refuse_no_memory(refusal);
+	}
+	if (!config->defers_tables || !config->event_tables || access(config->event_tables, F_OK) < 0) {
+		catalog_read_tables(catalog);
+		catalog_take_tables(catalog);
+	}
 	*out = catalog;
 	return 0;
 }
@@ -91,6 +176,7 @@ void catalog_free(struct catalog *catalog) {
 		for (enum layer layer = 0; layer < N_LAYERS; layer++)
 			event_list_clear(&catalog->cache->layers[layer]);
 		free(catalog->cache->listing);
+		order_clear(&catalog->cache->order);
 	}
 	free(catalog->cache);
 	free(catalog->sysfs);
@@ -103,15 +189,15 @@ bool catalog_look_again(const struct catalog *catalog) {
 	struct catalog_cache *cache = catalog->cache;
 	event_list_clear(&cache->layers[LAYER_SYSFS]);
 	cache->loaded[LAYER_SYSFS] = false;
-	free(cache->listing);
-	cache->listing = NULL;
-	cache->n_listed = 0;
+	forget_listing(cache);
 	return true;
 }
 
 const struct event_list *catalog_layer(const struct catalog *catalog, enum layer layer) {
 	struct event_list *list = &catalog->cache->layers[layer];
-	if (catalog->cache->loaded[layer])
+	/* Once the answer is void, it is not worth loading a later layer for. */
+	catalog->cache->has_missed_tables |= layer == LAYER_TABLE && catalog_lacks_tables(catalog);
+	if (catalog->cache->loaded[layer] || catalog->cache->has_missed_tables)
 		return list;
 	if (layer == LAYER_SYSFS && catalog->sysfs)
 		sysfs_add_events(list, catalog->sysfs, catalog->pmus);

@@ -10,6 +10,7 @@ struct catalog_config {
 	const char *processor;       /* as in a pmu-events mapfile.csv */
 	const char *sysfs;           /* where sysfs is, for the kernel's aliases; NULL for none */
 	const char *event_tables;    /* NULL, or a directory that may be absent */
+	bool defers_tables;          /* if it is there, the caller reads it later; `event_tables` must last until then */
 	/* Told of each table file that is broken. The rest still load. */
 	void (*report)(void *context, const char *problem);
 	void *context;
@@ -31,12 +32,23 @@ struct resolution {
 int catalog_new(const struct catalog_config *config, struct catalog **out, struct refusal *refusal);
 void catalog_free(struct catalog *catalog);
 
+/*
+ * Deferred tables. Reading them is slow, and is the one call that another thread may make meanwhile. Taking them in
+ * comes after that, and reports what is broken. Until then they are not listed.
+ */
+bool catalog_lacks_tables(const struct catalog *catalog);
+void catalog_read_tables(const struct catalog *catalog);
+void catalog_take_tables(const struct catalog *catalog);
+
+#define CATALOG_NEEDS_TABLES 1
+
 /* Takes in the PMUs that the kernel has gained or lost. Gives whether there were any, which moves events' indexes. */
 bool catalog_look_again(const struct catalog *catalog);
 
 /*
  * `default_mode` is for a request that names none. The request is a client's, and may hold anything.
  * It looks again before it refuses a name, and when the boxes that it would give may have changed.
+ * It gives CATALOG_NEEDS_TABLES, and resolves nothing, if the answer depends on tables that it lacks.
  */
 int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
                     struct resolution *out, struct refusal *refusal);

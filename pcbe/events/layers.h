@@ -17,7 +17,6 @@ struct catalog {
 	const struct pmu_list *pmus;
 	struct processor processor;
 	char *sysfs;
-	bool has_table;
 	bool (*update_pmus)(void *context);
 	void *context;
 	struct catalog_cache *cache; /* what is filled in on first use, even through a const catalogue */
@@ -25,6 +24,9 @@ struct catalog {
 
 /* Loads the layer if this is its first use. */
 const struct event_list *catalog_layer(const struct catalog *catalog, enum layer layer);
+
+/* Whether catalog_layer() has had to do without deferred tables since the previous call. */
+bool catalog_missed_tables(const struct catalog *catalog);
 
 /* The event of that name that the layer has for the PMU, or NULL. */
 const struct event *catalog_find(const struct catalog *catalog, enum layer layer, const char *name,

@@ -83,8 +83,9 @@ static int refuse_unknown(const struct resolver *resolver) {
 		              "'cpcctl list' the events",
 		              name);
 	const char *hint = !count_core_pmus(catalog->pmus) ? " (this machine has no hardware counters)"
-	                   : !catalog->has_table           ? " (no event table is installed for this processor)"
-	                                                   : "";
+	                   : !catalog_layer(catalog, LAYER_TABLE)->n_events
+	                       ? " (no event table is installed for this processor)"
+	                       : "";
 	return refuse(resolver->refusal, INVALID_EVENT, "there is no event '%.96s'%s%s; 'cpcctl list' shows the names",
 	              name, place, hint);
 }
@@ -335,7 +336,9 @@ static int resolve_once(const struct catalog *catalog, const Cpcd__Request *requ
 	*out = (struct resolution){0};
 	struct resolver resolver = {.catalog = catalog, .out = out, .refusal = refusal};
 	int r = resolve(&resolver, request, default_mode);
-	if (r < 0)
+	if (catalog_missed_tables(catalog))
+		r = CATALOG_NEEDS_TABLES;
+	if (r != 0)
 		resolution_clear(out);
 	return r;
 }
@@ -353,7 +356,7 @@ static bool may_be_outdated(const struct catalog *catalog, const struct resoluti
 int catalog_resolve(const struct catalog *catalog, const Cpcd__Request *request, Cpcd__Mode default_mode,
                     struct resolution *out, struct refusal *refusal) {
 	int r = resolve_once(catalog, request, default_mode, out, refusal);
-	if ((r == 0 && !may_be_outdated(catalog, out)) || !catalog_look_again(catalog))
+	if (r == CATALOG_NEEDS_TABLES || (r == 0 && !may_be_outdated(catalog, out)) || !catalog_look_again(catalog))
 		return r;
 	resolution_clear(out);
 	return resolve_once(catalog, request, default_mode, out, refusal);

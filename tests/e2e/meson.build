@@ -15,6 +15,7 @@ pytests += files(
   'test_quotas.py',
   'test_released.py',
   'test_sharing.py',
+  'test_tables.py',
   'test_targets.py',
   'test_workload.py',
 )

@@ -61,7 +61,13 @@ int main(int argc, char **argv) {
 	if (argc != 4)
 		return EXIT_FAILURE;
 	struct pmu_list pmus = {0};
-	struct catalog_config config = {&pmus, argv[1], *argv[2] ? argv[2] : NULL, argv[3], print_problem, NULL, NULL};
+	struct catalog_config config = {
+		.pmus = &pmus,
+		.processor = argv[1],
+		.sysfs = *argv[2] ? argv[2] : NULL,
+		.event_tables = argv[3],
+		.report = print_problem,
+	};
 	struct cpu_list cpus = {.words = {low_bits(N_CPUS)}};
 	struct catalog *catalog = NULL;
 	struct refusal refusal;
