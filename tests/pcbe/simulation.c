@@ -138,7 +138,8 @@ void simulate(const char *processor, const char *cpus) {
 }
 
 int try_start(enum pcbe_choice choice) {
-	struct pcbe_config config = {choice, simulation.device_root, simulation.state_dir, NULL};
+	struct pcbe_config config = {
+		.choice = choice, .device_root = simulation.device_root, .state_dir = simulation.state_dir};
 	int r = pcbe_open(&config, &simulation.pcbe, &simulation.refusal);
 	if (r == 0)
 		simulation.core = simulation.pcbe->pmus.pmus[0];
