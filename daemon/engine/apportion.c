@@ -139,6 +139,9 @@ void apportion_time_to_rows(const struct cpu_timeline *line, const struct watch 
 		uint64_t run_ns = overlap_ns(line, i, from_ns, to_ns);
 		if (run_ns && line->slices[i].tid == TID_UNKNOWN)
 			sink->table->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
+		else if (run_ns && sink->breakdown == CPCD__BREAKDOWN__BY_CGROUP && line->slices[i].tid &&
+		         !line->slices[i].cgroup)
+			sink->table->loss = CPCD__CAUSE__CAUSE_UNKNOWN_CGROUP;
 		struct gathered_row *row = run_ns ? row_of(&line->slices[i], watch, sink) : NULL;
 		if (row)
 			row->loss = cause_or(row->loss, loss);

@@ -60,10 +60,17 @@ static bool credit_cgroup(const struct timeline *timeline, uint64_t cgroup, unsi
 	return is_watched;
 }
 
+static bool is_known_cgroup(const struct cgroup_tree *tree, uint64_t cgroup) {
+	const struct cgroup_node *node = cgroup_tree_find(tree, cgroup);
+	return node && node->path;
+}
+
+/* A cgroup that the tree lacks may be below any. */
 static bool is_watched(const struct timeline *timeline, const struct slice *slice, unsigned cpu, uint64_t run_ns) {
 	uint64_t former = slice->cgroup ? slice->former_cgroup : homes_find(&timeline->homes, slice->tid);
 	return credit_cgroup(timeline, slice->cgroup, cpu, run_ns) || slice->membership || slice->tid == TID_UNKNOWN ||
-	       (slice->tid && !LIST_EMPTY(&timeline->everything)) || credit_cgroup(timeline, former, cpu, 0);
+	       (slice->tid && !LIST_EMPTY(&timeline->everything)) || credit_cgroup(timeline, former, cpu, 0) ||
+	       (slice->cgroup && timeline->tree && !is_known_cgroup(timeline->tree, slice->cgroup));
 }
 
 static void start_slice(struct timeline *timeline, unsigned cpu, pid_t tid, uint64_t time_ns) {
@@ -190,11 +197,6 @@ static void take_cgroup(struct timeline *timeline, const struct switch_record *r
 	}
 	if (has_moved)
 		start_slice(timeline, record->cpu, tid, record->time_ns);
-}
-
-static bool is_known_cgroup(const struct cgroup_tree *tree, uint64_t cgroup) {
-	const struct cgroup_node *node = cgroup_tree_find(tree, cgroup);
-	return node && node->path;
 }
 
 bool slice_is_stray(const struct slice *slice, const struct watch *watch) {

@@ -57,7 +57,8 @@ static void take_record(void *context, const struct switch_record *record) {
 void tracker_find_cgroup(struct tracker *tracker, unsigned cpu, uint64_t now_ns) {
 	const struct cpu_timeline *line = &tracker->timeline->cpus[cpu];
 	pid_t tid = tracker->timeline->tree && line->n_slices ? line->slices[line->n_slices - 1].tid : 0;
-	uint64_t cgroup = tid > 0 ? cgroup_tree_task_cgroup(tracker->timeline->tree, tid) : 0;
+	uint64_t home = tid > 0 ? homes_find(&tracker->timeline->homes, tid) : 0;
+	uint64_t cgroup = tid > 0 ? cgroup_tree_task_cgroup(tracker->timeline->tree, tid, home) : 0;
 	/* A task that has gone from /proc has left its cgroup in the record of its last switch, or is about to. */
 	if (cgroup)
 		take_record(tracker, &(struct switch_record){

@@ -109,6 +109,9 @@ static int find_target(const struct connection *connection, const Cpcd__Bind *bi
 	case CPCD__BIND__TARGET_PROCESS:
 		return find_task(&connection->caller, bind, target, refusal);
 	case CPCD__BIND__TARGET_CPUS:
+		if (bind->breakdown == CPCD__BREAKDOWN__BY_CGROUP &&
+		    cgroups_check_paths_for(connection->caller.pid, refusal) < 0)
+			return -ENOTSUP;
 		return find_cpus(connection->server->engine->pcbe, bind->cpus, target, refusal);
 	case CPCD__BIND__TARGET_CGROUP:
 		target->kind = TARGET_CGROUP;

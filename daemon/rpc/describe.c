@@ -65,7 +65,7 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 	}
 }
 
-#define PRESENT_NOTES_MAX (N_TROUBLES + 4)
+#define PRESENT_NOTES_MAX (N_TROUBLES + 5)
 
 /* What the back end could not know at its start. */
 static void add_present_notes(struct pool *pool, struct engine *engine, const char *why_not_bpf,
@@ -88,6 +88,10 @@ static void add_present_notes(struct pool *pool, struct engine *engine, const ch
 		add_note(pool, description, "perf-denied",
 		         "the kernel denies perf_event_open to this cpcd, so it can count no task",
 		         "run cpcd as root, outside any seccomp filter that denies the call");
+	if (cgroups_are_seen_in_part())
+		add_note(pool, description, "cgroup-namespace",
+		         "cpcd sees only a part of the cgroup hierarchy, and can count no cgroup outside it",
+		         CGROUP_NAMESPACE_REMEDY);
 	if (why_not_bpf)
 		add_note(pool, description, "no-bpf", why_not_bpf,
 		         "for 'cpcctl top', --per-thread and cheap cgroups, use a cpcd that runs as root on a kernel with BTF");

@@ -108,3 +108,12 @@ def test_cgroups_over_the_quota_are_announced(rig):
     page = exporter.scrape()
     assert len(page.select(EVENTS)) == 2 and page.total("cpcd_exporter_cgroups_refused") == 3
     assert "max-bindings" in exporter.log()
+
+
+def test_a_daemon_in_a_cgroup_namespace_gives_no_series_for_what_it_cannot_see(rig):
+    outside = rig.cgroup()
+    daemon = rig.daemon(ALLOW_ALL, prefix=rig.cgroup_namespace(rig.cgroup()))
+    exporter = Exporter(daemon, "-e", "page-faults:u", "--cgroups", f"/{outside.name}")
+    touch_pages(rig, outside, 1000)
+    page = exporter.scrape()
+    assert not page.select(EVENTS) and page.select("cpcd_exporter_event_error", target="cgroup")

@@ -120,3 +120,12 @@ class Rig(contextlib.ExitStack):
         if IS_ROOT:
             os.chown(directory, *as_user(user)[:2])
         return directory
+
+    def cgroup_namespace(self, directory):
+        """A prefix that runs root's program in that cgroup, with nothing but that cgroup mounted, as in a container."""
+        enter = ["sh", "-c", 'echo $$ >"$0"/cgroup.procs && exec "$@"', directory]
+        mount = ["sh", "-c", 'mount -t cgroup2 none /sys/fs/cgroup && exec "$@"', "sh"]
+        prefix = [*enter, "unshare", "--cgroup", "--mount", *mount]
+        if self.run(*prefix, "true", user=ROOT).returncode != 0:
+            pytest.skip("cannot make a cgroup namespace here")
+        return prefix
