@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "build_config.h"
+#include "daemon/engine/arena.h"
 #include "daemon/log.h"
 #include "daemon/service.h"
 
@@ -107,6 +108,8 @@ int main(int argc, char **argv) {
 
 	/* There can be a thread for each CPU, and each would otherwise get a heap of its own. */
 	mallopt(M_ARENA_MAX, 2);
+	/* Left to itself, malloc() raises this whenever a mapped block is freed, and then keeps such blocks. */
+	mallopt(M_MMAP_THRESHOLD, ARENA_MAPPED_SIZE);
 	struct refusal refusal;
 	int r = only_check ? check_config(&source, &refusal) : service_run(&source, private_fd, &refusal);
 	if (r < 0)

@@ -99,6 +99,15 @@ static void charge_with_ancestors(struct table *table, const struct cpcd_buf *ro
 	}
 }
 
+/* A loss in the rest may be a row that is missing, and so could be any cgroup's. */
+static void doubt_all_if_lost(struct table *table, const struct cpcd_buf *rest) {
+	for (size_t index = 0; index < cpcd_set_size(table->selection.set); index++) {
+		const char *cause = cpcd_buf_cause(rest, index);
+		for (size_t i = 0; cause && i < table->n_targets; i++)
+			table->targets[i]->cause = cause;
+	}
+}
+
 static int sample_breakdown(struct cgroups *cgroups) {
 	struct table *table = &cgroups->table;
 	/* Sampling comes first, so that the scan finds every living cgroup that has a row. */
@@ -108,7 +117,9 @@ static int sample_breakdown(struct cgroups *cgroups) {
 	r = follow_tree(cgroups);
 	for (size_t i = 0; i < cpcd_buf_rows(table->buf); i++) {
 		const struct cpcd_buf *row = cpcd_buf_row(table->buf, i);
-		if (!cpcd_row_is_rest(row))
+		if (cpcd_row_is_rest(row))
+			doubt_all_if_lost(table, row);
+		else
 			charge_with_ancestors(table, row);
 	}
 	return r;

@@ -35,6 +35,7 @@ void binding_free(struct binding *binding) {
 	cgroup_close(&binding->target.cgroup);
 	sample_clear(&binding->sample);
 	sample_clear(&binding->fresh);
+	free(binding->row_rates);
 	free(binding->requests);
 	free(binding);
 }

@@ -34,6 +34,7 @@ struct bound_request {
 	struct resolution resolution;
 	uint32_t group; /* 0: none */
 	double coverage;
+	uint64_t lent_to_rows;      /* by which its total has been raised, so as to hold the estimates of its rows */
 	struct obstacles obstacles; /* on a programmed PMU, at the latest sample */
 };
 
@@ -56,6 +57,8 @@ struct row_judge {
 	bool (*judge)(const void *context, const struct binding *binding, struct gathered_row *row, uint64_t *id,
 	              pid_t *pid);
 	const void *context;
+	bool shows_all; /* or else only what is `uid`'s */
+	uid_t uid;
 	bool hides_totals; /* there is then no rest, and the totals are of the rows that are shown */
 };
 
@@ -92,6 +95,9 @@ struct binding {
 	struct bound_request *requests;
 	size_t n_requests;
 
+	/* The owner may set this before SAMPLE: a time by which the call had been sent, or 0 if none is known. */
+	uint64_t asked_ns;
+
 	/* The owner may read these at any time. */
 	bool is_enabled;
 	struct sample sample; /* the latest */
@@ -104,6 +110,7 @@ struct binding {
 	struct part *parts[PARTS_MAX];
 	size_t n_parts;
 	struct sample fresh;
+	struct row_rates *row_rates;
 	struct {
 		struct job job;
 		enum binding_step step;

@@ -40,6 +40,7 @@ static struct event *add_cool_down(struct event_base *loop, struct engine *engin
 static void notice_hotplug(void *engine) {
 	shared_groups_read_all(engine);
 	native_cpus_notice_hotplug(engine);
+	sampler_notice_hotplug(((struct engine *)engine)->sampler);
 }
 
 static int add_banks(struct engine *engine) {

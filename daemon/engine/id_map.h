@@ -10,6 +10,11 @@ static inline int compare_ids(const void *left, const void *right) {
 	return a < b ? -1 : a > b;
 }
 
+/* For a table of 2^n_bits places. */
+static inline size_t id_hash(uint64_t id, unsigned n_bits) {
+	return (size_t)(id * UINT64_C(0x9e3779b97f4a7c15) >> (64 - n_bits));
+}
+
 static inline void *id_map_find(void *const *map, uint64_t id) {
 	void **node = tfind(&id, map, compare_ids);
 	return node ? *node : NULL;

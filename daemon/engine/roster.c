@@ -15,12 +15,12 @@ struct member {
 	bool is_gone;
 };
 
-static struct member *set_member(struct roster *roster, uint64_t tid, uint64_t first_exec_id) {
+static struct member *set_member(struct roster *roster, uint64_t tid, uint64_t first_exec_id, uint64_t end_exec_id) {
 	struct member *member = id_map_find(&roster->members, tid);
 	if (!member && !(member = id_map_add(&roster->members, tid, sizeof(*member))))
-		roster->may_have_missed = true;
+		roster->loss = CPCD__CAUSE__CAUSE_TABLE_FULL;
 	else
-		*member = (struct member){.tid = tid, .first_exec_id = first_exec_id};
+		*member = (struct member){.tid = tid, .first_exec_id = first_exec_id, .end_exec_id = end_exec_id};
 	return member;
 }
 
@@ -31,39 +31,47 @@ static void remove_member(struct roster *roster, struct member *member) {
 
 static void add_listed(void *context, pid_t tid) {
 	struct roster *roster = context;
-	struct member *member = set_member(roster, (uint64_t)tid, roster->target->on_exec ? AWAITS_EXEC : 0);
+	struct member *member = set_member(roster, (uint64_t)tid, roster->target->on_exec ? AWAITS_EXEC : 0, 0);
 	if (member)
 		member->was_listed = true;
 }
 
 int roster_add_present_threads(struct roster *roster) {
+	const struct task_status *status = &roster->target->task.status;
+	bool is_mixed = !status->is_dumpable || status->uids[0] != status->uids[1];
+	roster->users = is_mixed ? UINT64_MAX : SLICE_USER_BIT(status->uids[0]);
 	return target_visit_threads(roster->target, add_listed, roster);
 }
 
-void roster_take_news(struct roster *roster, const struct slice_news *news) {
+/* A privileged program and what it starts stay on the roster, so that it is known when they run. */
+bool roster_take_news(struct roster *roster, const struct slice_news *news) {
 	const struct member *parent = id_map_find(&roster->members, news->parent);
 	struct member *present = id_map_find(&roster->members, news->id);
-	bool follows = news->detail ? target_follows_threads(roster->target) : roster->target->inherit;
-	if (parent && parent->end_exec_id)
-		parent = NULL;
-	if (present && present->end_exec_id && news->kind != NEWS_FORK)
-		return;
-	if (news->kind == NEWS_PRIVILEGED_EXEC && present)
-		present->end_exec_id = news->detail;
-	else if (parent && news->kind == NEWS_EXEC)
-		set_member(roster, news->id, parent->first_exec_id == AWAITS_EXEC ? news->detail : parent->first_exec_id);
-	else if (parent && news->kind == NEWS_FORK && follows)
-		set_member(roster, news->id, parent->first_exec_id);
-	else if (present && !(present->was_listed && news->kind == NEWS_FORK && news->detail))
-		remove_member(roster, present);
+	bool is_fork = news->kind == NEWS_FORK;
+	bool follows = !is_fork || (news->detail ? target_follows_threads(roster->target) : roster->target->inherit);
+	if (!parent || !follows) {
+		if (present && !(present->was_listed && is_fork && news->detail))
+			remove_member(roster, present);
+		return false;
+	}
+	bool is_barred = news->kind == NEWS_PRIVILEGED_EXEC && !parent->end_exec_id;
+	bool starts = news->kind == NEWS_EXEC && parent->first_exec_id == AWAITS_EXEC;
+	set_member(roster, news->id, starts ? news->detail : parent->first_exec_id,
+	           is_barred ? news->detail : parent->end_exec_id);
+	return is_barred;
 }
 
-bool roster_has(struct roster *roster, const struct slice_key *key, const struct slice_totals *totals) {
+enum standing roster_place(struct roster *roster, const struct slice_key *key, const struct slice_totals *totals) {
 	const struct member *member = id_map_find(&roster->members, key->tid);
-	if (member && totals->flags & SLICE_EXITED)
+	if (!member)
+		return STANDING_OUTSIDE;
+	if (totals->flags & SLICE_EXITED)
 		tid_list_add(&roster->exited, (pid_t)key->tid);
-	return member && key->exec_id >= member->first_exec_id &&
-	       (!member->end_exec_id || key->exec_id < member->end_exec_id);
+	if (totals->latest_ns)
+		roster->users |= totals->flags & SLICE_PRIVILEGED ? UINT64_MAX : SLICE_USER_BIT(totals->uid);
+	if (member->end_exec_id && key->exec_id >= member->end_exec_id)
+		return STANDING_BARRED;
+	return key->exec_id >= member->first_exec_id ? STANDING_COUNTED : STANDING_OUTSIDE;
 }
 
 /* A thread can still be on its CPU just after it has left /proc, so it is kept for one more collection. */

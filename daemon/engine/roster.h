@@ -9,13 +9,22 @@ struct roster {
 	const struct target *target;
 	void *members;
 	struct tid_list exited;
-	bool may_have_missed;
+	uint64_t users;   /* the SLICE_USER_BIT() of each uid that a member may have */
+	Cpcd__Cause loss; /* why it may lack a member */
+};
+
+enum standing {
+	STANDING_OUTSIDE,
+	STANDING_COUNTED,
+	STANDING_BARRED, /* it belongs to the target, but comes after a privileged exec */
 };
 
 /* Call it once forks are being told of, and before the next news is taken. */
 int roster_add_present_threads(struct roster *roster);
-void roster_take_news(struct roster *roster, const struct slice_news *news);
-bool roster_has(struct roster *roster, const struct slice_key *key, const struct slice_totals *totals);
+
+/* Gives whether a member is barred from now on. */
+bool roster_take_news(struct roster *roster, const struct slice_news *news);
+enum standing roster_place(struct roster *roster, const struct slice_key *key, const struct slice_totals *totals);
 
 /* Forgets threads that have gone, once all their slices have been taken. */
 void roster_prune(struct roster *roster);

@@ -19,7 +19,7 @@ struct task_owner {
 struct gathered_row {
 	uint64_t id;
 	pid_t pid;
-	char *name; /* may be NULL */
+	char *name; /* may be NULL; the table's */
 	uint64_t named_ns;
 	struct task_owner owner;
 	bool ended;
@@ -27,6 +27,8 @@ struct gathered_row {
 	size_t n_portions; /* scratch, like the next, while an interval is apportioned */
 	double estimate;
 	struct gathered_row *next;
+	struct gathered_row *next_in_bucket;
+	struct row_store *store;
 	struct tally tallies[]; /* not scaled */
 };
 
@@ -37,10 +39,11 @@ static inline bool task_owner_has_ids(const struct task_owner *owner) {
 /* Starts zeroed but for the number of requests. It holds only so many rows, for a client that never samples. */
 struct row_table {
 	size_t n_requests;
-	void *rows;
+	struct row_store *store;
 	struct gathered_row *first;
 	size_t n_rows;
-	Cpcd__Cause loss; /* why something is in no row that should be */
+	Cpcd__Cause loss;       /* why something is in no row that should be */
+	uint64_t crowded_users; /* the same, but for the tasks of these users alone, as in slices_abi.h */
 };
 
 /* Adds the row if need be. NULL if there is no room. */

@@ -10,10 +10,7 @@ int sample_init(struct sample *sample, size_t n_requests) {
 }
 
 void sample_drop_rows(struct sample *sample) {
-	for (size_t i = 0; i < sample->n_rows; i++) {
-		free(sample->rows[i].name);
-		free(sample->rows[i].tallies);
-	}
+	arena_clear(&sample->arena);
 	sample->n_rows = 0;
 }
 
@@ -29,7 +26,7 @@ struct row *sample_add_row(struct sample *sample, uint64_t id) {
 	if (array_reserve(&sample->rows, &sample->rows_capacity, sample->n_rows + 1, sizeof(*sample->rows)) < 0)
 		return NULL;
 	struct row *row = &sample->rows[sample->n_rows];
-	*row = (struct row){.id = id, .tallies = calloc(sample->n_requests, sizeof(*row->tallies))};
+	*row = (struct row){.id = id, .tallies = arena_alloc(&sample->arena, sample->n_requests * sizeof(*row->tallies))};
 	if (!row->tallies)
 		return NULL;
 	sample->n_rows++;

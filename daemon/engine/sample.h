@@ -1,13 +1,14 @@
 /* A binding's readings at one time. */
 #pragma once
 
+#include "daemon/engine/arena.h"
 #include "daemon/engine/row_table.h"
 
 /* One part of a breakdown, since the previous sample. */
 struct row {
 	uint64_t id; /* first, for compare_ids() */
 	pid_t pid;
-	char *name; /* the row's own; may be NULL */
+	char *name; /* may be NULL */
 	bool ended;
 	bool rest;
 	struct tally *tallies;
@@ -21,6 +22,7 @@ struct sample {
 	struct row *rows;
 	size_t n_rows;
 	size_t rows_capacity;
+	struct arena arena;        /* holds the rows' names and tallies */
 	struct row_table gathered; /* from the parts, until it is made into rows */
 };
 

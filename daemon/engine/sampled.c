@@ -10,9 +10,10 @@ struct sampled {
 	struct sampled_group **groups; /* one for each of the binding's; NULL if programmed */
 	struct roster roster;
 	struct row_table rows;
-	uint64_t n_losses;
-	Cpcd__Cause loss; /* since the previous sample */
+	uint64_t n_collections; /* the sampler's, when slices last came */
+	uint64_t crowded_users; /* since the previous sample, like each request's loss */
 	struct sampled_request {
+		Cpcd__Cause loss;
 		struct tally raw;
 		struct meter meter;
 	} * requests;
@@ -48,34 +49,73 @@ static struct gathered_row *task_row(struct sampled *self, const struct slice_ke
 	return row;
 }
 
-static struct gathered_row *cgroup_row(struct sampled *self, const struct cgroup_node *node) {
-	struct gathered_row *row = node ? row_table_get(&self->rows, node->id) : NULL;
-	if (row) {
+/* One that the tree lacks gets a row with no name. */
+static struct gathered_row *cgroup_row(struct sampled *self, uint64_t id, const struct cgroup_node *node) {
+	struct gathered_row *row = id ? row_table_get(&self->rows, id) : NULL;
+	if (row && node) {
 		gathered_row_name(row, node->path, 0);
 		row->ended = node->removed_ns;
 	}
 	return row;
 }
 
-static bool is_in_target(struct sampled *self, const struct slice_key *key, const struct slice_totals *totals) {
+/* `sampled` is NULL for all groups. Gives whether the binding is concerned. */
+static bool doubt_totals(struct sampled *self, const struct sampled_group *sampled, Cpcd__Cause cause) {
+	const struct binding *binding = self->part.binding;
+	bool is_concerned = false;
+	for (size_t i = 0; i < binding->n_groups; i++) {
+		if (!self->groups[i] || (sampled && self->groups[i] != sampled))
+			continue;
+		is_concerned = true;
+		for (size_t j = 0; j < binding->groups[i].n_members; j++)
+			self->requests[binding->groups[i].requests[j]].loss = cause;
+	}
+	return is_concerned;
+}
+
+static void take_loss(struct subscriber *subscriber, const struct sampler_loss *loss) {
+	struct sampled *self = CONTAINER_OF(subscriber, struct sampled, subscriber);
+	if (loss->kind == LOSS_OF_TASK_NEWS && target_is_task(self->roster.target))
+		self->roster.loss = loss->cause;
+	else if (loss->kind == LOSS_OF_SLICES && self->part.is_enabled && doubt_totals(self, loss->group, loss->cause))
+		self->rows.loss = loss->cause;
+}
+
+static enum standing standing_of(struct sampled *self, const struct slice_key *key, const struct slice_totals *totals) {
 	const struct target *target = &self->part.binding->target;
 	if (target_is_task(target))
-		return roster_has(&self->roster, key, totals);
-	return target->kind == TARGET_CGROUP || cpu_list_has(&target->cpus, key->cpu);
+		return roster_place(&self->roster, key, totals);
+	return target->kind == TARGET_CGROUP || cpu_list_has(&target->cpus, key->cpu) ? STANDING_COUNTED : STANDING_OUTSIDE;
+}
+
+/* So that time off a PIC is made up for at the rate around it, not at that of a whole sample. */
+static void advance_meters(struct sampled *self) {
+	uint64_t n_collections = sampler_n_collections(sampler_of(self));
+	for (size_t i = 0; n_collections != self->n_collections && i < self->part.binding->n_requests; i++)
+		meter_advance(&self->requests[i].meter, &self->requests[i].raw);
+	self->n_collections = n_collections;
 }
 
 static void take_totals(struct subscriber *subscriber, const struct slice_key *key, const struct slice_totals *totals,
                         const struct cgroup_node *node) {
 	struct sampled *self = CONTAINER_OF(subscriber, struct sampled, subscriber);
 	const struct binding *binding = self->part.binding;
-	if (!is_in_target(self, key, totals) || !self->part.is_enabled)
+	enum standing standing = standing_of(self, key, totals);
+	if (!self->part.is_enabled)
 		return;
+	if (subscriber->by_task && (standing == STANDING_COUNTED || target_is_task(&binding->target)))
+		self->crowded_users |= totals->crowded_users;
+	if (standing == STANDING_BARRED)
+		doubt_totals(self, NULL, CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC);
+	if (standing != STANDING_COUNTED)
+		return;
+	advance_meters(self);
 	struct gathered_row *row = subscriber->by_task                                ? task_row(self, key, totals)
-	                           : binding->breakdown == CPCD__BREAKDOWN__BY_CGROUP ? cgroup_row(self, node)
+	                           : binding->breakdown == CPCD__BREAKDOWN__BY_CGROUP ? cgroup_row(self, key->cgroup, node)
 	                                                                              : NULL;
 	if (totals->flags & SLICE_DOUBTED) {
 		if (binding->target.kind != TARGET_CPUS)
-			self->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
+			doubt_totals(self, NULL, CPCD__CAUSE__CAUSE_LOST_RECORDS);
 		if (row)
 			row->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 	}
@@ -95,14 +135,26 @@ static void take_totals(struct subscriber *subscriber, const struct slice_key *k
 	}
 }
 
+static void bar_row(struct sampled *self, uint64_t pid) {
+	struct gathered_row *row = row_table_get(&self->rows, pid);
+	if (!row)
+		return;
+	row->pid = (pid_t)pid;
+	row->owner.kind = OWNER_INHERITED;
+	row->loss = CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC;
+}
+
 static void take_news(struct subscriber *subscriber, const struct slice_news *news, const struct cgroup_node *node) {
 	struct sampled *self = CONTAINER_OF(subscriber, struct sampled, subscriber);
-	const struct binding *binding = self->part.binding;
-	if (!node && target_is_task(&binding->target))
-		roster_take_news(&self->roster, news);
-	else if (news->kind == NEWS_RMDIR && !subscriber->by_task && !target_is_task(&binding->target) &&
-	         (!subscriber->cgroup || cgroup_node_is_within(node, subscriber->cgroup)))
-		cgroup_row(self, node);
+	if (target_is_task(&self->part.binding->target)) {
+		if (!node && roster_take_news(&self->roster, news) && self->part.is_enabled) {
+			doubt_totals(self, NULL, CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC);
+			bar_row(self, news->id);
+		}
+	} else if (news->kind == NEWS_RMDIR && !subscriber->by_task &&
+	           (!subscriber->cgroup || cgroup_node_is_within(node, subscriber->cgroup))) {
+		cgroup_row(self, news->id, node);
+	}
 }
 
 static void tidy(struct subscriber *subscriber) {
@@ -122,6 +174,7 @@ static int open_sampled(struct part *part, struct refusal *refusal) {
 		.cgroup = target->kind == TARGET_CGROUP ? target->cgroup.id : 0,
 		.by_task = breakdown_is_by_task(binding->breakdown),
 		.take_totals = take_totals,
+		.take_loss = take_loss,
 		.take_news = binding->breakdown ? take_news : NULL,
 		.tidy = tidy,
 	};
@@ -129,7 +182,6 @@ static int open_sampled(struct part *part, struct refusal *refusal) {
 	if (r < 0)
 		return r;
 	self->is_subscribed = true;
-	self->n_losses = sampler_n_losses(sampler_of(self));
 	if (target_is_task(target) && (r = roster_add_present_threads(&self->roster)) < 0)
 		return perf_refuse(refusal, r);
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++) {
@@ -141,19 +193,25 @@ static int open_sampled(struct part *part, struct refusal *refusal) {
 	return r;
 }
 
-static void collect(struct sampled *self) {
-	sampler_collect(sampler_of(self));
-	bool has_lost = self->n_losses != sampler_n_losses(sampler_of(self));
-	self->n_losses = sampler_n_losses(sampler_of(self));
-	self->roster.may_have_missed |= has_lost && target_is_task(self->roster.target);
-	if (self->part.is_enabled && (has_lost || self->roster.may_have_missed))
-		self->loss = self->rows.loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
+/* A thread that the roster has missed may run at any time. So may one that changed its uid while crowded out. */
+static void settle_doubts(struct sampled *self) {
+	Cpcd__Cause cause = self->part.is_enabled ? self->roster.loss : CPCD__CAUSE__NO_CAUSE;
+	if (!target_is_task(self->roster.target)) {
+		self->rows.crowded_users |= self->crowded_users;
+	} else if (self->crowded_users & self->roster.users) {
+		cause = CPCD__CAUSE__CAUSE_TABLE_FULL;
+		self->roster.users |= self->crowded_users;
+	}
+	self->crowded_users = 0;
+	if (cause && doubt_totals(self, NULL, cause))
+		self->rows.loss = cause;
 }
 
 static int set_sampled_enabled(struct part *part, bool enabled, struct refusal *refusal) {
 	(void)enabled;
 	(void)refusal;
-	collect(sampled_of(part));
+	sampler_collect(sampler_of(sampled_of(part)));
+	settle_doubts(sampled_of(part));
 	return 0;
 }
 
@@ -161,11 +219,15 @@ static int sample_sampled(struct part *part, struct sample *sample, struct refus
 	(void)refusal;
 	struct sampled *self = sampled_of(part);
 	const struct binding *binding = part->binding;
-	collect(self);
-	for (size_t i = 0; i < binding->n_requests; i++)
+	/* Final readings must hold all that came before the end, which may have been after the call. */
+	sampler_catch_up(sampler_of(self), sample->ended || !binding->asked_ns ? NO_DEADLINE : binding->asked_ns);
+	settle_doubts(self);
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		struct sampled_request *request = &self->requests[i];
 		if (!request_is_programmed(&binding->requests[i]))
-			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, self->loss);
-	self->loss = CPCD__CAUSE__NO_CAUSE;
+			sample->totals[i] = meter_total(&request->meter, &request->raw, request->loss);
+		request->loss = CPCD__CAUSE__NO_CAUSE;
+	}
 	row_table_merge(&sample->gathered, &self->rows);
 	return 0;
 }
@@ -174,7 +236,7 @@ static void close_sampled(struct part *part) {
 	struct sampled *self = sampled_of(part);
 	part->is_enabled = false;
 	for (size_t i = 0; self->is_subscribed && i < part->binding->n_groups; i++)
-		sampler_put_group(sampler_of(self), self->groups[i]);
+		sampler_put_group(sampler_of(self), part->binding->payer, self->groups[i]);
 	if (self->is_subscribed)
 		sampler_leave(sampler_of(self), &self->subscriber);
 	roster_clear(&self->roster);

@@ -11,11 +11,32 @@
 struct sampled_group {
 	struct group group;
 
-	size_t n_users;
+	LIST_HEAD(, group_user) users; /* `payer` is one of them */
 	unsigned counters[PERF_GROUP_MAX];
-	struct lane **lanes; /* by CPU */
+	struct sampled_cpu {
+		struct lane *lane;
+		const struct shared_group *shared; /* the lane's, and the kernel's id of its event, when it was installed */
+		uint64_t event_id;
+	} * cpus;
 	struct payer *payer;
 	LIST_ENTRY(sampled_group) link;
+};
+
+/* One user's bindings on a sampled group. */
+struct group_user {
+	struct payer *payer;
+	size_t n_bindings;
+	LIST_ENTRY(group_user) link;
+};
+
+/* Something that a subscriber may not have been given. */
+struct sampler_loss {
+	Cpcd__Cause cause;
+	enum {
+		LOSS_OF_SLICES,
+		LOSS_OF_TASK_NEWS,
+	} kind;
+	const struct sampled_group *group; /* only this one's counts; NULL for all */
 };
 
 struct subscriber {
@@ -23,6 +44,7 @@ struct subscriber {
 	bool by_task;
 	void (*take_totals)(struct subscriber *subscriber, const struct slice_key *key, const struct slice_totals *totals,
 	                    const struct cgroup_node *node);
+	void (*take_loss)(struct subscriber *subscriber, const struct sampler_loss *loss);
 	/* These may be NULL. `node` is NULL for news of tasks. */
 	void (*take_news)(struct subscriber *subscriber, const struct slice_news *news, const struct cgroup_node *node);
 	void (*tidy)(struct subscriber *subscriber);
@@ -49,13 +71,18 @@ void sampler_leave(struct sampler *sampler, struct subscriber *subscriber);
 /* The group's counters count from the next collection on. A refusal's request is the index of a member. */
 int sampler_get_group(struct sampler *sampler, struct payer *payer, const struct group *group,
                       struct sampled_group **out, struct refusal *refusal);
-void sampler_put_group(struct sampler *sampler, struct sampled_group *sampled);
+void sampler_put_group(struct sampler *sampler, struct payer *payer, struct sampled_group *sampled);
 
 /* Hands out all that has happened up to now. */
 void sampler_collect(struct sampler *sampler);
 
+/* The same, unless a collection that has just ended began after `since_ns`. */
+void sampler_catch_up(struct sampler *sampler, uint64_t since_ns);
+
+uint64_t sampler_n_collections(const struct sampler *sampler);
+
+/* A CPU has come online, and may have gone again. */
+void sampler_notice_hotplug(struct sampler *sampler);
+
 /* Tells the program which counters the arbiter may pause. */
 void sampler_follow_turns(struct sampler *sampler);
-
-/* It grows whenever slices may have been lost, for anyone. */
-uint64_t sampler_n_losses(const struct sampler *sampler);

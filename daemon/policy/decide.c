@@ -128,7 +128,12 @@ int policy_decide(const struct applicant *applicant, struct binding *binding, un
 	const struct target *target = &binding->target;
 	*needed = 0;
 
-	binding->row_judge = (struct row_judge){.judge = policy_judge_row, .context = applicant};
+	binding->row_judge = (struct row_judge){
+		.judge = policy_judge_row,
+		.context = applicant,
+		.shows_all = applicant->grants & GRANT_ANY_TASK,
+		.uid = applicant->caller->uid,
+	};
 	int r = target_is_task(target)          ? decide_task(applicant, binding, needed, refusal)
 	        : target->kind == TARGET_CGROUP ? decide_cgroup(applicant, &target->cgroup, needed, refusal)
 	                                        : decide_cpus(applicant, binding, needed, refusal);

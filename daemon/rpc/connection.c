@@ -85,6 +85,8 @@ static void note_readable(evutil_socket_t fd, short what, void *context) {
 	if (connection->may_read) {
 		connection->is_listening = false;
 		event_del(connection->readable);
+	} else {
+		connection->readable_ns = monotonic_ns();
 	}
 	connection->may_read = true;
 	connection_wake(connection);
@@ -201,8 +203,10 @@ static int receive(struct connection *connection, struct refusal *refusal) {
 	memmove(input->bytes, input->bytes + input->start, input->end - input->start);
 	input->end -= input->start;
 	input->start = 0;
-	connection->may_read = false;
 	ssize_t size = recv(connection->fd, input->bytes + input->end, input->capacity - input->end, 0);
+	connection->received_ns = monotonic_ns();
+	connection->sent_by_ns = connection->may_read ? connection->readable_ns : connection->received_ns;
+	connection->may_read = false;
 	if (size > 0)
 		input->end += (size_t)size;
 	else if (!size || (errno != EAGAIN && errno != EINTR))
@@ -224,6 +228,7 @@ static void serve_call(struct connection *connection) {
 		const uint8_t *encoding = input->bytes + input->start + FRAMING_HEADER_SIZE;
 		r = dispatch(connection, encoding, size - FRAMING_HEADER_SIZE, &refusal);
 		input->start += connection->unfinished || connection->awaits_tables ? 0 : size;
+		connection->sent_by_ns = connection->received_ns;
 		if (input->start == input->end && input->capacity > SMALL_BUFFER)
 			buffer_clear(connection, input);
 	}

@@ -38,6 +38,9 @@ struct connection {
 	struct event *writable;
 	bool is_listening; /* `readable` is added */
 	bool may_read;
+	uint64_t readable_ns; /* since when */
+	uint64_t received_ns;
+	uint64_t sent_by_ns; /* the first call in the input had been sent by then */
 	struct buffer input;
 	struct buffer output;
 

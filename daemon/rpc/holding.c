@@ -208,6 +208,7 @@ int call_on_binding(struct connection *connection, const Cpcd__Call *call, struc
 		/* An ended binding has no new rows, so it must not send its last ones twice. */
 		if (holding->binding->sample.ended)
 			return send_sample(connection, holding, true, refusal);
+		holding->binding->asked_ns = connection->sent_by_ns;
 		holding_run(connection, STEP_SAMPLE, answer_sample);
 		return 0;
 	case CPCD__CALL__BODY_MORE_ROWS:

@@ -19,6 +19,9 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 #define DUMPABLE_MASK 3
 #define DUMPABLE_BY_OWNER 1
 
+/* A user's tasks may take up to this many times the room that they leave free. */
+#define SHARE_TO_FREE 4
+
 /* The few fields that we read. The loader finds them in the running kernel; ___suffixes are other kernels' layouts. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct kernfs_node {
@@ -93,8 +96,9 @@ struct cpu_state {
 	__u64 start_ns;
 	__u32 start_flags;
 	__u32 pid;
+	__u32 uid; /* at the start of the slice; 0 unless tasks are told apart */
 	__u32 is_busy;
-	__u32 has_lost;
+	__u32 losses;
 	struct bpf_perf_event_value start[SLICE_COUNTERS];
 	struct slice_totals zero;
 	struct slice_cgroup_news news;
@@ -125,6 +129,14 @@ struct {
 	__type(key, struct slice_key);
 	__type(value, struct slice_totals);
 } totals_0 SEC(".maps"), totals_1 SEC(".maps");
+
+/* By epoch. The daemon fills them anew when it has emptied the table. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 2);
+	__type(key, __u32);
+	__type(value, struct slice_shares);
+} shares SEC(".maps");
 
 /* By process: its latest move. */
 struct {
@@ -165,17 +177,41 @@ static __always_inline __u32 privilege_of(struct task_struct *task) {
 	return (mixed || !is_dumpable(task) ? SLICE_PRIVILEGED : 0) | (caps ? SLICE_CAPABLE : 0);
 }
 
-static __always_inline struct slice_totals *find_totals(struct cpu_state *state, const struct slice_key *key) {
-	struct slice_totals *totals;
-	if (state->settings.epoch) {
-		if (!(totals = bpf_map_lookup_elem(&totals_1, key)) &&
-		    !bpf_map_update_elem(&totals_1, key, &state->zero, BPF_NOEXIST))
-			totals = bpf_map_lookup_elem(&totals_1, key);
-	} else if (!(totals = bpf_map_lookup_elem(&totals_0, key)) &&
-	           !bpf_map_update_elem(&totals_0, key, &state->zero, BPF_NOEXIST)) {
-		totals = bpf_map_lookup_elem(&totals_0, key);
+static __always_inline struct slice_totals *look_up(const struct cpu_state *state, const struct slice_key *key) {
+	return state->settings.epoch ? bpf_map_lookup_elem(&totals_1, key) : bpf_map_lookup_elem(&totals_0, key);
+}
+
+static __always_inline struct slice_totals *add_entry(const struct cpu_state *state, const struct slice_key *key) {
+	if (state->settings.epoch)
+		bpf_map_update_elem(&totals_1, key, &state->zero, BPF_NOEXIST);
+	else
+		bpf_map_update_elem(&totals_0, key, &state->zero, BPF_NOEXIST);
+	return look_up(state, key);
+}
+
+static __always_inline bool take_share(const struct cpu_state *state, __u32 uid) {
+	struct slice_shares *room = bpf_map_lookup_elem(&shares, &(__u32){(__u32)state->settings.epoch});
+	if (!room || room->n_taken[uid % SLICE_USERS] >= SHARE_TO_FREE * room->n_free)
+		return false;
+	__sync_fetch_and_add(&room->n_taken[uid % SLICE_USERS], 1);
+	__sync_fetch_and_add(&room->n_free, -1);
+	return true;
+}
+
+/* A task that gets no entry is booked to its cgroup, and the key is changed to say so. */
+static __always_inline struct slice_totals *find_totals(struct cpu_state *state, struct slice_key *key, __u32 start_uid,
+                                                        __u32 end_uid) {
+	struct slice_totals *totals = look_up(state, key);
+	if (!totals && (!key->tid || take_share(state, start_uid)))
+		totals = add_entry(state, key);
+	if (!totals && key->tid) {
+		key->tid = 0;
+		key->exec_id = 0;
+		if ((totals = look_up(state, key)) || (totals = add_entry(state, key)))
+			totals->crowded_users |= SLICE_USER_BIT(start_uid) | SLICE_USER_BIT(end_uid);
 	}
-	state->has_lost |= !totals;
+	if (!totals)
+		state->losses |= FLUSH_LOST_SLICES;
 	return totals;
 }
 
@@ -220,15 +256,16 @@ __attribute__((noinline)) int book_block(__u32 block, __u32 flags, __u64 now_ns,
 	struct cpu_state *state = this_cpu();
 	if (!state)
 		return 0;
-	state->key.block = (__u16)block;
-	struct slice_totals *totals = find_totals(state, &state->key);
+	struct slice_key key = state->key;
+	key.block = (__u16)block;
+	/* Not the ids that it acts with: inside overlayfs those are the mounter's. */
+	const struct cred *cred = bpf_get_current_task_btf()->real_cred;
+	__u32 uid = cred->uid.val, gid = cred->gid.val;
+	struct slice_totals *totals = find_totals(state, &key, state->uid, uid);
 	if (totals)
 		totals->flags |= flags;
-	if (totals && state->key.tid) {
-		/* Not the ids that it acts with: inside overlayfs those are the mounter's. */
-		struct task_struct *task = bpf_get_current_task_btf();
-		__u32 uid = task->real_cred->uid.val, gid = task->real_cred->gid.val;
-		if (totals->latest_ns && (totals->uid != uid || totals->gid != gid))
+	if (totals && key.tid) {
+		if (uid != state->uid || (totals->latest_ns && (totals->uid != uid || totals->gid != gid)))
 			totals->flags |= SLICE_PRIVILEGED;
 		totals->latest_ns = now_ns;
 		totals->pid = (__u32)(bpf_get_current_pid_tgid() >> 32);
@@ -245,9 +282,8 @@ __attribute__((noinline)) int book_block(__u32 block, __u32 flags, __u64 now_ns,
 	return 0;
 }
 
-static __always_inline void doubt(struct cpu_state *state, struct slice_key *key, __u32 pid) {
-	key->block = 0;
-	struct slice_totals *totals = find_totals(state, key);
+static __always_inline void doubt(struct cpu_state *state, struct slice_key key, __u32 pid, __u32 uid) {
+	struct slice_totals *totals = find_totals(state, &key, uid, uid);
 	if (!totals)
 		return;
 	totals->flags |= SLICE_DOUBTED;
@@ -269,8 +305,8 @@ static __always_inline void end_slice(struct cpu_state *state, struct task_struc
 	__u32 flags = state->start_flags;
 	if (state->task != (__u64)task || missed_move(state, task, actual.cgroup)) {
 		if (boundary != AFTER_UNSEEN_SWITCH)
-			doubt(state, &actual, (__u32)task->tgid);
-		doubt(state, &state->key, state->pid);
+			doubt(state, actual, (__u32)task->tgid, task->real_cred->uid.val);
+		doubt(state, state->key, state->pid, state->uid);
 		state->key = (struct slice_key){.cpu = actual.cpu};
 	} else if (actual.tid) {
 		flags |= privilege_of(task) | (task->flags & PF_EXITING ? SLICE_EXITED : 0);
@@ -286,6 +322,7 @@ static __always_inline void start_slice(struct cpu_state *state, struct task_str
 	state->task = (__u64)task;
 	state->start_ns = now_ns;
 	state->pid = (__u32)task->tgid;
+	state->uid = state->key.tid ? task->real_cred->uid.val : 0;
 	state->start_flags = state->key.tid ? privilege_of(task) : 0;
 }
 
@@ -354,9 +391,9 @@ int on_move(__u64 *arguments) {
 	return 0;
 }
 
-static __always_inline void tell(struct cpu_state *state, void *record, __u64 size) {
+static __always_inline void tell(struct cpu_state *state, void *record, __u64 size, enum flush_flag loss) {
 	if (bpf_ringbuf_output(&news, record, size, BPF_RB_NO_WAKEUP))
-		state->has_lost = true;
+		state->losses |= loss;
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -365,7 +402,7 @@ int on_fork(__u64 *arguments) {
 	struct cpu_state *state = this_cpu();
 	struct slice_news record = {NEWS_FORK, (__u32)child->pid, (__u32)parent->pid, child->tgid == parent->tgid};
 	if (state && state->settings.by_task)
-		tell(state, &record, sizeof(record));
+		tell(state, &record, sizeof(record), FLUSH_LOST_TASK_NEWS);
 	return 0;
 }
 
@@ -378,7 +415,7 @@ int on_exec(__u64 *arguments) {
 	/* The same test that makes the kernel stop a task's own counters. */
 	__u64 kind = is_dumpable(task) ? NEWS_EXEC : NEWS_PRIVILEGED_EXEC;
 	struct slice_news record = {kind, (__u32)task->pid, (__u32)arguments[1], task->self_exec_id};
-	tell(state, &record, sizeof(record));
+	tell(state, &record, sizeof(record), FLUSH_LOST_TASK_NEWS);
 	next_slice(task, task, WITHIN_TASK);
 	return 0;
 }
@@ -390,7 +427,7 @@ static __always_inline int tell_of_cgroup(struct cgroup *cgroup, __u64 kind) {
 		return 0;
 	state->news.head = (struct slice_news){kind, cgroup->kn->id, cgroup->self.parent->cgroup->kn->id, 0};
 	bpf_probe_read_kernel_str(state->news.name, sizeof(state->news.name), cgroup->kn->name);
-	tell(state, &state->news, sizeof(state->news));
+	tell(state, &state->news, sizeof(state->news), FLUSH_LOST_CGROUP_NEWS);
 	return 0;
 }
 
@@ -420,8 +457,8 @@ int flush(__u64 *arguments) {
 		if (added >> counter & 1)
 			read_counter(counter, 0, false, &(struct slice_counter){0});
 	start_slice(state, task, now_ns);
-	int result = state->has_lost ? FLUSH_DONE_AFTER_LOSS : FLUSH_DONE;
-	state->has_lost = false;
+	int losses = (int)state->losses;
+	state->losses = 0;
 	state->is_busy = false;
-	return result;
+	return losses;
 }

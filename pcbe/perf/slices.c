@@ -4,9 +4,9 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 
-/* A table holds the distinct tasks or cgroups that run on each CPU between two collections. */
-#define TABLE_ENTRIES 8192
-#define TABLE_ENTRIES_PER_CPU 128
+/* A table holds the distinct tasks or cgroups that run on each CPU between two collections. Tasks cannot fill it. */
+#define TASK_ENTRIES(n_cpus) (10240 + 128 * (n_cpus))
+#define TABLE_ENTRIES(n_cpus) (TASK_ENTRIES(n_cpus) + 2048 + 64 * (n_cpus))
 #define BATCH_SIZE 512
 #define FLUSH_ATTEMPTS 1000
 #define LINKS_MAX 8
@@ -23,6 +23,8 @@ struct slices {
 	int counters_fd;
 	int flush_fd;
 	int totals_fds[2];
+	int shares_fd;
+	struct slice_shares empty_shares;
 	unsigned epoch;
 	const struct slices_reader *reader;
 	struct slice_key keys[BATCH_SIZE];
@@ -48,6 +50,10 @@ static int pass_news(void *context, void *news, size_t size) {
 	return 0;
 }
 
+static int free_shares(const struct slices *slices, uint32_t epoch) {
+	return bpf_map_update_elem(slices->shares_fd, &epoch, &slices->empty_shares, BPF_ANY);
+}
+
 static int load(struct slices *slices, unsigned cpu_limit) {
 	struct bpf_object *object = slices->object = bpf_object__open_mem(compiled_program, sizeof(compiled_program), NULL);
 	if (!object)
@@ -57,13 +63,18 @@ static int load(struct slices *slices, unsigned cpu_limit) {
 	                            bpf_object__find_map_by_name(object, "totals_1")};
 	bpf_map__set_max_entries(counters, cpu_limit * SLICE_COUNTERS);
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		bpf_map__set_max_entries(tables[i], TABLE_ENTRIES + cpu_limit * TABLE_ENTRIES_PER_CPU);
+		bpf_map__set_max_entries(tables[i], TABLE_ENTRIES(cpu_limit));
 	int r = bpf_object__load(object);
 	if (r < 0)
 		return r;
 	slices->counters_fd = bpf_map__fd(counters);
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+	slices->shares_fd = bpf_object__find_map_fd_by_name(object, "shares");
+	slices->empty_shares.n_free = TASK_ENTRIES(cpu_limit);
+	for (uint32_t i = 0; i < ARRAY_SIZE(tables); i++) {
 		slices->totals_fds[i] = bpf_map__fd(tables[i]);
+		if ((r = free_shares(slices, i)) < 0)
+			return r;
+	}
 	slices->flush_fd = bpf_program__fd(bpf_object__find_program_by_name(object, "flush"));
 	slices->news = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "news"), pass_news, slices, NULL);
 	return slices->news ? 0 : -ENOMEM;
@@ -128,34 +139,48 @@ int slices_set_counter(struct slices *slices, unsigned cpu, unsigned counter, in
 	              : bpf_map_update_elem(slices->counters_fd, &index, &fd, BPF_ANY);
 }
 
-static bool flush(const struct slices *slices, unsigned cpu, const struct slice_settings *settings) {
+static unsigned flush(const struct slices *slices, unsigned cpu, const struct slice_settings *settings) {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = settings, .ctx_size_in = sizeof(*settings),
 	            .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
-	for (int attempt = 0; attempt < FLUSH_ATTEMPTS && bpf_prog_test_run_opts(slices->flush_fd, &run) == 0; attempt++) {
+	for (int attempt = 0; attempt < FLUSH_ATTEMPTS; attempt++) {
+		if (bpf_prog_test_run_opts(slices->flush_fd, &run) < 0)
+			return errno == ENXIO ? FLUSH_OFFLINE : FLUSH_FAILED;
 		if (run.retval != FLUSH_BUSY)
-			return run.retval == FLUSH_DONE;
+			return run.retval;
 		usleep(1);
 	}
-	return false;
+	return FLUSH_FAILED;
 }
 
-bool slices_collect(struct slices *slices, const struct cpu_list *cpus, struct slice_settings settings,
-                    const struct slices_reader *reader) {
-	int table_fd = slices->totals_fds[slices->epoch];
-	bool is_whole = true;
-	settings.epoch = slices->epoch ^= 1;
-	FOR_EACH_CPU (cpu, cpus)
-		is_whole &= flush(slices, cpu, &settings);
-	slices->reader = reader;
-	is_whole &= ring_buffer__consume(slices->news) >= 0;
-
+static bool empty_table(struct slices *slices, unsigned epoch) {
+	bool has_tasks = false;
 	uint32_t place = 0;
 	int r = 0;
 	for (uint32_t *from = NULL; r == 0; from = &place) {
 		uint32_t n_entries = BATCH_SIZE;
-		r = bpf_map_lookup_and_delete_batch(table_fd, from, &place, slices->keys, slices->totals, &n_entries, NULL);
-		for (size_t i = 0; (r == 0 || r == -ENOENT) && i < n_entries; i++)
-			reader->take_totals(reader->context, &slices->keys[i], &slices->totals[i]);
+		r = bpf_map_lookup_and_delete_batch(slices->totals_fds[epoch], from, &place, slices->keys, slices->totals,
+		                                    &n_entries, NULL);
+		for (size_t i = 0; (r == 0 || r == -ENOENT) && i < n_entries; i++) {
+			has_tasks |= slices->keys[i].tid || slices->totals[i].crowded_users;
+			slices->reader->take_totals(slices->reader->context, &slices->keys[i], &slices->totals[i]);
+		}
 	}
-	return is_whole && r == -ENOENT;
+	if (has_tasks)
+		free_shares(slices, epoch);
+	return r == -ENOENT;
+}
+
+void slices_collect(struct slices *slices, const struct cpu_list *cpus, struct slice_settings settings,
+                    const struct slices_reader *reader) {
+	unsigned losses = 0;
+	settings.epoch = slices->epoch ^= 1;
+	FOR_EACH_CPU (cpu, cpus)
+		losses |= flush(slices, cpu, &settings);
+	slices->reader = reader;
+	if (ring_buffer__consume(slices->news) < 0)
+		losses |= FLUSH_LOST_TASK_NEWS | FLUSH_LOST_CGROUP_NEWS;
+	if (losses)
+		reader->take_losses(reader->context, losses);
+	if (!empty_table(slices, slices->epoch ^ 1))
+		reader->take_losses(reader->context, FLUSH_FAILED);
 }

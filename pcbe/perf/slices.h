@@ -21,13 +21,14 @@ int slices_set_counter(struct slices *slices, unsigned cpu, unsigned counter, in
 
 struct slices_reader {
 	void (*take_news)(void *context, const struct slice_news *news);
+	void (*take_losses)(void *context, unsigned flush_flags);
 	void (*take_totals)(void *context, const struct slice_key *key, const struct slice_totals *totals);
 	void *context;
 };
 
 /*
  * Books the running slice on each of `cpus`, applies `settings` (but for the epoch) from that instant, and hands over
- * the news and then all that was booked since the last call. Gives whether nothing was lost.
+ * the news, any losses, and then all that was booked since the last call.
  */
-bool slices_collect(struct slices *slices, const struct cpu_list *cpus, struct slice_settings settings,
+void slices_collect(struct slices *slices, const struct cpu_list *cpus, struct slice_settings settings,
                     const struct slices_reader *reader);

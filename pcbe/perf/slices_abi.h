@@ -6,11 +6,13 @@
 #define SLICE_COUNTERS 64
 #define SLICE_BLOCK_SIZE 8 /* counters to an entry */
 #define SLICE_NAME_SIZE 256
+#define SLICE_USERS 64 /* uids are told apart modulo this */
+#define SLICE_USER_BIT(uid) (1ULL << (uid) % SLICE_USERS)
 
 /* An entry belongs to one CPU, so it needs no lock. */
 struct slice_key {
 	__u64 cgroup;  /* 0: idle, or unattributed */
-	__u64 exec_id; /* this and `tid` are 0 unless tasks are told apart */
+	__u64 exec_id; /* this and `tid` are 0 unless tasks are told apart, and there is room for that */
 	__u32 tid;
 	__u16 cpu;
 	__u16 block;
@@ -31,6 +33,7 @@ struct slice_counter {
 
 struct slice_totals {
 	__u64 latest_ns;
+	__u64 crowded_users; /* those whose tasks are booked here for want of room for entries of their own */
 	__u32 pid;
 	__u32 uid;
 	__u32 gid;
@@ -48,10 +51,20 @@ struct slice_settings {
 	__u64 gives_way; /* bit n: counter n may be paused, and its times then stand still */
 };
 
-enum flush_result {
-	FLUSH_DONE,
-	FLUSH_DONE_AFTER_LOSS,
-	FLUSH_BUSY,
+/* The room for tasks in one table. */
+struct slice_shares {
+	__s64 n_free;
+	__s64 n_taken[SLICE_USERS];
+};
+
+/* What a flush gives: the losses on its CPU since the previous one. */
+enum flush_flag {
+	FLUSH_BUSY = 1 << 0, /* try again */
+	FLUSH_LOST_SLICES = 1 << 1,
+	FLUSH_LOST_TASK_NEWS = 1 << 2,
+	FLUSH_LOST_CGROUP_NEWS = 1 << 3,
+	FLUSH_OFFLINE = 1 << 4, /* this and the next are not the program's own */
+	FLUSH_FAILED = 1 << 5,
 };
 
 enum slice_news_kind {

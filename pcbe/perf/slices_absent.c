@@ -27,7 +27,6 @@ int slices_set_counter(struct slices *slices, unsigned cpu, unsigned counter, in
 	return -ENOTSUP;
 }
 
-bool slices_collect(struct slices *slices, const struct cpu_list *cpus, struct slice_settings settings,
+void slices_collect(struct slices *slices, const struct cpu_list *cpus, struct slice_settings settings,
                     const struct slices_reader *reader) {
-	return false;
 }

@@ -6,6 +6,7 @@ test(
       'simulated_cpu.c',
       'test_apportion.c',
       'test_avoidance.c',
+      'test_breakdown.c',
       'test_estimator.c',
       'test_ledger.c',
       'test_loop_share.c',

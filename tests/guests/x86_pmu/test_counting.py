@@ -106,6 +106,17 @@ def test_top_gives_each_process_its_instructions(guest, watchdog):
 
 
 @pytest.mark.profiles("zen3")
+def test_brief_threads_are_made_up_for_when_events_take_turns(guest):
+    """Two groups fill the PICs in turn, so most threads are counted by only one of them."""
+    groups = ",".join("{instructions:u," + ",".join(f"r{config:x}:u" for config in range(first, first + 4)) + "}"
+                      for first in (0x80, 0x90))
+    rows = guest.rows(f"cpcctl stat --json --per-thread -e '{groups}' -- workload threads 60 [ loop 100000 ]", "nobody")
+    (exact,) = stat(guest, "-e instructions:u -- workload threads 60 [ loop 100000 ]")
+    counted = sum(row["count"] or 0 for row in rows if row["event"] == "instructions:u" and row.get("tid"))
+    assert counted == pytest.approx(2 * exact["count"], rel=0.15)
+
+
+@pytest.mark.profiles("zen3")
 def test_top_shows_a_process_that_waits_inside_overlayfs(guest):
     """There it acts as root, who mounted /usr."""
     load = "cpcctl stat --json -e instructions:u -- cat /usr/include/linux/a*.h >/dev/null"
