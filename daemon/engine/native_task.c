@@ -269,6 +269,9 @@ static int sample_task(struct part *part, struct sample *sample, struct refusal 
 		attachment_may_have_missed(&self->attachment) ? CPCD__CAUSE__CAUSE_MISSED_THREAD : CPCD__CAUSE__NO_CAUSE;
 	if (part->is_enabled)
 		book_losses(self);
+	/* The sampler follows tasks by itself, and knows whose rows a loss concerns. */
+	if (binding->is_sampled && binding->n_parts == 2)
+		return 0;
 	/* The other parts have been sampled, and they too let go of a task at a privileged exec. */
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		if (!request_is_programmed(&binding->requests[i]) && !binding->is_sampled)
