@@ -70,24 +70,35 @@ static bool parse_status_line(char *line, struct task_status *status) {
 	return !strcmp(line, "CapEff:");
 }
 
+/* A line that fills the buffer, as a long list of groups can, is none that we need, and its tail has no tab. */
+static bool parse_status(int fd, struct task_status *status) {
+	char text[4096];
+	size_t n_kept = 0;
+	for (ssize_t size; (size = read(fd, text + n_kept, sizeof(text) - n_kept)) > 0;) {
+		char *line = text, *end = text + n_kept + size;
+		for (char *stop; (stop = memchr(line, '\n', (size_t)(end - line))); line = stop + 1) {
+			*stop = '\0';
+			if (parse_status_line(line, status))
+				return true;
+		}
+		n_kept = (size_t)(end - line) % sizeof(text);
+		memmove(text, line, n_kept);
+	}
+	return false;
+}
+
 int task_read_status(int dir_fd, struct task_status *status) {
 	*status = (struct task_status){.n_levels = 1};
 	int fd = openat(dir_fd, "status", O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return last_error();
 	struct stat owner;
-	FILE *file = fstat(fd, &owner) == 0 ? fdopen(fd, "r") : NULL;
-	if (!file) {
+	if (fstat(fd, &owner) < 0) {
 		close(fd);
 		return -ENOMEM;
 	}
-	char *line = NULL;
-	size_t size = 0;
-	bool complete = false;
-	while (!complete && getline(&line, &size, file) > 0)
-		complete = parse_status_line(line, status);
-	free(line);
-	fclose(file);
+	bool complete = parse_status(fd, status);
+	close(fd);
 	/* The kernel gives the files of a task that is not dumpable to root. */
 	status->is_dumpable = owner.st_uid == status->uids[1];
 	return complete && status->pid ? 0 : -ESRCH;

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from checks import SLACK, assert_faults, ended, fault_event, refused, thread_ids
-from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, ROOT, Client, Refused, pb
+from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, ROOT, Client, Refused, User, pb
 
 pytestmark = pytest.mark.root
 
@@ -57,6 +57,14 @@ def test_an_inherited_child_is_not_counted_past_a_set_id_exec(rig, start_daemon,
     target.do(f"forks 1 [ exec {set_id_workload} sleep 1 20000 pages 20000 sleep 1 20000 ] pages 1000")
     (reading,) = client.sample(bound).readings
     assert reading.low <= 1000 + SLACK and 0 < reading.count < 10000
+
+
+def test_a_target_with_very_many_groups_is_the_callers_own(rig, daemon):
+    target = rig.workload(user=User(NOBODY.uid, NOBODY.gid, list(range(50000, 53000))))
+    client = daemon.connect(NOBODY)
+    bound = client.bind("page-faults:u", process=target.pid)
+    target.do("pages 1000")
+    assert_faults(daemon, client.sample(bound), 1000)
 
 
 def test_a_binding_does_not_follow_its_pid_to_another_process(rig, start_daemon):
