@@ -73,11 +73,16 @@ static int add_part(struct binding *binding, struct part *part, struct refusal *
 	return 0;
 }
 
+static bool wants_sampler(const struct binding *binding) {
+	bool has_native = false;
+	for (size_t i = 0; i < binding->n_groups; i++)
+		has_native |= !group_is_programmed(&binding->groups[i]);
+	return has_native && (binding->target.kind == TARGET_CGROUP || breakdown_needs_judge(binding->breakdown));
+}
+
 /* A cgroup can do without BPF, at a descriptor for each event and CPU. A breakdown cannot. */
 static int choose_sampling(struct binding *binding, struct refusal *refusal) {
 	bool must = breakdown_needs_judge(binding->breakdown);
-	if (!must && binding->target.kind != TARGET_CGROUP)
-		return 0;
 	const char *why_not = sampler_unavailable(binding->engine->sampler, true);
 	if (!why_not && !sampler_has_room(binding->engine->sampler, binding))
 		why_not = "too many different events are being counted that way already";
@@ -118,7 +123,7 @@ static int make_parts(struct binding *binding, struct refusal *refusal) {
 		return r;
 	if (n_programmed && (r = add_part(binding, programmed_part_new(), refusal)) < 0)
 		return r;
-	if (n_native && (r = choose_sampling(binding, refusal)) < 0)
+	if (wants_sampler(binding) && (r = choose_sampling(binding, refusal)) < 0)
 		return r;
 	if (binding->is_sampled && (r = add_part(binding, sampled_part_new(), refusal)) < 0)
 		return r;
@@ -255,6 +260,9 @@ static void publish_sample(struct binding *binding) {
 }
 
 static void report_step(struct binding *binding) {
+	if (binding->run.holds_sampler)
+		sampler_release(binding->engine->sampler);
+	binding->run.holds_sampler = false;
 	binding->run.done(binding, binding->run.result, &binding->run.refusal, binding->run.context);
 }
 
@@ -334,6 +342,15 @@ static void open_parts(struct job *job) {
 	step_parts(job);
 }
 
+static void await_sampler(struct job *job) {
+	struct binding *binding = binding_of(job);
+	job->finish = open_parts;
+	if ((binding->run.holds_sampler = binding->run.result == 0 && wants_sampler(binding)))
+		sampler_hold(binding->engine->sampler, job);
+	else
+		open_parts(job);
+}
+
 void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context) {
 	binding->run.step = step;
 	binding->run.done = done;
@@ -341,7 +358,7 @@ void binding_run(struct binding *binding, enum binding_step step, step_done_fn *
 	binding->run.result = 0;
 	binding->run.next_part = 0;
 	if (step == STEP_OPEN) {
-		run_stage(binding, choose_opening_venue(binding), prepare_opening, open_parts);
+		run_stage(binding, choose_opening_venue(binding), prepare_opening, await_sampler);
 		return;
 	}
 	if (!binding->n_parts) {

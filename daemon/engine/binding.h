@@ -116,6 +116,7 @@ struct binding {
 		enum binding_step step;
 		enum venue venue; /* for what does not block, but may be long */
 		bool was_long;    /* the previous step, as it turned out */
+		bool holds_sampler;
 		size_t next_part;
 		struct forecast *forecast;
 		int result;

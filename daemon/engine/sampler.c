@@ -20,6 +20,17 @@
 
 LIST_HEAD(subscribers, subscriber);
 
+/* What a worker needs and makes to start the program. */
+struct start {
+	struct job job;
+	unsigned cpu_limit;
+	struct slices *slices;
+	int load_result;
+	struct cgroup_tree *tree; /* NULL after a failure */
+	int online_fd;
+	struct refusal failure;
+};
+
 struct sampler {
 	struct engine *engine;
 	struct event *timer;
@@ -31,7 +42,12 @@ struct sampler {
 	uint64_t ended_ns;
 	uint64_t n_reopens; /* the engine's, when the counters were last installed */
 
-	/* While there are subscribers. */
+	size_t n_holds;
+	struct job_queue awaiting_start; /* not empty while the start is under way */
+	struct start start;
+	struct refusal start_failure;
+
+	/* While there are subscribers or holds. */
 	struct cgroup_tree *tree;
 	int online_fd; /* kept open, so that a lack of descriptors hides no CPU */
 	struct subscribers listeners;
@@ -54,17 +70,7 @@ const char *sampler_unavailable(struct sampler *sampler, bool for_sure) {
 	sampler->has_guessed = true;
 	if (!for_sure || sampler->unavailable || sampler->slices)
 		return sampler->unavailable;
-	int r = slices_new(sampler->engine->cpu_limit, &sampler->slices);
-	malloc_trim(0); /* loading reads megabytes of the kernel's types */
-	if (r == -EMFILE || r == -ENOMEM)
-		return "cpcd is short of memory or descriptors";
-	if (r < 0) {
-		sampler->unavailable =
-			"the kernel refused cpcd's BPF program (it takes Linux 5.12 and bpf_perf_event_read_value)";
-		log_message(LOG_WARNING, "%s: %s; cgroups are counted with the kernel's own events", sampler->unavailable,
-		            strerror(-r));
-	}
-	return sampler->unavailable;
+	return "cpcd is short of memory or descriptors";
 }
 
 static void take_news(void *context, const struct slice_news *news) {
@@ -314,7 +320,7 @@ static void collect_in_time(evutil_socket_t fd, short what, void *context) {
 }
 
 static void stop_if_unused(struct sampler *sampler) {
-	if (sampler->n_subscribers)
+	if (sampler->n_subscribers || sampler->n_holds || !sampler->tree)
 		return;
 	evtimer_del(sampler->timer);
 	slices_detach(sampler->slices);
@@ -324,14 +330,64 @@ static void stop_if_unused(struct sampler *sampler) {
 }
 
 /* The program comes first, so that no cgroup is made between the scan and its news. */
-static int start(struct sampler *sampler, struct refusal *refusal) {
-	sampler->online_fd = open("/sys/devices/system/cpu/online", O_RDONLY | O_CLOEXEC);
-	if (sampler->online_fd < 0 || slices_attach(sampler->slices) < 0)
-		return refuse(refusal, OUT_OF_RESOURCES, "cpcd could not attach its BPF program; try again");
-	int r = cgroup_tree_new(&sampler->tree, refusal);
-	if (r == 0)
+static void run_start(struct job *job) {
+	struct start *start = CONTAINER_OF(job, struct start, job);
+	if (!start->slices) {
+		start->load_result = slices_new(start->cpu_limit, &start->slices);
+		malloc_trim(0); /* loading reads megabytes of the kernel's types */
+	}
+	start->online_fd = open("/sys/devices/system/cpu/online", O_RDONLY | O_CLOEXEC);
+	if (!start->slices || start->online_fd < 0 || slices_attach(start->slices) < 0)
+		refusal_fill(&start->failure, CPCD__CODE__OUT_OF_RESOURCES, "cpcd could not attach its BPF program; try again");
+	else if (cgroup_tree_new(&start->tree, &start->failure) < 0)
+		slices_detach(start->slices);
+	if (!start->tree)
+		close_fd(&start->online_fd);
+}
+
+static void finish_start(struct job *job) {
+	struct sampler *sampler = CONTAINER_OF(job, struct sampler, start.job);
+	const struct start *start = &sampler->start;
+	if (start->load_result < 0 && start->load_result != -EMFILE && start->load_result != -ENOMEM) {
+		sampler->unavailable =
+			"the kernel refused cpcd's BPF program (it takes Linux 5.12 and bpf_perf_event_read_value)";
+		log_message(LOG_WARNING, "%s: %s; cgroups are counted with the kernel's own events", sampler->unavailable,
+		            strerror(-start->load_result));
+	}
+	sampler->slices = start->slices;
+	sampler->online_fd = start->online_fd;
+	sampler->start_failure = start->failure;
+	if ((sampler->tree = start->tree))
 		evtimer_add(sampler->timer, &(struct timeval){.tv_usec = COLLECT_US});
-	return r;
+	struct job_queue waiting = TAILQ_HEAD_INITIALIZER(waiting);
+	TAILQ_CONCAT(&waiting, &sampler->awaiting_start, link);
+	for (struct job *holder = TAILQ_FIRST(&waiting), *next; holder; holder = next) {
+		next = TAILQ_NEXT(holder, link);
+		holder->finish(holder);
+	}
+}
+
+void sampler_hold(struct sampler *sampler, struct job *job) {
+	sampler->n_holds++;
+	if (sampler->tree || sampler_unavailable(sampler, false)) {
+		job->finish(job);
+		return;
+	}
+	bool is_starting = !TAILQ_EMPTY(&sampler->awaiting_start);
+	TAILQ_INSERT_TAIL(&sampler->awaiting_start, job, link);
+	if (is_starting)
+		return;
+	sampler->start = (struct start){
+		.job = {.work = run_start, .finish = finish_start},
+		.cpu_limit = sampler->engine->cpu_limit,
+		.slices = sampler->slices,
+	};
+	workers_submit(sampler->engine->workers, &sampler->start.job);
+}
+
+void sampler_release(struct sampler *sampler) {
+	sampler->n_holds--;
+	stop_if_unused(sampler);
 }
 
 static int find_node(struct sampler *sampler, uint64_t cgroup, struct cgroup_node **out, struct refusal *refusal) {
@@ -348,14 +404,17 @@ static int find_node(struct sampler *sampler, uint64_t cgroup, struct cgroup_nod
 
 int sampler_subscribe(struct sampler *sampler, struct subscriber *subscriber, struct refusal *refusal) {
 	bool is_listener = !subscriber->cgroup || subscriber->take_news;
-	int r = sampler->n_subscribers ? 0 : start(sampler, refusal);
+	if (!sampler->tree) {
+		*refusal = sampler->start_failure;
+		return refusal_result(refusal);
+	}
 	sampler->settings.by_task = sampler->n_by_task || subscriber->by_task;
-	if (r == 0 && (is_listener || !sampler->n_subscribers))
+	if (is_listener || !sampler->n_subscribers)
 		sampler_collect(sampler);
 	struct cgroup_node *node = NULL;
-	if (r < 0 || (subscriber->cgroup && (r = find_node(sampler, subscriber->cgroup, &node, refusal)) < 0)) {
+	int r = subscriber->cgroup ? find_node(sampler, subscriber->cgroup, &node, refusal) : 0;
+	if (r < 0) {
 		sampler->settings.by_task = sampler->n_by_task > 0;
-		stop_if_unused(sampler);
 		return r;
 	}
 	if (node)
@@ -522,6 +581,7 @@ int sampler_new(struct engine *engine, struct event_base *loop, struct sampler *
 	}
 	sampler->engine = engine;
 	sampler->online_fd = -1;
+	TAILQ_INIT(&sampler->awaiting_start);
 	host_online_cpus(&sampler->online);
 	*out = sampler;
 	return 0;

@@ -58,13 +58,23 @@ struct sampler;
 int sampler_new(struct engine *engine, struct event_base *loop, struct sampler **out);
 void sampler_free(struct sampler *sampler);
 
-/* Why BPF cannot be used, or NULL. Unless `for_sure`, it may guess, so as not to load the program. */
+/*
+ * Has the program running until sampler_release(), if it can be had, and then calls the job's `finish`. Loading and
+ * attaching it and reading all cgroups can each take a tenth of a second, so a worker does that.
+ */
+void sampler_hold(struct sampler *sampler, struct job *job);
+void sampler_release(struct sampler *sampler);
+
+/* Why BPF cannot be used, or NULL. Only one who holds the sampler can ask `for_sure`; others may get a guess. */
 const char *sampler_unavailable(struct sampler *sampler, bool for_sure);
 
 /* Whether there are counters left for a binding's native groups. */
 bool sampler_has_room(const struct sampler *sampler, const struct binding *binding);
 
-/* A subscriber gets the slices from now on. Subscribe before getting groups, and put them before leaving. */
+/*
+ * A subscriber gets the slices from now on. Subscribe while holding the sampler and before getting groups, and put
+ * those before leaving.
+ */
 int sampler_subscribe(struct sampler *sampler, struct subscriber *subscriber, struct refusal *refusal);
 void sampler_leave(struct sampler *sampler, struct subscriber *subscriber);
 

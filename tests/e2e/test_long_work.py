@@ -74,6 +74,26 @@ def test_another_user_is_answered_while_a_few_events_are_taken_from_many_heirs(r
     assert_caught(attempt)
 
 
+@pytest.mark.root
+def test_another_user_is_answered_while_dry_runs_wait_for_the_bpf_program(daemon):
+    clients, bystander = [daemon.connect(NOBODY) for _ in range(2)], daemon.connect(OTHER)
+    if bystander.describe().cgroup_method != "bpf":
+        pytest.skip("the daemon cannot use BPF here")
+    bind = pb.Bind(set=make_set("page-faults:u"), cpus=pb.Cpus(), breakdown=pb.BY_THREAD, dry_run=True)
+
+    def attempt():
+        for client in clients:
+            client.send(bind=bind)
+        was_seen = False
+        while not all(map(is_answered, clients)):
+            was_seen |= bystander.health().bindings == len(clients)
+        assert all(client.receive().HasField("bound") for client in clients)
+        assert bystander.health().perf_counters == 0
+        return was_seen
+
+    assert_caught(attempt)
+
+
 def test_a_large_binding_counts_exactly_through_every_step(rig, start_daemon):
     client, target = start_daemon().connect(NOBODY), with_threads(rig, 3)
     target.do("pages 1")
