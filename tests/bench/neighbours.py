@@ -11,6 +11,7 @@ from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, ROOT, Refused, pb
 from rig.protocol import make_set
 
 N_THREADS = 4900
+DESCRIPTORS_PER_THREAD = 3
 N_HEIRS = 500
 N_CROWDING = 4000
 MANY_EVENTS = ",".join(["page-faults:u"] * 256)
@@ -57,7 +58,10 @@ def stalls(bench, report):
     bench.pin(*CPUS)
     daemon = bench.daemon()
     clients = [daemon.connect(NOBODY) for _ in range(4)]
-    client, large = clients[0], bench.workload(_resting_threads(N_THREADS), user=NOBODY)
+    client = clients[0]
+    quota = next(quota.limit for quota in client.describe().quotas if quota.name == "max-descriptors")
+    n_threads = min(N_THREADS, (quota - 100) // DESCRIPTORS_PER_THREAD)
+    large = bench.workload(_resting_threads(n_threads), user=NOBODY)
 
     def attach():
         _use_and_release(client, client.bind("page-faults:u", process=large.pid))
@@ -70,9 +74,9 @@ def stalls(bench, report):
         parent.close()
 
     loads = {
-        f"attaches to {N_THREADS:,} threads": attach,
+        f"attaches to {n_threads:,} threads": attach,
         f"has 256 events inherited by {N_HEIRS} threads": inherit,
-        f"makes dry runs on {N_THREADS:,} threads": _dry_runs(clients[:1], "page-faults:u", process=large.pid),
+        f"makes dry runs on {n_threads:,} threads": _dry_runs(clients[:1], "page-faults:u", process=large.pid),
         "makes dry runs of 256 events, four at a time": _dry_runs(clients, MANY_EVENTS, process=client.peer.pid),
         "makes dry runs of a breakdown": _dry_runs(clients[:1], "page-faults:u", cpus={}, breakdown=pb.BY_THREAD),
     }
