@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "daemon/engine/id_map.h"
-#include "proto/spec.h"
 
 /* A row that has run for this long needs no other rate than its own. Its earlier rows may supply the rest. */
 #define OWN_NS (10 * NS_PER_MS)
@@ -108,9 +107,9 @@ static void top_up(struct rate *basis, const struct slot *slot, size_t request, 
 	basis->running_ns += share * rate->running_ns;
 }
 
-static void scale_row(struct row_rates *rates, struct row *row, bool by_thread) {
+/* `raw` is room for a copy of its tallies. */
+static void scale_row(struct row_rates *rates, struct row *row, bool by_thread, struct tally *raw) {
 	const struct slot *own = find(rates, row->id), *kin = by_thread ? find(rates, KIN | (uint64_t)row->pid) : NULL;
-	struct tally raw[SET_REQUESTS_MAX];
 	memcpy(raw, row->tallies, rates->n_requests * sizeof(raw[0]));
 	for (size_t i = 0; i < rates->n_requests; i++) {
 		struct tally *tally = &row->tallies[i];
@@ -138,6 +137,9 @@ int row_rates_scale(struct row_rates **place, struct sample *sample, bool by_thr
 	if (!rates &&
 	    !(rates = *place = calloc(1, sizeof(*rates) + (BIT(SLOT_BITS) + 1) * slot_words(n) * sizeof(uint64_t))))
 		return -ENOMEM;
+	struct tally *raw = arena_alloc(&sample->arena, n * sizeof(*raw));
+	if (!raw)
+		return -ENOMEM;
 	rates->n_requests = n;
 	rates->n_samples++;
 	for (const struct row *row = sample->rows; row < sample->rows + sample->n_rows; row++) {
@@ -148,6 +150,6 @@ int row_rates_scale(struct row_rates **place, struct sample *sample, bool by_thr
 			learn(rates, probe(rates, KIN | (uint64_t)row->pid), KIN | (uint64_t)row->pid, row->tallies);
 	}
 	for (size_t i = 0; i < sample->n_rows; i++)
-		scale_row(rates, &sample->rows[i], by_thread);
+		scale_row(rates, &sample->rows[i], by_thread, raw);
 	return 0;
 }

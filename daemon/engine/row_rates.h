@@ -8,5 +8,5 @@
 
 struct row_rates;
 
-/* Scales the sample's rows, in place. `*rates` starts as NULL, and is for free(). */
-int row_rates_scale(struct row_rates **rates, struct sample *sample, bool by_thread);
+/* Scales the sample's rows. `*place` starts as NULL, and is for free(). */
+int row_rates_scale(struct row_rates **place, struct sample *sample, bool by_thread);
