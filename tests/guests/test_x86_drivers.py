@@ -1,5 +1,7 @@
 """The real msr driver and CPU hotplug. QEMU's counter registers accept any write, and read 0."""
 
+import random
+
 import pytest
 from guest import x86_guest
 from rig.stage import BUILD_DIR, SHORT_NAMES
@@ -50,6 +52,19 @@ def test_hotplug_on_perf(guest):
     assert leaving["state"] == "estimated" and leaving["enabled_ns"] - leaving["running_ns"] > 1.5e9
 
 
+@pytest.mark.parametrize("leaves_again", [False, True])
+def test_a_cpu_that_comes_online_after_the_bind_is_counted_but_not_exactly(guest, leaves_again):
+    guest.start_daemon("[daemon]\nbackend = perf\n")
+    guest.run(f"echo 0 >{CPU_1}")
+    try:
+        assert guest.rows("cpcctl stat --json -a -e page-faults -- true")[0]["state"] == "exact"
+        script = f"echo 1 >{CPU_1}; sleep 0.5; workload cpu 1 pages 5000" + f"; echo 0 >{CPU_1}" * leaves_again
+        (row,) = guest.rows(f"cpcctl stat --json -a -e page-faults -- sh -c '{script}'")
+    finally:
+        guest.run(f"echo 1 >{CPU_1}")
+    assert (row["state"], row["cause"]) == ("estimated", "cpu-offline") and row["low"] >= 5000
+
+
 @pytest.mark.parametrize("target", ["-C 1", "-C 1 --per-thread"])
 def test_nothing_is_made_up_for_the_time_that_a_cpu_was_offline(guest, target):
     guest.start_daemon("[daemon]\nbackend = perf\n")
@@ -57,6 +72,28 @@ def test_nothing_is_made_up_for_the_time_that_a_cpu_was_offline(guest, target):
     rows = guest.rows(f"cpcctl stat --json {target} -e page-faults -- sh -c '{script}'")
     low, count = (sum(row[field] or 0 for row in rows) for field in ("low", "count"))
     assert rows[-1]["state"] == "estimated" and 5000 <= low <= count < 1.3 * low
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_hotplug_gives_no_wrong_exact_count(guest, seed):
+    guest.start_daemon("[daemon]\nbackend = perf\n")
+    dice, steps, pages = random.Random(seed), [], 0
+    is_online = starts_online = seed % 2
+    for _ in range(5):
+        if dice.random() < 0.5:
+            steps.append(f"echo {int(is_online := not is_online)} >{CPU_1}")
+        steps.append(f"workload cpu {int(is_online)} pages 2000")
+        pages += 2000
+    guest.write("/tmp/steps", "\n".join(["echo $$ >/sys/fs/cgroup/load/cgroup.procs", *steps]))
+    stats = [f"cpcctl stat --json -e page-faults:u {target} --" for target in ("-a", "-G load", "")]
+    guest.run(f"mkdir /sys/fs/cgroup/load; echo {starts_online} >{CPU_1}")
+    try:
+        rows = guest.rows(f"{' '.join(stats)} sh /tmp/steps")
+    finally:
+        guest.run(f"echo 1 >{CPU_1}; rmdir /sys/fs/cgroup/load")
+    assert len(rows) == 3 and rows[0]["state"] == "exact"
+    for row in rows:
+        assert row["low"] < pages + 1500 and (row["high"] >= pages if row["high"] is not None else row["cause"])
 
 
 def test_a_missing_module(guest):
