@@ -1,5 +1,5 @@
 daemon_sources = files('config.c', 'log.c', 'safe_path.c', 'service.c')
-daemon_deps = [pcbe_dep, config_file_dep, libevent, libsystemd, threads]
+daemon_deps = [pcbe_dep, config_file_dep, libevent, libm, libsystemd, threads]
 subdir('engine')
 subdir('policy')
 subdir('rpc')

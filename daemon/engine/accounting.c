@@ -7,6 +7,18 @@
 /* More than any PIC counts in a nanosecond at all: such a jump means that someone has written to the counter. */
 #define IMPOSSIBLE_RATE 4096
 
+/* A stretch on the PICs that is longer than this, and than the wait before it, is taken for several turns. */
+#define LONGEST_TURN_NS (50 * NS_PER_MS)
+
+/* A watch is young until it has run for this long on a CPU. */
+#define YOUTH_NS (10 * NS_PER_MS)
+
+/* It is unsure while its standard error is over this part of what the intervals with it have counted. */
+#define TOLERANCE 0.005
+
+/* With this many in one interval, a tick seldom sees a task alone. */
+#define CHOPPY_SLICES 3
+
 static uint64_t wrap_ns(const struct pmu *pmu, unsigned pic) {
 	return low_bits(pmu_pic_width(pmu, pic)) / FASTEST_RATE;
 }
@@ -46,11 +58,15 @@ static void advance_slot(const struct pmu *pmu, struct slot *slot, unsigned pic,
 	slot->has_baseline = true;
 }
 
-static bool apportion_slot(struct slot *slot, const struct excerpt *excerpt) {
+static bool apportion_slot(const struct ledger *ledger, struct slot *slot) {
+	const struct excerpt *excerpt = &ledger->excerpt;
 	if (slot->is_apportioned)
 		return true;
-	if (!slot->estimator && !(slot->estimator = calloc(1, sizeof(*slot->estimator))))
-		return false;
+	if (!slot->estimator) {
+		if (!(slot->estimator = calloc(1, sizeof(*slot->estimator))))
+			return false;
+		memoirs_read(&ledger->memoirs, &slot->need.encoding, slot->estimator);
+	}
 	bool idle_counts = !excerpt->zero_is_idle || slot->need.encoding.mode & CPCD__MODE__MODE_KERNEL;
 	slot->is_apportioned =
 		apportion_interval(&slot->apportionment, &excerpt->line, &slot->interval, idle_counts, slot->estimator) == 0;
@@ -66,25 +82,41 @@ static void book_rows(const struct tap *tap, const struct cpu_timeline *line) {
 		apportion_to_rows(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->rows, i);
 }
 
-static void book_watch(struct tap *tap, const struct cpu_timeline *line) {
+static void note_findings(struct findings *findings, const struct tally *totals, const struct tally *before,
+                          const struct apportionment *apportionment) {
+	double tolerance = TOLERANCE * (double)totals->high;
+	if (!(totals->variance > before->variance))
+		return;
+	bool is_unsure = totals->variance > tolerance * tolerance;
+	findings->is_unsure |= is_unsure;
+	findings->is_choppy |= is_unsure || apportionment->n_portions >= CHOPPY_SLICES;
+}
+
+static void book_watch(struct tap *tap, const struct cpu_timeline *line, struct findings *findings) {
 	const struct demand *demand = tap->demand;
 	const struct span *span = &demand->span;
 	uint64_t run_ns = apportion_run_ns(line, tap->watch, span->from_ns, span->to_ns);
 	/* A task that ran only during a read may have done so on the side that was not counted. */
 	if (!span->ran && !run_ns)
 		run_ns = apportion_run_ns(line, tap->watch, span->outer.before_ns, span->outer.after_ns) > 0;
+	findings->is_unsure |= run_ns && tap->totals[0].enabled_ns < YOUTH_NS;
 	for (size_t i = 0; i < demand->n_slots; i++) {
+		struct tally before = tap->totals[i];
 		tap->totals[i].enabled_ns += run_ns;
 		if (!span->ran) {
 			tally_lose(&tap->totals[i], run_ns ? span->loss : CPCD__CAUSE__NO_CAUSE);
 			continue;
 		}
 		tap->totals[i].running_ns += run_ns;
-		apportion_to_watch(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->totals[i], &tap->fractions[i]);
+		const struct apportionment *apportionment = &slot_of(demand->needs[i])->apportionment;
+		apportion_to_watch(apportionment, tap->watch, &tap->totals[i], &tap->details[i].carry);
+		turns_take(&tap->details[i].turns, demand->turn_number, tap->totals[i].count - before.count, run_ns);
+		note_findings(findings, &tap->totals[i], &before, apportionment);
 	}
 }
 
 void ledger_book_watches(struct ledger *ledger) {
+	ledger->findings = (struct findings){0};
 	for (struct tap *tap = ledger->concerned; tap; tap = tap->next_concerned) {
 		tap->is_concerned = false;
 		if (!tap->demand->span.from_ns)
@@ -92,9 +124,21 @@ void ledger_book_watches(struct ledger *ledger) {
 		if (tap->rows.table)
 			book_rows(tap, &ledger->excerpt.line);
 		if (!tap_counts_whole_cpu(tap))
-			book_watch(tap, &ledger->excerpt.line);
+			book_watch(tap, &ledger->excerpt.line, &ledger->findings);
 	}
 	ledger->concerned = NULL;
+}
+
+static void number_turn(struct demand *demand) {
+	const struct span *span = &demand->span;
+	bool was_running = demand->is_running;
+	demand->is_running = span->ran;
+	uint64_t lasted_ns = span->from_ns - demand->turn_began_ns;
+	if (span->ran == was_running && (!span->ran || lasted_ns < max_u64(LONGEST_TURN_NS, demand->wait_ns)))
+		return;
+	demand->wait_ns = span->ran && !was_running && demand->turn_began_ns ? lasted_ns : 0;
+	demand->turn_began_ns = span->from_ns;
+	demand->turn_number++;
 }
 
 static void book_cpu(struct demand *demand) {
@@ -107,14 +151,15 @@ static void book_cpu(struct demand *demand) {
 			fresh.offline_ns = elapsed_ns;
 		tally_lose(&fresh, span->loss);
 		tally_add(&demand->totals[i], &fresh);
+		turns_take(&demand->turns[i], demand->turn_number, fresh.count, fresh.running_ns);
 	}
 }
 
 /* The filter learns from every interval, whether or not a watch ran in it. */
-static void apportion_demand(struct demand *demand, const struct excerpt *excerpt) {
+static void apportion_demand(const struct ledger *ledger, struct demand *demand) {
 	struct span *span = &demand->span;
 	for (size_t i = 0; span->ran && i < demand->n_slots; i++)
-		if (!(span->ran = apportion_slot(slot_of(demand->needs[i]), excerpt)))
+		if (!(span->ran = apportion_slot(ledger, slot_of(demand->needs[i]))))
 			span->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
 }
 
@@ -129,7 +174,7 @@ static Cpcd__Cause find_loss(const struct demand *demand, const struct snapshot 
 	return loss;
 }
 
-static void book_demand(struct demand *demand, const struct snapshot *snapshot, const struct excerpt *excerpt) {
+static void book_demand(const struct ledger *ledger, struct demand *demand, const struct snapshot *snapshot) {
 	/* PICs are read one after another, so a group's time is the mean of the instants when its own were. */
 	bool ran = true, was_read = true;
 	uint64_t lead_ns = 0, reads_began_ns = snapshot->time_ns;
@@ -151,9 +196,10 @@ static void book_demand(struct demand *demand, const struct snapshot *snapshot, 
 			.was_offline = !ran && snapshot->outage == CPCD__CAUSE__CAUSE_CPU_OFFLINE,
 			.loss = ran ? CPCD__CAUSE__NO_CAUSE : find_loss(demand, snapshot),
 		};
+		number_turn(demand);
 		book_cpu(demand);
 		if (!LIST_EMPTY(&demand->task_taps))
-			apportion_demand(demand, excerpt);
+			apportion_demand(ledger, demand);
 	}
 	demand->clock_ns = now_ns;
 	demand->reads_began_ns = reads_began_ns;
@@ -167,6 +213,6 @@ void ledger_take(struct ledger *ledger, const struct snapshot *snapshot) {
 	LIST_FOREACH (demand, &ledger->demands, link) {
 		demand->span = (struct span){0};
 		if (!(demand_pics(demand) & snapshot->passed_over))
-			book_demand(demand, snapshot, &ledger->excerpt);
+			book_demand(ledger, demand, snapshot);
 	}
 }

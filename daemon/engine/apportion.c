@@ -1,6 +1,13 @@
 #include "daemon/engine/apportion.h"
 
 #include <errno.h>
+#include <math.h>
+
+/* The standard error of where a switch divides two tasks' events. */
+#define SWITCH_BLUR_MS 0.002
+
+/* However sure the filter is, its share of an interval is taken to have this error, beside that of rounding. */
+#define LEAST_ERROR 0.03
 
 static uint64_t slice_end(const struct cpu_timeline *line, size_t index) {
 	return index + 1 < line->n_slices ? line->slices[index + 1].start_ns : UINT64_MAX;
@@ -9,6 +16,26 @@ static uint64_t slice_end(const struct cpu_timeline *line, size_t index) {
 static uint64_t overlap_ns(const struct cpu_timeline *line, size_t index, uint64_t from_ns, uint64_t to_ns) {
 	uint64_t start = max_u64(line->slices[index].start_ns, from_ns), end = min_u64(slice_end(line, index), to_ns);
 	return end > start ? end - start : 0;
+}
+
+/* How long before `time_ns` the PIC was read, on average over its stamp, where a later read counts as 0. */
+static double ms_since_read(struct stamp stamp, uint64_t time_ns) {
+	if (time_ns <= stamp.before_ns)
+		return 0;
+	double since = (double)(time_ns - stamp.before_ns), width = (double)(stamp.after_ns - stamp.before_ns);
+	return (since < width ? since * since / width / 2 : since - width / 2) / (double)NS_PER_MS;
+}
+
+static double likely_run_ms(const struct cpu_timeline *line, size_t index, const struct interval *interval) {
+	uint64_t start_ns = line->slices[index].start_ns, end_ns = min_u64(slice_end(line, index), interval->end.after_ns);
+	return ms_since_read(interval->start, end_ns) - ms_since_read(interval->start, start_ns) -
+	       ms_since_read(interval->end, end_ns) + ms_since_read(interval->end, start_ns);
+}
+
+static double blur_ms(const struct cpu_timeline *line, size_t index, const struct interval *interval) {
+	double first = (double)overlap_ns(line, index, interval->start.before_ns, interval->start.after_ns);
+	double last = (double)overlap_ns(line, index, interval->end.before_ns, interval->end.after_ns);
+	return hypot(sqrt((first * first + last * last) / 12) / (double)NS_PER_MS, SWITCH_BLUR_MS);
 }
 
 static size_t share_of(struct apportionment *apportionment, pid_t tid) {
@@ -29,6 +56,7 @@ int apportion_interval(struct apportionment *apportionment, const struct cpu_tim
 	                  sizeof(*apportionment->shares)) < 0)
 		return -ENOMEM;
 	apportionment->delta = interval->delta;
+	apportionment->estimator = estimator;
 	apportionment->n_portions = apportionment->n_shares = 0;
 	for (size_t i = 0; i < line->n_slices; i++) {
 		const struct slice *slice = &line->slices[i];
@@ -36,11 +64,12 @@ int apportion_interval(struct apportionment *apportionment, const struct cpu_tim
 			continue;
 		if (slice->tid == TID_UNKNOWN)
 			return -ENODATA;
-		uint64_t run_ns = overlap_ns(line, i, stamp_middle(interval->start), stamp_middle(interval->end));
-		struct portion portion = {.slice = slice, .run_ms = (double)run_ns / (double)NS_PER_MS};
-		if (run_ns) {
-			portion.share = share_of(apportionment, slice->tid);
-			apportionment->shares[portion.share].run_ms += portion.run_ms;
+		struct portion portion = {.slice = slice, .run_ms = likely_run_ms(line, i, interval)};
+		if (portion.run_ms > 0) {
+			portion.share = share_of(apportionment, slice->has_exited ? TID_EXITING : slice->tid);
+			struct task_share *share = &apportionment->shares[portion.share];
+			share->run_ms += portion.run_ms;
+			share->blur_ms = hypot(share->blur_ms, blur_ms(line, i, interval));
 		}
 		apportionment->portions[apportionment->n_portions++] = portion;
 	}
@@ -53,6 +82,15 @@ static double count_of(const struct apportionment *apportionment, const struct p
 	return portion->run_ms > 0 ? share->count * portion->run_ms / share->run_ms : 0;
 }
 
+static double variance_of(const struct apportionment *apportionment, const struct portion *portion) {
+	const struct task_share *share = &apportionment->shares[portion->share];
+	return portion->run_ms > 0 ? share->variance * portion->run_ms / share->run_ms : 0;
+}
+
+static double least_variance(double count) {
+	return LEAST_ERROR * count * LEAST_ERROR * count + 1.0 / 12;
+}
+
 static void add_share(uint64_t delta, double estimate, bool is_all, struct tally *tally, double *fraction) {
 	uint64_t whole = is_all ? delta : min_u64((uint64_t)(estimate + *fraction), delta);
 	*fraction = is_all ? *fraction : estimate + *fraction - (double)whole;
@@ -61,22 +99,65 @@ static void add_share(uint64_t delta, double estimate, bool is_all, struct tally
 	tally->high += delta;
 }
 
+static void note_creditor(struct carry *carry, const struct task_share *share) {
+	for (size_t i = 0; i < min_u64(carry->n_tasks, CARRY_TASKS); i++)
+		if (carry->tasks[i].tid == share->tid)
+			return;
+	struct creditor *creditor = &carry->tasks[carry->n_tasks++ % CARRY_TASKS];
+	carry->due += creditor->owed - creditor->owed_at_first;
+	*creditor = (struct creditor){share->tid, share->owed_before, share->owed_before};
+}
+
+static double find_due(const struct estimator *estimator, struct carry *carry) {
+	double due = carry->due;
+	for (size_t i = 0; i < min_u64(carry->n_tasks, CARRY_TASKS); i++) {
+		estimator_find_owed(estimator, carry->tasks[i].tid, &carry->tasks[i].owed);
+		due += carry->tasks[i].owed - carry->tasks[i].owed_at_first;
+	}
+	return due;
+}
+
+void apportion_revise(const struct estimator *estimator, struct tally *tally, struct carry *carry) {
+	struct tally gain = tally_sub(tally, &carry->revised);
+	double due = round(find_due(estimator, carry));
+	uint64_t room = due > 0 ? gain.high - gain.count : gain.count - gain.low;
+	uint64_t change = fabs(due) < (double)room ? (uint64_t)fabs(due) : room;
+	tally->count = due > 0 ? tally->count + change : tally->count - change;
+	carry->due -= copysign((double)change, due);
+	carry->revised = *tally;
+}
+
 void apportion_to_watch(const struct apportionment *apportionment, const struct watch *watch, struct tally *tally,
-                        double *fraction) {
+                        struct carry *carry) {
 	size_t n_own = 0, n_unsure = 0;
-	double estimate = 0;
+	double estimate = 0, own_variance = 0, other_variance = 0, unsure_count = 0;
 	for (size_t i = 0; i < apportionment->n_portions; i++) {
 		const struct portion *portion = &apportionment->portions[i];
-		n_unsure += slice_is_unsure(portion->slice, watch);
+		if (slice_is_unsure(portion->slice, watch)) {
+			n_unsure++;
+			unsure_count += count_of(apportionment, portion);
+		}
 		if (slice_is_stray(portion->slice, watch))
 			tally_lose(tally, CPCD__CAUSE__CAUSE_UNKNOWN_CGROUP);
 		if (slice_belongs_to(portion->slice, watch)) {
 			n_own++;
 			estimate += count_of(apportionment, portion);
+			if (portion->run_ms > 0)
+				note_creditor(carry, &apportionment->shares[portion->share]);
+			own_variance += variance_of(apportionment, portion);
+		} else {
+			other_variance += variance_of(apportionment, portion);
 		}
 	}
-	if (n_own || n_unsure)
-		add_share(apportionment->delta, estimate, n_own == apportionment->n_portions && !n_unsure, tally, fraction);
+	if (!n_own && !n_unsure)
+		return;
+	bool is_all = n_own == apportionment->n_portions && !n_unsure;
+	add_share(apportionment->delta, estimate, is_all, tally, &carry->fraction);
+	find_due(apportionment->estimator, carry);
+	/* What the watch's tasks get too much, the others get too little. */
+	if (!is_all && apportionment->delta)
+		tally->variance +=
+			fmin(own_variance, other_variance) + unsure_count * unsure_count / 3 + least_variance(estimate);
 }
 
 /* 0 for a slice that has no row. */
@@ -119,6 +200,12 @@ void apportion_to_rows(const struct apportionment *apportionment, const struct w
 			row->n_portions++;
 			row->estimate += count_of(apportionment, portion);
 		}
+	}
+	for (const struct portion *portion = apportionment->portions; portion < end; portion++) {
+		struct gathered_row *row = row_of(portion->slice, watch, sink);
+		if (row && row->n_portions != apportionment->n_portions && apportionment->delta)
+			row->tallies[sink->requests[member]].variance +=
+				variance_of(apportionment, portion) + least_variance(count_of(apportionment, portion));
 	}
 	for (const struct portion *portion = apportionment->portions; portion < end; portion++) {
 		struct gathered_row *row = row_of(portion->slice, watch, sink);

@@ -25,6 +25,7 @@ struct interval {
 /* One interval, split among tasks. Starts zeroed, and can be used again for the next. */
 struct apportionment {
 	uint64_t delta;
+	const struct estimator *estimator;
 	struct portion {
 		const struct slice *slice;
 		size_t share;
@@ -41,9 +42,27 @@ struct apportionment {
 int apportion_interval(struct apportionment *apportionment, const struct cpu_timeline *line,
                        const struct interval *interval, bool idle_counts, struct estimator *estimator);
 
-/* Adds a watch's count, low and high. `fraction` carries what rounding left over. Valid until the timeline changes. */
+#define CARRY_TASKS 4
+
+/* What a watch carries from one interval to the next. Starts zeroed. */
+struct carry {
+	double fraction; /* of an event, left over from rounding */
+	struct creditor {
+		pid_t tid;
+		double owed_at_first;
+		double owed;
+	} tasks[CARRY_TASKS]; /* its latest */
+	size_t n_tasks;       /* that have ever been put there */
+	double due;           /* from those that have dropped out, less what revisions have added */
+	struct tally revised; /* the totals after the latest revision */
+};
+
+/* Adds a watch's count, bounds and variance. Valid until the timeline changes. */
 void apportion_to_watch(const struct apportionment *apportionment, const struct watch *watch, struct tally *tally,
-                        double *fraction);
+                        struct carry *carry);
+
+/* Corrects what a watch has gained since the previous call with hindsight, within the bounds of that gain. */
+void apportion_revise(const struct estimator *estimator, struct tally *tally, struct carry *carry);
 
 /* A watch's share, broken down. */
 struct row_sink {

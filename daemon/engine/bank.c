@@ -40,7 +40,9 @@ static int add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, b
 	ticker_settle(bank);
 	bank->tapped_ns = bank->read_ns;
 	bank->solo = (struct solo){0};
-	bank->solo_ns = 0;
+	bank->pace.solo_ns = 0;
+	if (taps[0]->watch)
+		bank->pace.watched_ns = bank->pace.unsure_ns = bank->read_ns;
 	bool claims_changed = false;
 	for (size_t i = 0; i < n_taps; i++) {
 		int r = ledger_add_tap(&bank->ledger, taps[i], &claims_changed);

@@ -1,7 +1,9 @@
 #include "daemon/engine/host.h"
 
+#include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
@@ -65,3 +67,18 @@ uint64_t host_tick_hz(void) {
 	return NS_PER_S;
 }
 #endif
+
+void host_ask_for_short_slices(void) {
+	/* The kernel's header for this cannot be included beside libc's. */
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes = {0};
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) < 0 || attributes.policy != SCHED_OTHER)
+		return;
+	attributes.runtime_ns = 100 * NS_PER_US;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}

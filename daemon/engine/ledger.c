@@ -39,6 +39,8 @@ static void put_slot(struct ledger *ledger, struct slot *slot) {
 	}
 	LIST_REMOVE(slot, link);
 	apportionment_clear(&slot->apportionment);
+	if (slot->estimator)
+		memoirs_write(&ledger->memoirs, &slot->need.encoding, slot->estimator);
 	free(slot->estimator);
 	free(slot);
 }
@@ -51,6 +53,7 @@ static void free_unused_demand(struct ledger *ledger, struct demand *demand) {
 	LIST_REMOVE(demand, link);
 	free(demand->needs);
 	free(demand->totals);
+	free(demand->turns);
 	free(demand);
 }
 
@@ -73,7 +76,8 @@ static struct demand *get_demand(struct ledger *ledger, const struct tap *tap) {
 	LIST_INSERT_HEAD(&ledger->demands, demand, link);
 	demand->needs = calloc(tap->n_members, sizeof(*demand->needs));
 	demand->totals = calloc(tap->n_members, sizeof(*demand->totals));
-	while (demand->needs && demand->totals && demand->n_slots < tap->n_members) {
+	demand->turns = calloc(tap->n_members, sizeof(*demand->turns));
+	while (demand->needs && demand->totals && demand->turns && demand->n_slots < tap->n_members) {
 		struct slot *slot = get_slot(ledger, &tap->members[demand->n_slots]);
 		if (!slot)
 			break;
@@ -186,6 +190,10 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 		return r;
 	}
 	memcpy(tap->seen, demand->totals, tap->n_members * sizeof(*tap->seen));
+	for (size_t i = 0; i < tap->n_members; i++) {
+		tap->details[i].seen = turns_sum(&demand->turns[i]);
+		tap->details[i].carry = (struct carry){.revised = tap->totals[i]};
+	}
 	tap->demand = demand;
 	if (tap->watch) {
 		LIST_INSERT_HEAD(&demand->task_taps, tap, link);
@@ -198,10 +206,20 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 }
 
 void ledger_update_tap(struct tap *tap) {
+	/* Rows have no hindsight, and must add up to the totals. */
+	for (size_t i = 0; tap->demand && !tap_counts_whole_cpu(tap) && !tap->rows.table && i < tap->n_members; i++) {
+		const struct estimator *estimator = slot_of(tap->demand->needs[i])->estimator;
+		if (estimator)
+			apportion_revise(estimator, &tap->totals[i], &tap->details[i].carry);
+	}
 	for (size_t i = 0; tap->demand && tap_counts_whole_cpu(tap) && i < tap->n_members; i++) {
 		struct tally fresh = tally_sub(&tap->demand->totals[i], &tap->seen[i]);
 		tally_add(&tap->totals[i], &fresh);
 		tap->seen[i] = tap->demand->totals[i];
+		struct tap_detail *detail = &tap->details[i];
+		turn_sums_add(&detail->turns.closed, &detail->seen, -1);
+		detail->seen = turns_sum(&tap->demand->turns[i]);
+		turn_sums_add(&detail->turns.closed, &detail->seen, 1);
 	}
 }
 

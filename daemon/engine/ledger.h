@@ -10,7 +10,10 @@
 
 #include "daemon/engine/apportion.h"
 #include "daemon/engine/excerpt.h"
+#include "daemon/engine/memoirs.h"
+#include "daemon/engine/pace.h"
 #include "daemon/engine/rotation.h"
+#include "daemon/engine/turns.h"
 
 /* Each frame looks at every claim, so one user must not be able to make that slow. */
 #define CLAIMS_PER_USER 512
@@ -34,6 +37,11 @@ struct demand {
 	size_t n_slots;
 	struct need **needs;
 	struct tally *totals;
+	struct turns *turns;
+	bool is_running;
+	uint64_t turn_number; /* of its present turn or wait */
+	uint64_t turn_began_ns;
+	uint64_t wait_ns;        /* before that turn */
 	uint64_t clock_ns;       /* accounted up to here; 0 before the first snapshot */
 	uint64_t reads_began_ns; /* in the latest snapshot */
 	struct span {
@@ -49,7 +57,14 @@ struct demand {
 	LIST_ENTRY(demand) link;
 };
 
-/* The owner fills in the first part, and provides zeroed `totals` and `fractions` for each member. */
+/* What a tap keeps for one member, beside its totals. */
+struct tap_detail {
+	struct carry carry;
+	struct turns turns;
+	struct turn_sums seen; /* the demand's that are in ours */
+};
+
+/* The owner fills in the first part, and provides zeroed `totals` and `details` for each member. */
 struct tap {
 	const struct encoding *members;
 	size_t n_members;
@@ -58,7 +73,7 @@ struct tap {
 	const char *const *events; /* the members' names */
 	const struct watch *watch; /* NULL to count the whole CPU */
 	struct tally *totals;      /* not scaled; up to date after ledger_update_tap() */
-	double *fractions;
+	struct tap_detail *details;
 	struct row_sink rows; /* its table is NULL unless the watch's share is to be broken down */
 
 	struct demand *demand; /* NULL while it is not in a ledger */
@@ -97,9 +112,11 @@ struct ledger {
 	uint64_t pics; /* those that have a slot */
 
 	void *taps_by_watch;
+	struct memoirs memoirs;
 	struct excerpt excerpt;
 	struct tap *concerned; /* the taps whose watches may have run in the excerpt */
 	bool needs_tree;       /* one of those watches does */
+	struct findings findings;
 };
 
 /*

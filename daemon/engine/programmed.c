@@ -1,10 +1,16 @@
 /* Counts on programmed PMUs: CPUs by tapping their banks, and a task or cgroup by tapping every CPU's with a watch. */
 #include "daemon/engine/part.h"
 
+/* One request, on one CPU or for a whole task. */
+struct judged_meter {
+	struct meter meter;
+	struct turn_judge judge;
+};
+
 struct group_tap {
 	struct tap tap;
 	const struct group *group;
-	struct meter *meters; /* for a CPU target */
+	struct judged_meter *meters; /* for a CPU target */
 };
 
 /* The binding's taps on one bank. */
@@ -34,7 +40,8 @@ struct programmed {
 	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with */
 	struct watched_request {
 		struct tally raw;
-		struct meter meter;
+		struct turn_sums turns;
+		struct judged_meter scaled;
 	} * requests;
 };
 
@@ -73,9 +80,9 @@ static int add_tap(struct programmed *self, struct lane *lane, const struct grou
 		.events = group->events,
 		.watch = self->watch,
 		.totals = calloc(group->n_members, sizeof(*added->tap.totals)),
-		.fractions = calloc(group->n_members, sizeof(*added->tap.fractions)),
+		.details = calloc(group->n_members, sizeof(*added->tap.details)),
 	};
-	return added->tap.totals && added->tap.fractions && (!counts_cpus(self) || added->meters) ? 0 : -ENOMEM;
+	return added->tap.totals && added->tap.details && (!counts_cpus(self) || added->meters) ? 0 : -ENOMEM;
 }
 
 static int add_lane(struct programmed *self, const struct engine_bank *bank, const struct cpu_list *readers) {
@@ -267,21 +274,41 @@ static void collect_lane(void *context) {
 		const struct group_tap *tap = group_tap_of(lane->taps[i]);
 		for (size_t j = 0; j < tap->group->n_members; j++) {
 			size_t request = tap->group->requests[j];
-			if (!counts_cpus(collection->self))
-				tally_add(&collection->self->requests[request].raw, &tap->tap.totals[j]);
-			else if (sample_add_cpu(collection->sample, by_cpu, lane->cpu, request, &tap->meters[j],
-			                        &tap->tap.totals[j]) < 0)
+			struct tally raw = tap->tap.totals[j];
+			struct turn_sums turns = turns_sum(&tap->tap.details[j].turns);
+			if (!counts_cpus(collection->self)) {
+				tally_add(&collection->self->requests[request].raw, &raw);
+				turn_sums_add(&collection->self->requests[request].turns, &turns, 1);
+				continue;
+			}
+			raw.variance = turn_judge_variance(&tap->meters[j].judge, &raw, &turns);
+			if (sample_add_cpu(collection->sample, by_cpu, lane->cpu, request, &tap->meters[j].meter, &raw) < 0)
 				collection->failed = true;
 		}
 	}
+}
+
+static struct tally scale_request(struct watched_request *request, Cpcd__Cause loss) {
+	request->raw.variance = turn_judge_variance(&request->scaled.judge, &request->raw, &request->turns);
+	return meter_total(&request->scaled.meter, &request->raw, loss);
+}
+
+/* Rows keep no record of their turns, so one that took any has no known error. */
+static void withhold_variances(struct row_table *rows) {
+	for (struct gathered_row *row = rows->first; row; row = row->next)
+		for (size_t i = 0; i < rows->n_requests; i++)
+			if (!tally_is_bounded(&row->tallies[i]))
+				row->tallies[i].variance = 0;
 }
 
 static int sample_programmed(struct part *part, struct sample *sample, struct refusal *refusal) {
 	struct programmed *self = programmed_of(part);
 	const struct binding *binding = part->binding;
 	Cpcd__Cause loss = self->watch ? consult_timeline(self, part->is_enabled) : CPCD__CAUSE__NO_CAUSE;
-	for (size_t i = 0; self->watch && i < binding->n_requests; i++)
+	for (size_t i = 0; self->watch && i < binding->n_requests; i++) {
 		self->requests[i].raw = counts_cpus(self) ? (struct tally){0} : self->blind_losses;
+		self->requests[i].turns = (struct turn_sums){0};
+	}
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].obstacles = (struct obstacles){0};
 	struct collection collection = {.self = self, .sample = sample};
@@ -289,6 +316,7 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 		collection.lane = lane;
 		bank_sample(lane->bank, lane->taps, lane->n_taps, collect_lane, &collection);
 	}
+	withhold_variances(&sample->gathered);
 	if (self->has_blind_cpu)
 		tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_CPU_OFFLINE);
 	/* A task's rate follows it from CPU to CPU, so its counts are summed before they are scaled. */
@@ -296,7 +324,7 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 		if (!request_is_programmed(&binding->requests[i]))
 			continue;
 		if (!counts_cpus(self))
-			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, loss);
+			sample->totals[i] = scale_request(&self->requests[i], loss);
 		else
 			tally_add(&sample->totals[i], &self->blind_losses);
 	}
@@ -313,7 +341,7 @@ static void close_programmed(struct part *part) {
 		for (size_t j = 0; j < self->lanes[i].n_taps; j++) {
 			struct group_tap *tap = group_tap_of(self->lanes[i].taps[j]);
 			free(tap->tap.totals);
-			free(tap->tap.fractions);
+			free(tap->tap.details);
 			free(tap->meters);
 			free(tap);
 		}

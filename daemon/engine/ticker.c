@@ -1,13 +1,13 @@
 #include "daemon/engine/ticker.h"
 
+#include "daemon/engine/host.h"
 #include "daemon/engine/workers.h"
 #include "daemon/log.h"
 #include "pcbe/pcbe.h"
 
-#define FAST_TICK_NS NS_PER_MS         /* on average, while a watched task runs here */
-#define SLOW_TICK_NS (50 * NS_PER_MS)  /* while one may come */
-#define COOL_DOWN_NS (20 * NS_PER_MS)  /* after one has left */
-#define SLOW_READ_NS (150 * NS_PER_US) /* a slower read says too little about when it happened */
+#define COOL_DOWN_NS (20 * NS_PER_MS)   /* after a watched task has left */
+#define SLOW_READ_NS (150 * NS_PER_US)  /* a slower read says too little about when it happened */
+#define LONGEST_SKIP_NS (2 * NS_PER_MS) /* after that, even such a read is better than none */
 #define SLOW_READ_RETRIES 2
 #define FRAME_NS (4 * NS_PER_MS) /* on average */
 #define LONGEST_FRAME_NS (2 * NS_PER_S)
@@ -20,13 +20,6 @@
 #define CHECK_PART 32
 #define SHORTEST_CHECK_NS (10 * NS_PER_MS)
 #define LONGEST_CHECK_NS NS_PER_S
-
-/*
- * Where we read from the CPU itself and interrupt one task, each tick only adds our own events to that task's. So ticks
- * come after this part of the time for which that has been so.
- */
-#define SOLO_PART 16
-#define LONGEST_SOLO_TICK_NS (8 * NS_PER_MS)
 
 enum read_kind {
 	READ_FOR_TICK, /* may be skipped if it is slow */
@@ -60,6 +53,7 @@ static bool read_pics(const struct bank *bank, uint64_t pics, struct snapshot *s
 static void follow_timeline(struct bank *bank, struct timeline *timeline, uint64_t keep_from_ns) {
 	bool watching = bank->ledger.n_task_taps;
 	bank->is_hot = watching && timeline_was_watched(timeline, bank->cpu, bank->read_ns - COOL_DOWN_NS);
+	bank->pace.watched_ns = max_u64(bank->pace.watched_ns, timeline->cpus[bank->cpu].last_watched_ns);
 	tracker_set_alarm(bank->setting->tracker, bank->cpu, watching && !bank->is_hot ? &bank->wake : NULL);
 	timeline->cpus[bank->cpu].keep_from_ns = watching ? keep_from_ns : UINT64_MAX;
 	timeline_trim(timeline, bank->cpu);
@@ -92,13 +86,16 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 	follow_timeline(bank, timeline, started_ns);
 	tracker_unlock(tracker);
 
-	bank->solo_ns = solo_follow(&bank->solo, &ledger->excerpt.line, bank->setting->pid);
+	const struct cpu_timeline *line = &ledger->excerpt.line;
+	bank->pace.solo_ns = solo_follow(&bank->solo, line, bank->setting->pid);
+	bank->pace.is_in_the_way = line->n_slices && line->slices[line->n_slices - 1].pid == bank->setting->pid;
 	ledger_take(ledger, snapshot);
 	if (ledger->needs_tree)
 		tracker_lock(tracker, &now_ns);
 	ledger_book_watches(ledger);
 	if (ledger->needs_tree)
 		tracker_unlock(tracker);
+	pace_note_read(&bank->pace, ledger->findings, now_ns);
 }
 
 static Cpcd__Cause find_outage(const struct bank *bank) {
@@ -297,11 +294,9 @@ static uint64_t next_deadline(struct bank *bank) {
 	uint64_t read_ns = wrap_ns == UINT64_MAX ? UINT64_MAX : bank->read_ns + wrap_ns / READS_PER_WRAP;
 	if (ledger->n_cpu_taps)
 		read_ns = min_u64(read_ns, next_check_ns(bank));
-	uint64_t tick_ns = max_u64(FAST_TICK_NS, min_u64(bank->solo_ns / SOLO_PART, LONGEST_SOLO_TICK_NS));
-	if (bank->is_hot)
-		read_ns = min_u64(read_ns, monotonic_ns() + jitter(bank, tick_ns));
-	else if (ledger->n_task_taps)
-		read_ns = min_u64(read_ns, bank->read_ns + SLOW_TICK_NS);
+	if (ledger->n_task_taps)
+		read_ns = min_u64(read_ns, pace_next_read_ns(&bank->pace, bank->read_ns, monotonic_ns(), bank->is_hot,
+		                                             (double)rand_r(&bank->seed) / RAND_MAX));
 	/* Where none of the targets runs, rotating would serve nobody. */
 	return ledger->n_cpu_taps || bank->is_hot ? min_u64(read_ns, bank->next_frame_ns) : read_ns;
 }
@@ -309,7 +304,8 @@ static uint64_t next_deadline(struct bank *bank) {
 static void tick(struct bank *bank) {
 	uint64_t now_ns = monotonic_ns();
 	bool frame_is_due = now_ns >= bank->next_frame_ns;
-	bool may_skip = bank->is_hot && !frame_is_due && now_ns - bank->read_ns < COOL_DOWN_NS;
+	bank->pace.wants_glimpse = false; /* or a device too slow for a tick would be read without a pause */
+	bool may_skip = bank->is_hot && !frame_is_due && now_ns - bank->read_ns < LONGEST_SKIP_NS;
 	settle(bank, may_skip ? READ_FOR_TICK : READ_NOW);
 	if (frame_is_due)
 		turn_over(bank, &(struct refusal){0});
@@ -317,6 +313,7 @@ static void tick(struct bank *bank) {
 
 void *ticker_run(void *context) {
 	struct bank *bank = context;
+	host_ask_for_short_slices();
 	pthread_mutex_lock(&bank->lock);
 	while (!bank->stopping) {
 		uint64_t deadline_ns = next_deadline(bank);

@@ -5,6 +5,7 @@
 
 #include "daemon/engine/avoidance.h"
 #include "daemon/engine/bank.h"
+#include "daemon/engine/pace.h"
 #include "daemon/engine/solo.h"
 
 struct bank {
@@ -26,7 +27,7 @@ struct bank {
 	uint64_t frame_cost_ns;
 	unsigned n_pics_in_use;
 	struct solo solo;
-	uint64_t solo_ns; /* at the last read */
+	struct pace pace;
 	bool is_rotating;
 	bool is_hot; /* a watched task has run here lately */
 	bool is_faulty;

@@ -270,7 +270,10 @@ static void take_exit(struct timeline *timeline, const struct switch_record *rec
 	const struct membership *last = *find_link(timeline, record->tid);
 	for (size_t i = 0; last && last->awaits_map && i < last->n_entries; i++)
 		last->entries[i].watch->loss = CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC;
+	bool has_exited = last && !last->awaits_map;
 	replace_membership(timeline, record->tid, NULL, record->time_ns);
+	struct slice *rest = current_slice(&timeline->cpus[record->cpu]);
+	rest->has_exited |= has_exited && rest->tid == record->tid && rest->start_ns >= record->time_ns;
 }
 
 static void take_loss(struct timeline *timeline, const struct switch_record *record) {

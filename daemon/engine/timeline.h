@@ -48,6 +48,7 @@ struct membership {
 
 void membership_unref(struct membership *membership);
 
+#define TID_EXITING ((pid_t)-1)
 #define TID_UNKNOWN ((pid_t)-2)
 
 /* It lasts until the next one starts. */
@@ -55,6 +56,7 @@ struct slice {
 	uint64_t start_ns;
 	pid_t pid;
 	pid_t tid;
+	bool has_exited;               /* what is left of a watched task, which runs only in the kernel */
 	uint64_t cgroup;               /* 0 until it is known */
 	uint64_t former_cgroup;        /* 0, or the one that it was moved from at some time in the slice */
 	struct membership *membership; /* NULL if it has no watch */

@@ -118,6 +118,7 @@ struct timeline *tracker_lock_checked(struct tracker *tracker, uint64_t *now_ns)
 
 static void *glance_at_rings(void *context) {
 	struct tracker *tracker = context;
+	host_ask_for_short_slices();
 	uint64_t now_ns = monotonic_ns(), checked_ns = now_ns;
 	while (!wait_until(&tracker->stop, now_ns + GLANCE_NS)) {
 		uint64_t previous_ns = now_ns;

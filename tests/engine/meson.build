@@ -4,6 +4,7 @@ test(
     'test-engine',
     files(
       'simulated_cpu.c',
+      'test_accuracy.c',
       'test_apportion.c',
       'test_avoidance.c',
       'test_breakdown.c',

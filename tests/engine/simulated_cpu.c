@@ -33,13 +33,14 @@ void simulated_cpu_free(struct simulated_cpu *cpu) {
 }
 
 static void switch_task(struct simulated_cpu *cpu) {
-	pid_t next = (pid_t)roll(&cpu->dice, cpu->first_task, cpu->last_task);
+	pid_t next = cpu->schedule ? cpu->schedule(cpu) : (pid_t)roll(&cpu->dice, cpu->first_task, cpu->last_task);
 	if (cpu->loses_records)
 		record_loss(cpu->timeline, 0, cpu->now_ns);
 	else
 		record_switch(cpu->timeline, 0, cpu->now_ns, cpu->running, next);
 	cpu->running = next;
-	cpu->slice_left_us = roll(&cpu->dice, (cpu->mean_slice_us + 1) / 2, cpu->mean_slice_us * 3 / 2);
+	if (!cpu->schedule)
+		cpu->slice_left_us = roll(&cpu->dice, (cpu->mean_slice_us + 1) / 2, cpu->mean_slice_us * 3 / 2);
 }
 
 static void run_task(struct simulated_cpu *cpu, uint64_t us) {
@@ -129,7 +130,7 @@ struct simulated_binding *simulate_bind(struct simulated_cpu *cpu, uid_t uid, pi
 		.uid = uid,
 		.watch = binding->watch,
 		.totals = binding->totals,
-		.fractions = binding->fractions,
+		.details = binding->details,
 	};
 	FOR_EACH_BIT (event, events)
 		binding->members[binding->tap.n_members++] = cpu->events[event];

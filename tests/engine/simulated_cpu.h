@@ -21,6 +21,9 @@ struct simulated_cpu {
 	uint64_t unreadable_pics;
 	uint64_t passed_over; /* PICs that a read leaves out on purpose */
 	bool loses_records;
+	/* If set, it gives the next task in place of chance, and sets `slice_left_us`. It may change rates. */
+	pid_t (*schedule)(struct simulated_cpu *cpu);
+	void *scene; /* for its use */
 
 	struct truth truth; /* at the latest snapshot */
 	struct encoding events[SIMULATED_EVENTS];
@@ -45,7 +48,7 @@ struct simulated_binding {
 	struct watch *watch;
 	struct encoding members[SIMULATED_EVENTS];
 	struct tally totals[SIMULATED_EVENTS];
-	double fractions[SIMULATED_EVENTS];
+	struct tap_detail details[SIMULATED_EVENTS];
 	struct truth at_start;
 };
 

@@ -35,9 +35,9 @@ static int split(bool idle_counts) {
 
 static void expect_share(bool idle_counts, uint64_t low, uint64_t count, uint64_t high) {
 	struct tally tally = {0};
-	double fraction = 0.5;
+	struct carry carry = {.fraction = 0.5};
 	cr_assert_eq(split(idle_counts), 0);
-	apportion_to_watch(&apportionment, watch, &tally, &fraction);
+	apportion_to_watch(&apportionment, watch, &tally, &carry);
 	cr_expect(tally.low == low && tally.count == count && tally.high == high, "got %ju <= %ju <= %ju",
 	          (uintmax_t)tally.low, (uintmax_t)tally.count, (uintmax_t)tally.high);
 }
@@ -76,13 +76,13 @@ Test(apportion, idle_is_a_task_only_in_kernel_mode) {
 Test(apportion, another_task_during_a_read_undoes_the_low_bound) {
 	record_switch(timeline, 0, 10, IDLE, WATCHED);
 	record_switch(timeline, 0, 203, WATCHED, OTHER);
-	expect_share(true, 0, 900, 900);
+	expect_share(true, 0, 898, 900);
 }
 
 Test(apportion, running_during_a_read_is_enough_for_the_high_bound) {
 	record_switch(timeline, 0, 10, IDLE, WATCHED);
 	record_switch(timeline, 0, 97, WATCHED, OTHER);
-	expect_share(true, 0, 0, 900);
+	expect_share(true, 0, 2, 900);
 }
 
 Test(apportion, lost_records_give_no_count_but_may_be_run_time) {
@@ -101,12 +101,12 @@ Test(apportion, an_interval_older_than_the_timeline_gives_no_count) {
 
 Test(apportion, rounding_loses_no_rare_events) {
 	struct tally tally = {0};
-	double fraction = 0;
+	struct carry carry = {0};
 	record_switch(timeline, 0, 10, IDLE, WATCHED);
 	record_switch(timeline, 0, 125, WATCHED, OTHER);
 	struct interval one_event = {interval.start, interval.end, 1};
 	cr_assert_eq(apportion_interval(&apportionment, &timeline->cpus[0], &one_event, true, &estimator), 0);
 	for (int i = 0; i < 402; i++)
-		apportion_to_watch(&apportionment, watch, &tally, &fraction);
+		apportion_to_watch(&apportionment, watch, &tally, &carry);
 	cr_expect_eq(tally.count, 100);
 }

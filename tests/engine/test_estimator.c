@@ -57,6 +57,31 @@ Test(estimator, more_tasks_than_it_tracks) {
 	expect_error_under(5, (struct scenario){.last_task = SIMULATED_TASKS - 1, .mean_slice_us = 500});
 }
 
+Test(estimator, a_glimpse_of_a_task_that_counted_nothing_is_not_held_against_it) {
+	static struct estimator estimator;
+	struct task_share shares[] = {{.tid = 1, .run_ms = 0.001}, {.tid = 2, .run_ms = 3}};
+	estimator_split(&estimator, shares, 1, 0);
+	shares[0].run_ms = 3;
+	estimator_split(&estimator, shares, 2, 1000);
+	cr_expect_gt(shares[0].count, 250);
+}
+
+Test(estimator, a_neighbour_is_known_from_an_earlier_binding) {
+	struct simulated_cpu *cpu = simulated_cpu_new(1, 2, 48);
+	cpu->rates[0][2] = 100;
+	cpu->mean_slice_us = 100;
+	for (pid_t tid = 1; tid <= 2; tid++) {
+		struct simulated_binding *binding = simulate_bind(cpu, 0, tid, 0x1);
+		cpu->last_task = (unsigned)tid;
+		simulate_time(cpu, 3000);
+		simulate_read(cpu);
+		double truth = (double)true_count(cpu, binding, 0);
+		cr_expect_float_eq((double)binding->totals[0].count, truth, truth / 100 + 1);
+		simulate_release(cpu, binding);
+	}
+	simulated_cpu_free(cpu);
+}
+
 Test(estimator, shares_add_up_whatever_the_input) {
 	static struct estimator estimator;
 	struct dice dice = dice_from(1);
@@ -65,11 +90,12 @@ Test(estimator, shares_add_up_whatever_the_input) {
 		size_t n_shares = roll(&dice, 1, one_in(&dice, 10) ? ARRAY_SIZE(shares) : 3);
 		pid_t first_tid = (pid_t)roll(&dice, 0, one_in(&dice, 10) ? 2 * ESTIMATOR_MEMORY : 4) - 1;
 		for (size_t i = 0; i < n_shares; i++)
-			shares[i] = (struct task_share){first_tid + (pid_t)i, ldexp(1e-6, (int)roll(&dice, 0, 30)), NAN};
+			shares[i] =
+				(struct task_share){.tid = first_tid + (pid_t)i, .run_ms = ldexp(1e-6, (int)roll(&dice, 0, 30))};
 		double delta = one_in(&dice, 4) ? 0 : ldexp(1, (int)roll(&dice, 0, 47)), sum = 0;
 		estimator_split(&estimator, shares, n_shares, delta);
 		for (size_t i = 0; i < n_shares; i++)
-			sum += shares[i].count >= 0 ? shares[i].count : NAN;
+			sum += shares[i].count >= 0 && isfinite(shares[i].variance) ? shares[i].count : NAN;
 		if (!(fabs(sum - delta) <= delta * 1e-9))
 			cr_assert_fail("interval %d: the shares of %g add up to %g", interval, delta, sum);
 	}

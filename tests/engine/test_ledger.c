@@ -164,11 +164,13 @@ Test(ledger, a_user_has_a_limit_of_distinct_groups) {
 	struct simulated_cpu *cpu = steady_cpu(4, 48);
 	static struct encoding members[CLAIMS_PER_USER + 1];
 	static struct tally totals[CLAIMS_PER_USER + 1];
+	static struct tap_detail details[CLAIMS_PER_USER + 1];
 	static struct tap taps[CLAIMS_PER_USER + 1];
 	bool changed;
 	for (size_t i = 0; i <= CLAIMS_PER_USER; i++) {
 		members[i] = (struct encoding){.pmu = &cpu->pmu, .config = {i}, .pics = 0xf};
-		taps[i] = (struct tap){.members = &members[i], .n_members = 1, .uid = 1, .totals = &totals[i]};
+		taps[i] = (struct tap){
+			.members = &members[i], .n_members = 1, .uid = 1, .totals = &totals[i], .details = &details[i]};
 		cr_assert_eq(ledger_add_tap(&cpu->ledger, &taps[i], &changed), i < CLAIMS_PER_USER ? 0 : -EDQUOT);
 	}
 	taps[CLAIMS_PER_USER].uid = 2;

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from msr_checks import STEADY, Counting, coverage, names, start, start_undisturbed
-from rig import NOBODY, OTHER, pb
+from rig import NOBODY, OTHER, pb, wait_until
 
 
 @pytest.mark.parametrize("processor, watchdog, n_free", [("zen3", True, 5), ("zen4", 3, 5), ("skylake", 0, 3)])
@@ -26,6 +26,13 @@ def test_twelve_events_beside_a_watchdog_are_within_2_percent(rig, processor, wa
     assert model.running() == []
     # The model would have objected to any write to the watchdog's PIC.
     assert [pic.index for pic in model.pics() if pic.counting] == [model.watchdog_pic]
+
+
+def test_a_steady_event_that_takes_turns_has_a_standard_error_and_no_cause(rig):
+    _, daemon = start(rig)
+    counting = Counting(daemon.connect(), names(STEADY))
+    wait_until(lambda: all(0 < reading.variance < (0.1 * reading.count)**2 for reading in counting.sample()), "errors")
+    assert all(reading.state == pb.ESTIMATED and not reading.losses for reading in counting.readings)
 
 
 def test_a_group_is_never_split(rig):
