@@ -116,6 +116,16 @@ def test_nothing_gives_way_to_a_group_that_fits(guest):
         assert [row["state"] for row in rows] == ["exact"] * 2 and not any(exporters_lost_ns(guest).values())
 
 
+@pytest.mark.profiles("zen3")
+def test_brief_threads_are_made_up_for_when_their_breakdown_gives_way(guest):
+    load = "workload threads 100 [ loop 300000 ]"
+    (exact,) = stat(guest, "-e instructions:u", load)
+    inner = f"cpcctl stat -o /dev/null -e '{group(guest.profile.n_general)}' {load}"
+    rows = [row for row in stat(guest, "--per-thread -e instructions:u", inner) if row.get("command") == "workload"]
+    assert any(row["running_ns"] == 0 for row in rows)
+    assert sum(row["count"] or 0 for row in rows) == pytest.approx(exact["count"], rel=0.15)
+
+
 @pytest.mark.parametrize("method", ["bpf", "kernel"])
 def test_a_cgroup_that_gives_way_is_estimated(guest, method):
     guest.run("mkdir /sys/fs/cgroup/turns")
