@@ -14,6 +14,7 @@ N_THREADS = 4900
 DESCRIPTORS_PER_THREAD = 3
 N_HEIRS = 500
 N_CROWDING = 4000
+CROWDING_SECONDS_MAX = 60
 MANY_EVENTS = ",".join(["page-faults:u"] * 256)
 LEAST_SECONDS = 0.5
 
@@ -126,7 +127,9 @@ def crowded(bench, report):
             # The other has one, so that neither starts and stops what all bindings share.
             for daemon, bound in zip(daemons, [others, others[:1]]):
                 clients = [daemon.connect(user) for user in [ROOT, NOBODY, OTHER]]
+                end = time.monotonic() + CROWDING_SECONDS_MAX
                 for index, fields in enumerate(bound):
+                    assert time.monotonic() < end, f"only {index} binds of a {kind} on {backend} were done in time"
                     clients[index % len(clients)].bind(event, **fields)
             many, one = bench.race("binds", 100, *((daemon, 1, target, event) for daemon in daemons))
             report.figure(f"a {kind} on {backend}", many)
