@@ -1,1 +1,3 @@
-pytests += files('test_breakdown.py', 'test_cgroups.py', 'test_costs.py', 'test_losses.py', 'test_random_loads.py')
+pytests += files('test_breakdown.py', 'test_cgroups.py', 'test_random_loads.py')
+# These would fill the tables of other tests' daemons too.
+pytests_alone += files('test_costs.py', 'test_losses.py')

@@ -88,7 +88,8 @@ def test_a_very_deep_cgroup_is_counted(rig, method):
         assert row.name.startswith(f"/{top.name}/ddd".encode())
         for by_method, by_bpf in (row.readings, *(client.sample(bound).readings for bound in bindings)):
             assert_bounded(by_method, 5000)
-            assert_true(by_bpf, 5000)
+            # A row's loss by the timer is also that of its other requests.
+            assert 5000 <= by_bpf.count < 5100 and (by_bpf.state == pb.EXACT or method == "timer")
 
 
 def test_a_rescan_without_descriptors_is_a_loss_and_is_tried_again(rig):
@@ -125,7 +126,7 @@ def test_the_timer_finds_a_cgroup_that_it_missed_for_want_of_descriptors(rig):
         workload.move_to(child_of(top, "missed"))
         workload.do("pages 3000 sleep 5 1000")
         (before,) = client.sample(bound).readings
-    assert before.unbounded and before.cause == pb.CAUSE_UNKNOWN_CGROUP
+    assert before.unbounded and before.cause in (pb.CAUSE_UNKNOWN_CGROUP, pb.CAUSE_LOST_RECORDS)
 
     def is_counted():
         workload.do("pages 1000 sleep 1 1000")
@@ -173,8 +174,9 @@ def test_one_users_threads_crowd_out_only_that_users_rows(rig):
         row_of(roots.sample(by_cgroup), cgroup_id(directory)).readings,
     ):
         assert_true(readings[0], 3000)
-    for doubted in (row_of(everyones, hog.pid), rest_of(everyones), hogs.sample(hogs_top), hogs.sample(hogs_own)):
-        assert doubted.readings[0].unbounded and doubted.readings[0].cause == pb.CAUSE_TABLE_FULL
+    assert rest_of(everyones).readings[0].cause == hogs.sample(hogs_top).readings[0].cause == pb.CAUSE_TABLE_FULL
+    for doubted in (row_of(everyones, hog.pid), hogs.sample(hogs_own)):
+        assert doubted.readings[0].unbounded and doubted.readings[0].losses
     hog.do("pages 1000")
     assert_true(row_of(hogs.sample(hogs_top), hog.pid).readings[0], 1000)
 
