@@ -96,6 +96,8 @@ def tables(bench, report):
 
     loaded.start()
     bare.start()
+    for daemon in (loaded, bare):
+        daemon.connect().describe()  # It waits for the tables.
     report.figure("growth in resident size", resident(loaded.pid) - resident(bare.pid), as_size, at_most=5 * MIB)
     events = "task-clock,page-faults,context-switches,cpu-migrations"
     binds = bench.race("binds", 300, (loaded, 1, "thread", events), (bare, 1, "thread", events))
