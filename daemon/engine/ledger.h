@@ -68,20 +68,20 @@ struct tap_detail {
 struct tap {
 	const struct encoding *members;
 	size_t n_members;
-	uid_t uid;
 	uint64_t binding_id;
 	const char *const *events; /* the members' names */
 	const struct watch *watch; /* NULL to count the whole CPU */
 	struct tally *totals;      /* not scaled; up to date after ledger_update_tap() */
 	struct tap_detail *details;
 	struct row_sink rows; /* its table is NULL unless the watch's share is to be broken down */
+	uid_t uid;
 
+	bool is_concerned;
 	struct demand *demand; /* NULL while it is not in a ledger */
 	struct shared_claim *claim;
 	struct tally *seen; /* the demand's totals that are in ours */
 	LIST_ENTRY(tap) link;
 	LIST_ENTRY(tap) watch_link; /* among the ledger's taps with the same watch */
-	bool is_concerned;
 	struct tap *next_concerned;
 };
 

@@ -6,7 +6,7 @@ import os
 import statistics
 import time
 
-from harness import EVENTS, cgroup_path, interleave
+from harness import EVENTS, as_number, cgroup_path, interleave
 from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, ROOT, Refused, pb
 from rig.protocol import make_set
 
@@ -113,6 +113,17 @@ def _sample_with_full_log(bench):
     return _sample_during(bench, daemon, be_refused)
 
 
+def _crowd(daemon, event, targets):
+    """Gives how many were bound in time."""
+    clients = [daemon.connect(user) for user in [ROOT, NOBODY, OTHER]]
+    end = time.monotonic() + CROWDING_SECONDS_MAX
+    for index, fields in enumerate(targets):
+        if time.monotonic() > end:
+            return index
+        clients[index % len(clients)].bind(event, **fields)
+    return len(targets)
+
+
 def crowded(bench, report):
     """bind, sample and release one event, beside 4,000 bindings of other threads or cgroups"""
     process = bench.workload(_resting_threads(N_CROWDING))
@@ -125,14 +136,13 @@ def crowded(bench, report):
         for kind, (target, others) in kinds.items():
             daemons = [bench.daemon(ALLOW_ALL, model=bench.model() if backend == "msr" else None) for _ in range(2)]
             # The other has one, so that neither starts and stops what all bindings share.
-            for daemon, bound in zip(daemons, [others, others[:1]]):
-                clients = [daemon.connect(user) for user in [ROOT, NOBODY, OTHER]]
-                end = time.monotonic() + CROWDING_SECONDS_MAX
-                for index, fields in enumerate(bound):
-                    assert time.monotonic() < end, f"only {index} binds of a {kind} on {backend} were done in time"
-                    clients[index % len(clients)].bind(event, **fields)
-            many, one = bench.race("binds", 100, *((daemon, 1, target, event) for daemon in daemons))
-            report.figure(f"a {kind} on {backend}", many)
-            report.versus("beside one", one, at_most=1.5)
+            _crowd(daemons[1], event, others[:1])
+            if (n_bound := _crowd(daemons[0], event, others)) < len(others):
+                what = f"{kind}s on {backend} that were not bound after {CROWDING_SECONDS_MAX} s"
+                report.figure(what, len(others) - n_bound, as_number, at_most=0)
+            else:
+                many, one = bench.race("binds", 100, *((daemon, 1, target, event) for daemon in daemons))
+                report.figure(f"a {kind} on {backend}", many)
+                report.versus("beside one", one, at_most=1.5)
             for daemon in daemons:
                 daemon.stop()

@@ -94,6 +94,7 @@ def test_the_daemon_reads_its_tables_once(rig, tables):
     large = shutil.ignore_patterns("*lake*", "sapphire*")
     copy = shutil.copytree(tables / "x86", rig.directory() / "x86", ignore=large)
     daemon = rig.daemon(ALLOW_ALL, model=rig.model("zen3"), event_tables=copy.parent)
+    daemon.connect().describe()  # It waits for the tables.
     copy.rename(copy.with_name("gone"))
     (row,) = daemon.stat("-C", "0", "-e", "EX_RET_BRN", "--timeout", "20")
     assert row["count"] > 0
