@@ -57,13 +57,13 @@ def coverage(row):
     return row["running_ns"] / row["enabled_ns"]
 
 
-def assert_counts_loop(rows, events, tolerance=0.01):
+def assert_counts_loop(rows, events, tolerance=0.01, length=LENGTH):
     assert [row["event"] for row in rows] == spec(events).split(",")
     for row, event in zip(rows, events):
         rate = {**RATES, **RAW_RATES}[event]
-        assert row["low"] <= rate * (LENGTH + START_UP)
-        assert row["high"] is None or row["high"] >= rate * LENGTH
-        assert row["count"] == pytest.approx(rate * LENGTH, rel=tolerance)
+        assert row["low"] <= rate * (length + START_UP)
+        assert row["high"] is None or row["high"] >= rate * length
+        assert row["count"] == pytest.approx(rate * length, rel=tolerance)
 
 
 def assert_counts_busy_cpu(rows, tolerance):
@@ -115,12 +115,14 @@ def test_a_task_alone(guest, watchdog):
 
 
 def test_a_task_that_perf_counts_too(guest, watchdog, fifos):
-    task = f"sh -c 'echo $$ >/tmp/ready; read x </tmp/go; exec {LOOP}'"
+    # With the watchdog, perf leaves one PIC, and events that take turns need a longer run.
+    length = LENGTH * (4 if watchdog else 1)
+    task = f"sh -c 'echo $$ >/tmp/ready; read x </tmp/go; exec probe loop {length}'"
     guest.run(f"(cpcctl stat --json -o /tmp/out -e {spec(ON_FIXED_PICS)} -- {task}; echo >/tmp/done) &", "nobody")
     by_perf = perf_stat(guest, f"-e {spec(RATES)} -p $(cat /tmp/ready) -- sh -c 'echo >/tmp/go; cat /tmp/done'")
-    assert_counts_loop(guest.rows("cat /tmp/out"), ON_FIXED_PICS)
+    assert_counts_loop(guest.rows("cat /tmp/out"), ON_FIXED_PICS, length=length)
     for event, rate in RATES.items():
-        assert LENGTH <= by_perf[f"{event}:u"] / rate <= LENGTH + START_UP
+        assert length <= by_perf[f"{event}:u"] / rate <= length + START_UP
 
 
 def test_a_cpu_is_exact(guest, watchdog, busy):
