@@ -124,7 +124,8 @@ def test_a_thread_that_is_not_the_leader_is_counted_past_its_exec(rig, start_dae
     target.do("pages 20000 sleep 1 20000")
     assert stat.poll() is None
     target.finish()
-    row = json.loads(stat.finish().stderr)
+    # On msr a note may follow, since an exec that is preempted cannot be told from another thread's.
+    row = json.loads(stat.finish().stderr.splitlines()[0])
     assert row["high"] is None or row["high"] >= 20000
     assert daemon.model or (row["state"] == "exact" and 20000 <= row["count"] <= 20000 + 50 * SLACK)
 

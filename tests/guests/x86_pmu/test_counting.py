@@ -67,7 +67,7 @@ def test_children_that_run_side_by_side_are_all_counted(guest, watchdog):
 
 def test_a_process_that_already_runs_is_counted(guest, watchdog):
     waiter = f"sh -c 'read x </tmp/go; exec probe loop {LONG}' & p=$!"
-    count = "cpcctl stat --json -e instructions:u -p $p -- sh -c 'echo >/tmp/go; sleep 0.1'"
+    count = "cpcctl stat --json -e instructions:u -p $p -- sh -c 'echo >/tmp/go; sleep 1'"
     rows = guest.rows(f"mkfifo /tmp/go; {waiter}; {count}; rm /tmp/go", "nobody")
     assert LONG < exact_counts(rows)[0] < LONG + 500_000
 

@@ -80,7 +80,8 @@ def test_the_daemons_end_is_noticed(guest, signal):
 
 def test_exact_counts_become_estimates_when_their_pics_are_taken(guest):
     guest.start_daemon(GRANTS)
-    length, greedy = 200_000_000, ",".join(["branches:D"] * guest.profile.n_general)
+    # The loop has to outlast the start of perf, which waits for the build machine's files.
+    length, greedy = 10_000_000_000, ",".join(["branches:D"] * guest.profile.n_general)
     follow = f"{AS_NOBODY} probe follow direct {FOUR} {length} 1000000"
     rows = guest.rows(f"{follow} & sleep 0.05; perf stat -a -o /dev/null -e {greedy} sleep 0.02; wait $!")
     assert not rows[-1]["exact"]

@@ -199,7 +199,8 @@ def test_a_cgroup_beside_other_work(guest, watchdog, fifos):
 
 
 def test_top(guest, watchdog):
-    rows = guest.rows(f"{LOOP} & cpcctl top --json -n 1 -I 100 -e instructions:u; kill $!", "nobody")
+    endless = f"probe loop {1000 * LENGTH}"
+    rows = guest.rows(f"{endless} & cpcctl top --json -n 1 -I 100 -e instructions:u; kill $!", "nobody")
     (row,) = (row for row in rows if row.get("command") == "probe")
     assert row["enabled_ns"] > 90e6 and row["count"] == pytest.approx(row["enabled_ns"], rel=0.03)
 
