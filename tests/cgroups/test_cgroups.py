@@ -120,10 +120,15 @@ def test_the_timer_keeps_the_truth_within_bounds_for_a_task_that_leaves_in_its_f
 def test_an_idle_cgroup_reads_an_exact_zero(rig, method):
     daemon, faults = daemon_with(rig, method)
     client, busy = daemon.connect(), rig.workload()
-    bound = client.bind(faults, cgroup=cgroup_id(rig.cgroup()))
-    busy.do("pages 1000")
-    (reading,) = client.sample(bound).readings
-    assert (reading.state, reading.count) == (pb.EXACT, 0)
+    # The timer cannot always tell the cgroup of a stranger that runs meanwhile, and then rightly gives an estimate.
+    for _ in range(5 if method == "timer" else 1):
+        bound = client.bind(faults, cgroup=cgroup_id(rig.cgroup()))
+        busy.do("pages 1000")
+        (reading,) = client.sample(bound).readings
+        assert reading.count == 0
+        if reading.state == pb.EXACT:
+            break
+    assert reading.state == pb.EXACT
 
 
 @ALL_METHODS

@@ -93,10 +93,9 @@ def test_exact_counts_become_estimates_when_their_pics_are_taken(guest):
 def test_twelve_events_do_not_depend_on_how_often_they_are_read(guest, way):
     """The probe fails if a count falls. The judge is a pinned counter of root's perf, which also sees the samples."""
     guest.start_daemon(GRANTS)
-    length, spec = 100_000_000, ",".join([FOUR] * 3)
+    length, spec = 200_000_000, ",".join([FOUR] * 3)
     for step in [length, 1_000_000, 100_000, 20_000]:
-        # A reply costs more than such a step does, so half of the loop is as long.
-        command = f"probe follow {way} {spec} {length // 2 if (way, step) == ('asking', 20_000) else length} {step}"
+        command = f"probe follow {way} {spec} {length} {step}"
         *rows, judge = guest.rows(f"perf stat -j -e instructions:uD {AS_NOBODY} {command}")
         assert len(rows) == 12 and not any(row["exact"] for row in rows)
         assert {row["direct"] for row in rows} == {way == "direct"}
