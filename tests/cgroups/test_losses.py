@@ -3,7 +3,6 @@
 import contextlib
 import os
 import resource
-import signal
 import time
 from pathlib import Path
 
@@ -36,15 +35,6 @@ def row_of(sample, wanted):
 def rest_of(sample):
     (row,) = (row for row in sample.rows if row.rest)
     return row
-
-
-@contextlib.contextmanager
-def stopped(daemon):
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
 
 
 @contextlib.contextmanager
@@ -98,7 +88,7 @@ def test_a_rescan_without_descriptors_is_a_loss_and_is_tried_again(rig):
     bound = client.bind(faults, cgroup=cgroup_id(top))
     broken_down = client.bind(faults, cpus=[], breakdown=pb.BY_CGROUP)
     with without_descriptors(daemon):
-        with stopped(daemon):
+        with daemon.frozen():
             for _ in range(MANY_CGROUPS):
                 child_of(other, "brief").rmdir()
             untold = child_of(top, "untold")
@@ -162,7 +152,7 @@ def test_one_users_threads_crowd_out_only_that_users_rows(rig):
     victims_own = victims.bind(faults, process=victim.pid, breakdown=pb.BY_THREAD)
     of_cgroup = roots.bind(faults, cgroup=cgroup_id(directory))
     by_cgroup = roots.bind(faults, cpus=[], breakdown=pb.BY_CGROUP)
-    with stopped(daemon):
+    with daemon.frozen():
         hog.do(f"threads {MANY_THREADS} [ pages 1 ]")
         victim.do("pages 3000")
     everyones = roots.sample(roots_top)

@@ -7,7 +7,6 @@ import contextlib
 import os
 import random
 import resource
-import signal
 from dataclasses import dataclass
 
 import pytest
@@ -97,12 +96,9 @@ class Run:
             resource.prlimit(self.daemon.pid, resource.RLIMIT_NOFILE, limits)
 
     def fill_tables(self):
-        os.kill(self.daemon.pid, signal.SIGSTOP)
-        try:
+        with self.daemon.frozen():
             self.fault(f"threads {FLOOD_THREADS} [ pages 1 ] {{}}", slack=SLACK + 4 * FLOOD_THREADS)
             self.work()
-        finally:
-            os.kill(self.daemon.pid, signal.SIGCONT)
 
     def judge(self):
         """A refused sample is no wrong number, and its interval goes on."""

@@ -1,9 +1,7 @@
 """An exec loses no counts, or the reading says that it has."""
 
 import json
-import os
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -90,12 +88,9 @@ def test_lost_records_matter_only_to_their_user_and_after_an_exec(rig, daemon):
     clients, (target, other) = [daemon.connect(user) for user in users], [rig.workload(user=user) for user in users]
     bound = clients[0].bind("page-faults:u", process=target.pid, inherit=True)
     others = clients[1].bind("page-faults:u", process=other.pid, inherit=True)
-    os.kill(daemon.pid, signal.SIGSTOP)
-    try:
+    with daemon.frozen():
         wait_until(lambda: "\nState:\tT" in Path(f"/proc/{daemon.pid}/status").read_text(), "the daemon to stop")
         target.do(f"cpu {CPUS[0]} repeat 20000 [ name flood ]")
-    finally:
-        os.kill(daemon.pid, signal.SIGCONT)
     assert clients[0].sample(bound).readings[0].state == pb.EXACT
     for each in (target, other):
         each.do("forks 1 [ exec /bin/true ]")

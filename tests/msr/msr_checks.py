@@ -1,8 +1,6 @@
 """What the tests of the msr back end share: a daemon on a model, and readings held against the model's truth."""
 
-import contextlib
 import os
-import signal
 import time
 
 import pytest
@@ -39,15 +37,6 @@ def start_undisturbed(rig, *arguments, flags=None, **options):
     if real_time:
         os.sched_setscheduler(model.pid, os.SCHED_FIFO, os.sched_param(11))
     return model, daemon
-
-
-@contextlib.contextmanager
-def stopped(daemon):
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
 
 
 def refusal_of(client, events, **fields):

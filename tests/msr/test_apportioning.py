@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from msr_checks import STEADY, coverage, names, refusal_of, start, start_undisturbed, stopped
+from msr_checks import STEADY, coverage, names, refusal_of, start, start_undisturbed
 from rig import APPORTIONED, CPUS, NOBODY, Workload, allow, pb, wait_until
 
 pytestmark = pytest.mark.root
@@ -212,7 +212,7 @@ def test_lost_switch_records_show_in_the_reading(scene):
     seconds = 0.1
     while not scene.client.health().lost_records:
         assert seconds < 20, "no record was lost"
-        with stopped(scene.daemon):
+        with scene.daemon.frozen():
             time.sleep(seconds)
             target.do("pages 5000")
         target.do("pages 100")

@@ -6,7 +6,7 @@ import socket
 import time
 
 import pytest
-from msr_checks import STEADY, Counting, coverage, names, refusal_of, request, start, stopped
+from msr_checks import STEADY, Counting, coverage, names, refusal_of, request, start
 from register_model import FIRST_FIXED
 from rig import ALLOW_ALL, CPUS, NOBODY, pb, wait_until
 
@@ -148,7 +148,7 @@ def test_a_pic_stolen_during_rotation_is_left_alone(rig):
         counting.sample()
         if not model.take_complaints():
             break
-        with stopped(daemon):
+        with daemon.frozen():
             time.sleep(0.01)
             model.vacate(0, 2)
             model.take_complaints()

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from msr_checks import STEADY, Counting, names, refusal_of, request, start, stopped
+from msr_checks import STEADY, Counting, names, refusal_of, request, start
 from register_model import FIRST_FIXED
 from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, allow, pb, wait_until
 
@@ -74,7 +74,7 @@ def test_a_32_bit_pic_that_wraps_between_samples_loses_nothing(rig):
 def test_a_wrap_that_the_daemon_slept_through_is_not_exact(rig):
     model, daemon = start(rig, "skylake", width=32)
     counting = Counting(daemon.connect(), "instructions")
-    with stopped(daemon):
+    with daemon.frozen():
         time.sleep(1.1)
     counting.check_bounds([model.rate(0xC0)])
 

@@ -1,5 +1,6 @@
 """The shipped daemon on a private socket."""
 
+import contextlib
 import json
 import signal
 import socket
@@ -125,6 +126,14 @@ class Daemon:
         """The rows of `cpcctl stat --json`."""
         result = self.cpcctl("stat", "--json", *arguments, check=check, **options)
         return [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def criterion(self, program, *arguments, user=NOBODY, **options):
         """Runs a Criterion program. Each of its cases, skipped ones too, appears in the totals of tests/run."""
