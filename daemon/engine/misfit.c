@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pcbe/perf/perf.h"
+
 struct phrase {
 	char text[160];
 };
@@ -54,12 +56,9 @@ static struct phrase pics_in_words(uint64_t pics) {
 }
 
 static bool has_nmi_watchdog(const struct bank *bank) {
-	char setting[8];
 	struct cpu_list cpus;
-	return bank->pmu->is_shared && bank->pmu->kind == PMU_CORE &&
-	       read_text_at(AT_FDCWD, "/proc/sys/kernel/nmi_watchdog", setting, sizeof(setting)) >= 0 &&
-	       setting[0] == '1' && cpu_list_read(AT_FDCWD, "/proc/sys/kernel/watchdog_cpumask", &cpus) == 0 &&
-	       cpu_list_has(&cpus, bank->cpu);
+	return bank->pmu->is_shared && bank->pmu->kind == PMU_CORE && perf_watchdog_is_on() &&
+	       cpu_list_read(AT_FDCWD, "/proc/sys/kernel/watchdog_cpumask", &cpus) == 0 && cpu_list_has(&cpus, bank->cpu);
 }
 
 static int refuse_crowded(const struct bank *bank, const struct tap *tap, struct refusal *refusal) {

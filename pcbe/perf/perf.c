@@ -95,6 +95,11 @@ int perf_paranoia(void) {
 	return (int)strtol(text, NULL, 10);
 }
 
+bool perf_watchdog_is_on(void) {
+	char text[8];
+	return read_text_at(AT_FDCWD, "/proc/sys/kernel/nmi_watchdog", text, sizeof(text)) >= 0 && text[0] == '1';
+}
+
 int perf_refuse(struct refusal *refusal, int error) {
 	switch (-error) {
 	case ESRCH:

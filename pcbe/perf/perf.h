@@ -42,3 +42,6 @@ int perf_check_cgroup(int dir_fd, struct refusal *refusal);
 
 /* kernel.perf_event_paranoid; 3 if it cannot be read. */
 int perf_paranoia(void);
+
+/* kernel.nmi_watchdog; false if it cannot be read. */
+bool perf_watchdog_is_on(void);

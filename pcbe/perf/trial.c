@@ -1,6 +1,5 @@
 #include "pcbe/perf/trial.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -96,9 +95,7 @@ static void add_watchdog(struct probe *probe, const struct pmu *pmu) {
 }
 
 struct trial trial_of(const struct pmu *pmu) {
-	char text[8];
-	bool is_on = pmu->kind == PMU_CORE && !watchdog_needs_no_pic &&
-	             read_text_at(AT_FDCWD, "/proc/sys/kernel/nmi_watchdog", text, sizeof(text)) >= 0 && text[0] == '1';
+	bool is_on = pmu->kind == PMU_CORE && !watchdog_needs_no_pic && perf_watchdog_is_on();
 	return (struct trial){pmu, is_on, QUESTIONS_MAX};
 }
 
