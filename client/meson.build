@@ -1,4 +1,5 @@
 subdir('libcpcd')
 subdir('libcpc')
+subdir('metrics')
 subdir('cpcctl')
 subdir('exporter')

@@ -8,7 +8,7 @@
 
 #include "build_config.h"
 #include "daemon/log.h"
-#include "proto/config_file.h"
+#include "proto/util/config_file.h"
 
 #define DEFAULT_GROUP "cpcd"
 

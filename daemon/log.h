@@ -3,7 +3,7 @@
 
 #include <syslog.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 void log_open(void);
 

@@ -3,9 +3,9 @@
 #include <malloc.h>
 
 #include "build_config.h"
-#include "daemon/engine/arena.h"
 #include "daemon/log.h"
 #include "daemon/service.h"
+#include "proto/util/arena.h"
 
 #define DEFAULT_CONFIG CPCD_CONFIG_DIR "/cpcd.conf"
 

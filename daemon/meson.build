@@ -1,5 +1,6 @@
 daemon_sources = files('config.c', 'log.c', 'safe_path.c', 'service.c')
 daemon_deps = [pcbe_dep, config_file_dep, libevent, libm, libsystemd, threads]
+subdir('os')
 subdir('engine')
 subdir('policy')
 subdir('rpc')

@@ -1,7 +1,7 @@
 /* Something that is unavailable, for `cpcctl info` and the log. The topics are listed in docs/processors.md. */
 #pragma once
 
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 #define NO_PMU_FIX "in a virtual machine, turn on its virtual PMU or move to bare metal; software events need neither"
 

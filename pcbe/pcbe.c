@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "pcbe/events/host_processor.h"
-#include "pcbe/events/sysfs.h"
+#include "pcbe/events/sources/sysfs.h"
 #include "pcbe/events/units.h"
 #include "pcbe/msr/msr.h"
 #include "pcbe/perf/perf.h"

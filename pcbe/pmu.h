@@ -1,9 +1,9 @@
 /* PMUs and encodings: the words that the catalogue, the back ends and the engine have in common. */
 #pragma once
 
-#include "proto/cpu_list.h"
 #include "proto/listing.h"
 #include "proto/refusal.h"
+#include "proto/util/cpu_list.h"
 
 /* A PMU has at most this many extra registers, such as Intel's off-core response filters. */
 #define EXTRA_LIMIT 8

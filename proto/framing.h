@@ -3,7 +3,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 #define PROTOCOL_VERSION 1
 #define FEATURE_DIRECT "direct"

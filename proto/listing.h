@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/cpcd.pb-c.h"
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* In a mask of PICs, bit i is general PIC i, and bit FIXED_PIC_BASE + j is fixed PIC j. */
 #define FIXED_PIC_BASE 32

@@ -10,15 +10,16 @@ proto_library = static_library(
   protobuf_sources,
   files(
     'cause.c',
-    'cgroup_root.c',
-    'cpu_list.c',
     'framing.c',
     'listing.c',
     'pentium_events.c',
     'refusal.c',
     'spec.c',
-    'support.c',
     'tally.c',
+    'util/arena.c',
+    'util/cgroup_root.c',
+    'util/cpu_list.c',
+    'util/support.c',
   ),
   include_directories: root_include,
   dependencies: protobuf_c,
@@ -39,7 +40,7 @@ install_data('cpcd.proto', install_dir: pkgdatadir)
 config_file_dep = declare_dependency(
   link_with: static_library(
     'config_file',
-    'config_file.c',
+    'util/config_file.c',
     c_args: cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih) ? ['-DINIH_HAS_SETTINGS'] : [],
     dependencies: [proto_dep, inih],
   ),

@@ -1,7 +1,7 @@
 /* The events of Intel's P5 and P6. The daemon encodes them, and version 1 of libcpc knows them without a daemon. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 enum pentium_model {
 	PENTIUM_P5 = 1 << 1,

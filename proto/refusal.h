@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "proto/cpcd.pb-c.h"
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* Above every code. */
 #define CODE_LIMIT 64

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/cpcd.pb-c.h"
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* Running totals for one request. Every field only grows, so the difference of two tallies is a tally. */
 struct tally {

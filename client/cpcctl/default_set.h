@@ -1,9 +1,9 @@
 /* The events that are counted when the user names none: those of a list that can be counted here. */
 #pragma once
 
-#include "client/cpcctl/omissions.h"
+#include "client/cpcctl/output/omissions.h"
 #include "client/libcpcd/call.h"
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 struct default_set {
 	const char *events[8];

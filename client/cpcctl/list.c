@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "client/cpcctl/encode.h"
+#include "client/cpcctl/encode/encode.h"
 #include "client/cpcctl/memory.h"
 #include "client/cpcctl/message.h"
+#include "client/cpcctl/output/text.h"
 #include "client/cpcctl/subcommands.h"
-#include "client/cpcctl/text.h"
 #include "proto/listing.h"
 
 #define NAME_WIDTH 42

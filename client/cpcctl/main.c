@@ -6,7 +6,7 @@
 #include "build_config.h"
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/message.h"
-#include "client/cpcctl/output.h"
+#include "client/cpcctl/output/output.h"
 #include "client/cpcctl/subcommands.h"
 
 static const struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/libcpcd/cpcd.h"
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* Passes on a new allocation, or ends the program if there is none. */
 void *must(void *allocation) __attribute__((returns_nonnull));

@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /*
  * From now on SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGCHLD and `also` (a list that ends with 0, or NULL) come through

@@ -9,7 +9,7 @@
 #include "client/exporter/cpus.h"
 #include "client/exporter/log.h"
 #include "client/exporter/scan.h"
-#include "proto/cgroup_root.h"
+#include "proto/util/cgroup_root.h"
 
 #define ROOT_CGROUP_ID 1
 

@@ -3,6 +3,6 @@
 
 #include <syslog.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 void log_line(int priority, const char *format, ...) PRINTF_LIKE(2);

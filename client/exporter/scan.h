@@ -1,7 +1,7 @@
 /* Finds the cgroups that match a list of globs, reading only the directories that can hold one. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 struct scanned_cgroup {
 	char *path; /* below the cgroup root, with a leading '/' */

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/config_file.h"
 #include "proto/spec.h"
+#include "proto/util/config_file.h"
 
 enum key {
 	KEY_SOCKET,

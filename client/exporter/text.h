@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* Starts zeroed. Once memory has run out, `failed` is set and the text is incomplete. */
 struct text {

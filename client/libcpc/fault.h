@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "client/libcpc/libcpc.h"
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 void fault_record(int subcode, const char *format, ...) PRINTF_LIKE(2);
 int fault_subcode(void);

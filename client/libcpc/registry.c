@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "client/libcpc/handle.h"
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 #define AFFINITY_SIZE CPU_ALLOC_SIZE(CPU_LIMIT)
 

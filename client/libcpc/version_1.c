@@ -5,7 +5,7 @@
 #include "client/libcpc/handle.h"
 #include "client/libcpc/pctx.h"
 #include "client/libcpc/pentium.h"
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 struct shared_cpu {
 	LIST_ENTRY(shared_cpu) link;

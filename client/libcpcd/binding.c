@@ -4,7 +4,7 @@
 #include "client/libcpcd/direct.h"
 #include "client/libcpcd/failure.h"
 #include "client/libcpcd/set.h"
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 #define BREAKDOWN_FLAGS (CPCD_BIND_BY_CPU | CPCD_BIND_BY_THREAD | CPCD_BIND_BY_PROCESS | CPCD_BIND_BY_CGROUP)
 #define START_FLAGS (CPCD_BIND_ON_EXEC | CPCD_BIND_DISABLED)

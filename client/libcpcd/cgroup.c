@@ -4,7 +4,7 @@
 
 #include "client/libcpcd/call.h"
 #include "client/libcpcd/failure.h"
-#include "proto/cgroup_root.h"
+#include "proto/util/cgroup_root.h"
 
 int cgroup_id_of_path(const char *path, uint64_t *id) {
 	if (!*path)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 #define STOPWATCH_SHIFT 32
 

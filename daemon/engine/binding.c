@@ -1,10 +1,10 @@
 #include <string.h>
 
-#include "daemon/engine/arbiter.h"
-#include "daemon/engine/core_clocks.h"
-#include "daemon/engine/forecast.h"
-#include "daemon/engine/host.h"
-#include "daemon/engine/sampler.h"
+#include "daemon/engine/bpf/collector.h"
+#include "daemon/engine/native/arbiter.h"
+#include "daemon/engine/native/core_clocks.h"
+#include "daemon/engine/native/forecast.h"
+#include "daemon/os/host.h"
 #include "pcbe/perf/group.h"
 #include "pcbe/perf/perf.h"
 #include "proto/framing.h"

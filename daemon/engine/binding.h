@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "daemon/engine/charged_user.h"
 #include "daemon/engine/engine.h"
-#include "daemon/engine/payer.h"
 #include "daemon/engine/sample.h"
 #include "daemon/engine/target.h"
 

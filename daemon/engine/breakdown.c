@@ -1,10 +1,10 @@
 /* Turns the rows that a binding's parts have gathered into those that its caller gets. */
 #include <string.h>
 
-#include "daemon/engine/id_map.h"
-#include "daemon/engine/part.h"
 #include "daemon/engine/row_rates.h"
+#include "daemon/engine/subset.h"
 #include "pcbe/perf/slices_abi.h"
+#include "proto/util/id_map.h"
 
 static uint64_t less(uint64_t a, uint64_t b) {
 	return a > b ? a - b : 0;

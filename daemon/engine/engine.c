@@ -3,11 +3,11 @@
 #include <limits.h>
 #include <sys/timerfd.h>
 
-#include "daemon/engine/arbiter.h"
-#include "daemon/engine/host.h"
-#include "daemon/engine/sampler.h"
-#include "daemon/engine/shared_group.h"
-#include "proto/cgroup_root.h"
+#include "daemon/engine/bpf/collector.h"
+#include "daemon/engine/native/arbiter.h"
+#include "daemon/engine/native/shared_group.h"
+#include "daemon/os/host.h"
+#include "proto/util/cgroup_root.h"
 
 #define WARM_SECONDS 10
 

@@ -1,11 +1,11 @@
 /* What all bindings share: the back end, the banks of programmed PMUs, and the kernel's per-CPU counters. */
 #pragma once
 
-#include "daemon/engine/bank.h"
-#include "daemon/engine/hotplug.h"
+#include "daemon/engine/pics/bank.h"
 #include "daemon/engine/workers.h"
+#include "daemon/os/hotplug.h"
 #include "pcbe/pcbe.h"
-#include "pcbe/perf/warmth.h"
+#include "pcbe/perf/keepalive.h"
 
 struct engine {
 	const struct pcbe *pcbe;

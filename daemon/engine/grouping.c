@@ -1,5 +1,5 @@
 /* Turns a set's requests into groups, each of which one PMU counts at one time. */
-#include "daemon/engine/part.h"
+#include "daemon/engine/subset.h"
 
 static bool needs_no_pic(const struct resolution *resolution) {
 	return pmu_needs_no_pic(resolution->encodings[0].pmu);

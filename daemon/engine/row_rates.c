@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/engine/id_map.h"
+#include "proto/util/id_map.h"
 
 /* A row that has run for this long needs no other rate than its own. Its earlier rows may supply the rest. */
 #define OWN_NS (10 * NS_PER_MS)

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "daemon/engine/arena.h"
-#include "daemon/engine/id_map.h"
+#include "proto/util/arena.h"
+#include "proto/util/id_map.h"
 
 #define TABLE_SIZE_MAX ((size_t)8 * 1024 * 1024)
 #define FIRST_BUCKET_BITS 6

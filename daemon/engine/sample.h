@@ -1,8 +1,8 @@
 /* A binding's readings at one time. */
 #pragma once
 
-#include "daemon/engine/arena.h"
 #include "daemon/engine/row_table.h"
+#include "proto/util/arena.h"
 
 /* One part of a breakdown, since the previous sample. */
 struct row {

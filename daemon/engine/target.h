@@ -1,9 +1,9 @@
 /* What a binding counts. */
 #pragma once
 
-#include "daemon/engine/cgroup.h"
-#include "daemon/engine/task.h"
-#include "proto/cpu_list.h"
+#include "daemon/os/cgroup.h"
+#include "daemon/os/task.h"
+#include "proto/util/cpu_list.h"
 
 enum target_kind {
 	TARGET_THREAD,

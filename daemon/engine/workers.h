@@ -6,7 +6,7 @@
 #include <semaphore.h>
 #include <sys/queue.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* `work` runs on a worker, and then `finish` on the event loop. The submitter owns it. */
 struct job {

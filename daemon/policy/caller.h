@@ -1,7 +1,7 @@
 /* Who is on the other end of a connection, as the kernel tells it. */
 #pragma once
 
-#include "daemon/engine/task.h"
+#include "daemon/os/task.h"
 #include "proto/refusal.h"
 
 struct caller {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 #define LOOP_TURN_NS (100 * NS_PER_US)
 

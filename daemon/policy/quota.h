@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/engine/payer.h"
+#include "daemon/engine/charged_user.h"
 #include "daemon/policy/loop_share.h"
 
 enum quota_kind {

@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "daemon/rpc/calls.h"
+#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/peer.h"
 
 #define SMALL_BUFFER ((size_t)512)

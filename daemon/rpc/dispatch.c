@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "build_config.h"
-#include "daemon/rpc/calls.h"
+#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/tables.h"
 
 static bool is_present(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "pcbe/events/layers.h"
-#include "pcbe/events/sysfs.h"
+#include "pcbe/events/sources/sysfs.h"
 #include "pcbe/events/units.h"
 
 #define WORDS_MAX 32

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "pcbe/events/sysfs.h"
+#include "pcbe/events/sources/sysfs.h"
 #include "pcbe/models/models.h"
 
 int cpuid_here(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]) {

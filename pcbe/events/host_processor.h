@@ -1,7 +1,7 @@
 /* The processor that we run on. Opens no device. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* As struct cpuid_source wants it: the instruction, on whichever CPU the caller is. -ENOTSUP except on x86. */
 int cpuid_here(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]);

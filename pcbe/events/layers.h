@@ -1,7 +1,7 @@
 /* The inside of a catalogue: its sources of names, in the order in which they are asked. */
 #pragma once
 
-#include "pcbe/events/sources.h"
+#include "pcbe/events/sources/sources.h"
 #include "proto/spec.h"
 
 enum layer {

@@ -1,32 +1,32 @@
 encoder_sources += files(
-  'aliases.c',
   'catalog.c',
   'encoder.c',
   'event_list.c',
   'fields.c',
-  'generic.c',
   'host_processor.c',
   'implemented.c',
-  'legacy.c',
-  'legacy_amd.c',
   'nearest.c',
   'processor.c',
   'resolve.c',
-  'sysfs.c',
-  'table_entry.c',
-  'tables.c',
-  'topdown.c',
   'units.c',
+  'sources/aliases.c',
+  'sources/generic.c',
+  'sources/legacy.c',
+  'sources/legacy_amd.c',
+  'sources/sysfs.c',
+  'sources/table_entry.c',
+  'sources/tables.c',
+  'sources/topdown.c',
 )
 encoder_deps += jansson
 
 # Only the header is needed to build: the library is loaded when a name first needs it.
 have_libpfm = cc.has_header('perfmon/pfmlib.h', required: get_option('libpfm'))
 if have_libpfm
-  encoder_sources += files('pfm.c')
+  encoder_sources += files('sources/pfm.c')
   encoder_deps += cc.find_library('dl', required: false)
 else
-  encoder_sources += files('pfm_absent.c')
+  encoder_sources += files('sources/pfm_absent.c')
 endif
 
 if get_option('event-tables') != ''

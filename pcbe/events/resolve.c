@@ -7,7 +7,7 @@
 
 #include "pcbe/events/fields.h"
 #include "pcbe/events/layers.h"
-#include "pcbe/events/sysfs.h"
+#include "pcbe/events/sources/sysfs.h"
 #include "pcbe/events/units.h"
 
 #define NAME_SIZE 256

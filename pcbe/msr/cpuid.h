@@ -1,7 +1,7 @@
 /* CPUID on any CPU, as struct cpuid_source wants it. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 /* Keeps the last CPU's device open, so close `fd` at the end. It starts at -1. */
 struct cpuid_devices {

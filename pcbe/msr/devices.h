@@ -1,7 +1,7 @@
 /* The msr devices below one device root. */
 #pragma once
 
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 struct devices {
 	char *root;

@@ -1,9 +1,9 @@
 pcbe_sources += files(
-  'bank.c',
   'cpuid.c',
   'devices.c',
   'diagnosis.c',
   'msr.c',
+  'programming.c',
   'record.c',
   'registers.c',
   'test_count.c',

@@ -6,9 +6,9 @@
 
 #include "pcbe/events/host_processor.h"
 #include "pcbe/models/models.h"
-#include "pcbe/msr/bank.h"
 #include "pcbe/msr/cpuid.h"
 #include "pcbe/msr/diagnosis.h"
+#include "pcbe/msr/programming.h"
 #include "pcbe/msr/test_count.h"
 
 #define LEAF_FEATURES 1

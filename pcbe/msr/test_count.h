@@ -1,7 +1,7 @@
 /* Proof that a core PMU counts: cycles, on a PIC that nobody is using, beside whatever the bank runs. */
 #pragma once
 
-#include "pcbe/msr/bank.h"
+#include "pcbe/msr/programming.h"
 #include "pcbe/note.h"
 
 enum verdict {

@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 struct visit {
 	cpu_set_t home[CPU_LIMIT / CPU_SETSIZE];

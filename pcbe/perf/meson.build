@@ -2,14 +2,14 @@ pcbe_sources += files(
   'clone_witness.c',
   'denial.c',
   'execs.c',
+  'exit_watch.c',
   'group.c',
+  'keepalive.c',
   'perf.c',
   'ring.c',
-  'sentinel.c',
   'switches.c',
   'test_count.c',
   'trial.c',
-  'warmth.c',
 )
 
 libbpf = dependency('libbpf', version: '>= 1.0', required: get_option('bpf'))

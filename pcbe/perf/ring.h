@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 struct ring {
 	int fd;

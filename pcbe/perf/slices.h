@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pcbe/perf/slices_abi.h"
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 struct slices;
 

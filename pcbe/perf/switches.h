@@ -1,7 +1,7 @@
 /* What runs on each CPU, and when: context switches, forks, execs and exits, from the kernel. */
 #pragma once
 
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 enum switch_kind {
 	SWITCH_RUNNING, /* `tid` was on the CPU up to now, and `next_tid` is from now on; they may be the same */

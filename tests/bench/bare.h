@@ -1,7 +1,7 @@
 /* The floors: the same system calls as cpcd must make, and nothing else. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 #define BARE_EVENTS "{cpu-clock,page-faults,context-switches,cpu-migrations}"
 #define N_BARE_EVENTS 4

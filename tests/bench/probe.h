@@ -3,7 +3,7 @@
 
 #include <err.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 void race_direct(char **arguments);
 void race_replies(char **arguments);

@@ -1,7 +1,7 @@
 /* Times rivals in short turns, so that whatever else the machine does befalls them all alike. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 #define RUNNERS_MAX 4
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/cpcctl/expression.h"
-#include "client/cpcctl/facts.h"
 #include "client/cpcctl/memory.h"
+#include "client/cpcctl/stat/metric_constants.h"
+#include "client/metrics/expression.h"
 
 static char visited[512];
 

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cpcctl/formulas.h"
 #include "client/cpcctl/memory.h"
+#include "client/metrics/formulas.h"
 #include "proto/spec.h"
 
 static Cpcd__Metric **definitions;

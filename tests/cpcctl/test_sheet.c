@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "client/cpcctl/sheet.h"
+#include "client/cpcctl/output/results.h"
 #include "tests/cpcctl/capture.h"
 
 static const struct column columns[] = {

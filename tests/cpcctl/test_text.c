@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "client/cpcctl/text.h"
+#include "client/cpcctl/output/text.h"
 #include "tests/cpcctl/capture.h"
 
 #define EXPECT_NUMBER(call, expected)                                                                                  \

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "client/cpcctl/top_view.h"
+#include "client/cpcctl/top/view.h"
 #include "tests/cpcctl/capture.h"
 
 static const struct column columns[] = {

@@ -18,13 +18,14 @@ RULES = [
     (r"pcbe/(events|models)/.*", [r"pcbe/pmu\.h", r"pcbe/(events|models)/.*"]),
     (r"pcbe/.*", [r"pcbe/.*"]),
     (LEAVES, [LEAVES, r"pcbe/.*"]),
-    (r"daemon/engine/.*", [LEAVES, r"pcbe/.*", r"daemon/engine/.*"]),
-    (r"daemon/policy/.*", [LEAVES, r"pcbe/.*", r"daemon/(policy|engine)/.*"]),
+    (r"daemon/os/.*", [LEAVES, r"daemon/os/.*"]),
+    (r"daemon/engine/.*", [LEAVES, r"pcbe/.*", r"daemon/(engine|os)/.*"]),
+    (r"daemon/policy/.*", [LEAVES, r"pcbe/.*", r"daemon/(policy|engine|os)/.*"]),
     (r"daemon/(rpc/.*|[^/]+)", [r"pcbe/.*", r"daemon/.*"]),
     (r"client/libcpcd/.*", [r"client/libcpcd/.*"]),
     (r"client/libcpc/.*", [r"client/libcpcd?/.*"]),
-    (r"client/cpcctl/encode(\.c|_.*)", [r"client/(libcpcd|cpcctl)/.*", r"pcbe/pmu\.h", r"pcbe/(events|models)/.*"]),
-    (r"client/cpcctl/.*", [r"client/(libcpcd?|cpcctl)/(?!encode_).*"]),
+    (r"client/cpcctl/encode/.*", [r"client/(libcpcd|cpcctl)/.*", r"pcbe/pmu\.h", r"pcbe/(events|models)/.*"]),
+    (r"client/(cpcctl|metrics)/.*", [r"client/(libcpcd?|metrics|cpcctl)/(?!encode/machine).*"]),
     (r"client/exporter/.*", [r"client/(libcpcd|exporter)/.*"]),
 ]
 
@@ -51,12 +52,12 @@ def test_includes_point_one_way():
 @pytest.mark.parametrize(
     "file, header",
     [
-        ("daemon/engine/bank.c", "daemon/policy/grants.h"),
-        ("daemon/engine/bank.c", "daemon/engine/../rpc/server.h"),
+        ("daemon/engine/pics/bank.c", "daemon/policy/grants.h"),
+        ("daemon/engine/pics/bank.c", "daemon/engine/../rpc/server.h"),
         ("daemon/log.h", "daemon/rpc/server.h"),
         ("pcbe/perf/perf.c", "daemon/log.h"),
-        ("client/cpcctl/stat.c", "pcbe/pmu.h"),
-        ("client/cpcctl/encode.c", "pcbe/msr/msr.h"),
+        ("client/cpcctl/stat/stat.c", "pcbe/pmu.h"),
+        ("client/cpcctl/encode/encode.c", "pcbe/msr/msr.h"),
     ],
 )
 def test_the_rules_catch_an_include_that_points_back(file, header):

@@ -1,7 +1,7 @@
 /* Random numbers that depend on their seed alone, so that a failure can be repeated on any machine. */
 #pragma once
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 struct dice {
 	unsigned short state[3];

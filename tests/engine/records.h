@@ -3,7 +3,7 @@
 
 #include <criterion/criterion.h>
 
-#include "daemon/engine/timeline.h"
+#include "daemon/engine/timer/timeline.h"
 
 /* Every CPU has been idle since time 0. */
 static inline struct timeline *idle_timeline(unsigned n_cpus) {

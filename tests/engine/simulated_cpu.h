@@ -1,7 +1,7 @@
 /* One CPU with a scheduler and wrapping PICs, which drives a ledger as a bank does, and knows the truth. */
 #pragma once
 
-#include "daemon/engine/ledger.h"
+#include "daemon/engine/pics/ledger.h"
 #include "tests/engine/dice.h"
 
 #define SIMULATED_EVENTS 12

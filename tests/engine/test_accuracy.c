@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "daemon/engine/pace.h"
 #include "daemon/engine/sample.h"
+#include "daemon/engine/timer/read_pace.h"
 #include "tests/engine/simulated_cpu.h"
 
 #define N_RUNS 20

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "daemon/engine/apportion.h"
+#include "daemon/engine/timer/apportion.h"
 #include "tests/engine/records.h"
 
 enum {

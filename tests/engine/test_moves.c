@@ -1,5 +1,5 @@
 /* Tasks that change their cgroup, which the timeline learns only afterwards. */
-#include "daemon/engine/apportion.h"
+#include "daemon/engine/timer/apportion.h"
 #include "tests/engine/records.h"
 
 enum {

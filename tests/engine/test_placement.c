@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "daemon/engine/placement.h"
+#include "daemon/engine/pics/placement.h"
 #include "tests/engine/dice.h"
 
 #define NEEDS_MAX 7

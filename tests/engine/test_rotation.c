@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "daemon/engine/rotation.h"
+#include "daemon/engine/pics/rotation.h"
 #include "tests/engine/dice.h"
 
 #define CLAIMS_MAX 128

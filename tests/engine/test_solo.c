@@ -1,4 +1,4 @@
-#include "daemon/engine/solo.h"
+#include "daemon/engine/timer/sole_task.h"
 #include "tests/engine/records.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pcbe/events/sysfs.h"
+#include "pcbe/events/sources/sysfs.h"
 #include "pcbe/models/models.h"
 #include "pcbe/perf/perf.h"
 #include "proto/spec.h"

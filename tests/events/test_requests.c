@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "pcbe/events/catalog.h"
-#include "pcbe/events/sysfs.h"
+#include "pcbe/events/sources/sysfs.h"
 #include "pcbe/models/models.h"
 #include "proto/spec.h"
 

@@ -1,5 +1,5 @@
 # Listing libpfm4's thousands of events would take nearly all the time of the targets that list. `spec` has the real one.
-without_libpfm = declare_dependency(sources: files('../../pcbe/events/pfm_absent.c'))
+without_libpfm = declare_dependency(sources: files('../../pcbe/events/sources/pfm_absent.c'))
 
 fuzz_targets = {
   'config': [daemon_dep],

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cpcctl/expression.h"
+#include "client/metrics/expression.h"
 #include "tests/fuzz/fuzz.h"
 
 static const double values[] = {0, 1, NAN, 1e-300, DBL_MAX, -3, 1e19};

@@ -1,5 +1,5 @@
 /* The grammar of cputrack and cpustat, as far as the set that would be bound. The first byte varies the machine. */
-#include "client/cpcctl/pic_spec.h"
+#include "client/cpcctl/illumos/pic_spec.h"
 
 #include <search.h>
 

@@ -1,5 +1,5 @@
 #include "tests/libcpc/fixture.h"
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 cpc_t *cpc;
 cpc_set_t *set;

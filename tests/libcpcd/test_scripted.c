@@ -12,10 +12,10 @@
 #include <sys/un.h>
 
 #include "client/libcpcd/call.h"
-#include "proto/cgroup_root.h"
 #include "proto/framing.h"
 #include "proto/refusal.h"
 #include "proto/tally.h"
+#include "proto/util/cgroup_root.h"
 
 #define OK(call) cr_assert_eq(call, 0, "%s: %s", #call, cpcd_last_error())
 

@@ -1,7 +1,7 @@
 /* A model of x86 counter registers. It shares no code with the daemon's layouts, so that each checks the other. */
 #pragma once
 
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 #define FIRST_FIXED 32 /* fixed PIC j is PIC 32 + j, as in the global control register */
 #define PIC_SLOTS 39

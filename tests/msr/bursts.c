@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "proto/support.h"
+#include "proto/util/support.h"
 
 #define BURST_NS (150 * NS_PER_US)
 

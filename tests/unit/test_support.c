@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 #include <errno.h>
 
-#include "proto/cpu_list.h"
+#include "proto/util/cpu_list.h"
 
 Test(support, cpu_lists_round_trip) {
 	struct cpu_list list;

@@ -1,0 +1,132 @@
+#include "client/cpcctl/output/measurement.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/cpcctl/memory.h"
+
+struct figure figure_of(const struct cpcd_buf *buf, size_t index) {
+	uint64_t high = cpcd_buf_high(buf, index);
+	return (struct figure){
+		.state = cpcd_buf_state(buf, index),
+		.count = cpcd_buf_count(buf, index),
+		.low = cpcd_buf_low(buf, index),
+		.high = high == CPCD_UNBOUNDED ? (long double)INFINITY : high,
+		.enabled_ns = cpcd_buf_enabled_ns(buf, index),
+		.running_ns = cpcd_buf_running_ns(buf, index),
+		.stddev = NAN,
+		.cause = cpcd_buf_cause(buf, index),
+		.error = cpcd_buf_error(buf, index),
+	};
+}
+
+double figure_coverage(const struct figure *figure) {
+	return figure->running_ns >= figure->enabled_ns ? 1 : (double)figure->running_ns / (double)figure->enabled_ns;
+}
+
+void series_add(struct series *series, const struct figure *figure) {
+	struct figure *sum = &series->sum;
+	series->n_runs++;
+	series->estimated |= figure->state != CPCD_STATE_EXACT;
+	sum->cause = either_cause(figure->cause, sum->cause);
+	series->variance += figure->error * figure->error;
+	sum->low += figure->low;
+	sum->high += figure->high;
+	sum->enabled_ns += figure->enabled_ns;
+	sum->running_ns += figure->running_ns;
+	if (figure->state == CPCD_STATE_WAITING)
+		return;
+	long double previous_mean = series->n_counts ? sum->count / series->n_counts : figure->count;
+	sum->count += figure->count;
+	series->n_counts++;
+	series->squares += (figure->count - previous_mean) * (figure->count - sum->count / series->n_counts);
+}
+
+/* Newton's method, because loading libm for one call would add a tenth to the time that `stat -- true` takes. */
+static double square_root(long double value) {
+	if (value <= 0)
+		return 0;
+	long double root = value + 1, next;
+	while ((next = (root + value / root) / 2) < root)
+		root = next;
+	return (double)root;
+}
+
+struct figure series_mean(const struct series *series) {
+	unsigned n_runs = series->n_runs ? series->n_runs : 1;
+	struct figure mean = {
+		.state = series->estimated ? CPCD_STATE_ESTIMATED : CPCD_STATE_EXACT,
+		.count = series->n_counts ? series->sum.count / series->n_counts : 0,
+		.low = series->sum.low / n_runs,
+		.high = series->sum.high / n_runs,
+		.enabled_ns = series->sum.enabled_ns / n_runs,
+		.running_ns = series->sum.running_ns / n_runs,
+		.stddev = series->n_counts > 1 ? square_root(series->squares / (series->n_counts - 1)) : NAN,
+		.cause = series->sum.cause,
+		.error = isnan(series->variance) ? NAN : square_root(series->variance) / n_runs,
+	};
+	/* Rounding must not make the coverage whole. */
+	if (series->sum.running_ns < series->sum.enabled_ns)
+		mean.enabled_ns = max_u64(mean.enabled_ns, mean.running_ns + 1);
+	if (series->estimated && !series->n_counts)
+		mean.state = CPCD_STATE_WAITING;
+	return mean;
+}
+
+struct column *columns_new(const struct cpcd_set *set, const struct cpcd_binding *binding) {
+	struct column *columns = NEW_ARRAY(struct column, cpcd_set_size(set));
+	for (size_t i = 0; i < cpcd_set_size(set); i++)
+		columns[i] = (struct column){
+			.typed = must(strdup(cpcd_set_request(set, i))),
+			.event = must(strdup(cpcd_binding_event(binding, i))),
+			.unit = must(strdup(cpcd_binding_unit(binding, i))),
+			.scale = cpcd_binding_scale(binding, i),
+			.mode = cpcd_binding_mode(binding, i),
+		};
+	return columns;
+}
+
+void columns_free(struct column *columns, size_t n_columns) {
+	for (size_t i = 0; columns && i < n_columns; i++) {
+		free(columns[i].typed);
+		free(columns[i].event);
+		free(columns[i].unit);
+	}
+	free(columns);
+}
+
+bool column_is_clock(const struct column *column) {
+	return strcmp(column->event, "task-clock") == 0 || strcmp(column->event, "cpu-clock") == 0;
+}
+
+bool column_has_chosen_mode(const struct column *column) {
+	const char *slash = strrchr(column->typed, '/');
+	return column->mode != CPCD_MODE_ALL && !strchr(column->typed, ':') && !(slash && slash[1]);
+}
+
+char *column_label(const struct column *column) {
+	char *label = must(strdup(column->typed));
+	if (column_has_chosen_mode(column))
+		append_text(&label, strchr(label, '/') ? "" : ":", "%c", column->mode == CPCD_MODE_USER ? 'u' : 'k');
+	return label;
+}
+
+char *subject_label(const struct subject *subject) {
+	char *label = NULL;
+	if (subject->kind == SUBJECT_CPU)
+		append_text(&label, "", "CPU%" PRIu64, subject->id);
+	else if (subject->kind == SUBJECT_REST)
+		append_text(&label, "", "(rest)");
+	else if (subject->kind != SUBJECT_TARGET)
+		append_text(&label, "", "%s-%" PRIu64, subject->command, subject->id);
+	return label;
+}
+
+const char *state_name(enum cpcd_state state) {
+	return state == CPCD_STATE_EXACT ? "exact" : state == CPCD_STATE_WAITING ? "waiting" : "estimated";
+}
+
+const char *ending_name(enum cpcd_ending ending) {
+	static const char *const names[] = {"", "exited", "privileged-exec", "removed", "withdrawn"};
+	return (size_t)ending < ARRAY_SIZE(names) ? names[ending] : "ended";
+}

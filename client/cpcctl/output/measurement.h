@@ -1,0 +1,104 @@
+/* What is printed: a reading, or the mean of a reading over several runs, and what it was counted for. */
+#pragma once
+
+#include <math.h>
+
+#include "client/libcpcd/cpcd.h"
+#include "proto/util/support.h"
+
+/* A long double holds a mean, and on x86 and arm64 also every 64-bit count. */
+struct figure {
+	long double count, low;
+	long double high; /* INFINITY if there is no bound */
+	uint64_t enabled_ns, running_ns;
+	double stddev; /* of one run about the mean; NAN without two counts */
+	enum cpcd_state state;
+	const char *cause; /* why counts may be missing, or NULL */
+	double error;      /* the standard error of the count: 0 if it is exact, NAN if it is not known */
+};
+
+struct figure figure_of(const struct cpcd_buf *buf, size_t index);
+
+/* The state of what is worked out from two figures. */
+static inline enum cpcd_state worse_state(enum cpcd_state a, enum cpcd_state b) {
+	return a > b ? a : b;
+}
+
+/* And its cause. */
+static inline const char *either_cause(const char *first, const char *second) {
+	return first ? first : second;
+}
+
+/* The share of its time that the request spent on a PIC. */
+double figure_coverage(const struct figure *figure);
+
+/* The figures of repeated runs. Starts zeroed. */
+struct series {
+	unsigned n_runs, n_counts;
+	bool estimated;
+	struct figure sum;
+	long double squares; /* of the counts' distances from their mean */
+	double variance;     /* of their sum, from their own errors */
+};
+
+void series_add(struct series *series, const struct figure *figure);
+
+/* A run that was left waiting has no count to add to the mean, which is then an estimate. */
+struct figure series_mean(const struct series *series);
+
+/* A request, and what the daemon made of it. */
+struct column {
+	char *typed;
+	char *event; /* the canonical name */
+	char *unit;
+	double scale;
+	enum cpcd_mode mode;
+};
+
+/* One for each request. */
+struct column *columns_new(const struct cpcd_set *set, const struct cpcd_binding *binding);
+void columns_free(struct column *columns, size_t n_columns);
+
+bool column_is_clock(const struct column *column);
+
+/* Whether the request names no mode, and the daemon chose one that is not all. */
+bool column_has_chosen_mode(const struct column *column);
+
+/* The request as typed, with ":u" added where the daemon chose user mode, as perf does. To be freed. */
+char *column_label(const struct column *column);
+
+enum subject_kind {
+	SUBJECT_TARGET, /* the whole of it */
+	SUBJECT_CPU,
+	SUBJECT_THREAD,
+	SUBJECT_PROCESS,
+	SUBJECT_REST /* of a breakdown: what belongs to no other row */
+};
+
+/* The part of a target that a line of figures is about. */
+struct subject {
+	enum subject_kind kind;
+	uint64_t id;
+	pid_t pid;           /* of a thread */
+	const char *command; /* of a task, or NULL */
+	const char *cgroup;  /* or NULL */
+	enum cpcd_ending ended;
+};
+
+/* "CPU3" or "make-1234", as perf has them; NULL for a whole target. To be freed. */
+char *subject_label(const struct subject *subject);
+
+/* The result of a metric. */
+struct metric_value {
+	const char *name, *unit;
+	const char *pmu; /* the core type that it is for, or empty */
+	enum cpcd_state state;
+	enum cpcd_mode mode;
+	const char *basis; /* what an estimate rests on, in a few words */
+	const char *cause; /* of an input, or NULL */
+	double value;      /* NAN if there is none; never infinite */
+};
+
+/* The words of machine output. */
+const char *state_name(enum cpcd_state state);
+const char *ending_name(enum cpcd_ending ending);

@@ -1,0 +1,62 @@
+/* The figures of one interval, or the totals, and the ways to print them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "client/cpcctl/output/measurement.h"
+
+struct line {
+	struct subject subject;
+	struct figure *figures;       /* one for each column */
+	struct metric_value *metrics; /* n_metrics of them */
+};
+
+struct sheet {
+	const struct column *columns;
+	size_t n_columns, n_metrics;
+	struct line *lines;
+	size_t n_lines;
+	uint64_t time_ns; /* the end of an interval, since counting began; 0 for totals */
+	double elapsed_ns;
+	bool repeated; /* the figures are means */
+};
+
+/* The new line's figures and metrics are zeroed. Its subject's texts are borrowed. */
+struct line *sheet_add_line(struct sheet *sheet, const struct subject *subject);
+void sheet_clear(struct sheet *sheet);
+
+/* What perf stat prints after the '#': a rate, or a ratio to another figure of the line. */
+struct remark {
+	double value;
+	char unit[48]; /* empty if there is no remark */
+	bool estimated;
+};
+
+struct remark sheet_remark(const struct sheet *sheet, const struct line *line, size_t column);
+
+enum format {
+	FORMAT_TABLE,
+	FORMAT_SEPARATED, /* perf stat's -x */
+	FORMAT_CSV,
+	FORMAT_JSON
+};
+
+/* Sets a format that an option asks for. Fails if another option has asked for another. */
+int format_choose(enum format *format, enum format chosen);
+
+struct printer {
+	FILE *file;
+	enum format format;
+	const char *separator;
+	bool printed_header;
+	bool hid_bounds; /* -x has printed an estimate that its columns do not mark as one */
+};
+
+/* As in perf, a separator of \t is a tab. */
+struct printer printer_for(FILE *file, enum format format, const char *separator);
+
+void sheet_print(const struct sheet *sheet, struct printer *printer);
+
+/* For sheet_print(). */
+void sheet_print_table(const struct sheet *sheet, struct printer *printer);
+void sheet_print_records(const struct sheet *sheet, struct printer *printer);

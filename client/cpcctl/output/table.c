@@ -1,0 +1,170 @@
+/* A sheet for people, laid out like perf stat's. */
+#include <string.h>
+
+#include "client/cpcctl/memory.h"
+#include "client/cpcctl/output/results.h"
+#include "client/cpcctl/output/text.h"
+
+#define COUNT_WIDTH 18
+/* Longer names push their own line along, and leave the others alone. */
+#define NAME_WIDTH_MAX 48
+
+/* The texts of one printed line, each NULL or malloc'ed. */
+enum cell {
+	CELL_SUBJECT,
+	CELL_COUNT,
+	CELL_ERROR,
+	CELL_UNIT,
+	CELL_NAME,
+	CELL_CGROUP,
+	CELL_REMARK,
+	CELL_SPREAD,
+	CELL_TRUST,
+	N_CELLS
+};
+
+struct table_row {
+	char *cells[N_CELLS];
+};
+
+static struct number_text scaled(const struct column *column, long double count) {
+	if (column_is_clock(column))
+		return grouped(count / NS_PER_MS, 2);
+	bool small_mean = count < 100 && count != (uint64_t)count;
+	return grouped(count * column->scale, column->scale != 1 || small_mean ? 2 : 0);
+}
+
+static void fill_error(char **cell, const struct column *column, const struct figure *figure) {
+	if (figure->state != CPCD_STATE_ESTIMATED || isnan(figure->error))
+		return;
+	if (figure->count > 0) {
+		double share = figure->error / (double)figure->count;
+		append_text(cell, "", "%s %s%%", plus_or_minus(), percentage(share, share < 0.0095).text);
+	} else {
+		append_text(cell, "", "%s %s", plus_or_minus(), scaled(column, figure->error).text);
+	}
+}
+
+static void fill_trust(char **cell, const struct column *column, const struct figure *figure) {
+	/* A loss says nothing of time, so the coverage is worth showing only if the event took turns as well. */
+	if (figure->cause && figure->state != CPCD_STATE_WAITING && figure_coverage(figure) < 0.999)
+		append_text(cell, "", "(incomplete: %s; %s%% coverage)", figure->cause,
+		            percentage(figure_coverage(figure), 1).text);
+	else if (figure->cause)
+		append_text(cell, "", "(incomplete: %s)", figure->cause);
+	else if (figure->state == CPCD_STATE_WAITING)
+		append_text(cell, "", "(never on a counter)");
+	else if (figure->state == CPCD_STATE_ESTIMATED && isfinite(figure->high))
+		append_text(cell, "", "(estimated: %s to %s)", scaled(column, figure->low).text,
+		            scaled(column, figure->high).text);
+	else if (figure->state == CPCD_STATE_ESTIMATED)
+		append_text(cell, "", "(estimated: %s%% coverage)", percentage(figure_coverage(figure), 1).text);
+}
+
+static void fill_reading(char **cells, const struct sheet *sheet, const struct line *line, size_t index) {
+	const struct column *column = &sheet->columns[index];
+	const struct figure *figure = &line->figures[index];
+	if (figure->state == CPCD_STATE_WAITING)
+		append_text(&cells[CELL_COUNT], "", "<waiting>");
+	else
+		append_text(&cells[CELL_COUNT], "", "%s%s", figure->state == CPCD_STATE_EXACT ? "" : "~",
+		            scaled(column, figure->count).text);
+	fill_error(&cells[CELL_ERROR], column, figure);
+	append_text(&cells[CELL_UNIT], "", "%s", column_is_clock(column) ? "msec" : column->unit);
+	cells[CELL_NAME] = column_label(column);
+	struct remark remark = sheet_remark(sheet, line, index);
+	if (*remark.unit) {
+		char value[80];
+		snprintf(value, sizeof(value), "%s%.3f", remark.estimated ? "~" : "", remark.value);
+		append_text(&cells[CELL_REMARK], "", "# %8s %s", value, remark.unit);
+	}
+	if (sheet->repeated && isfinite(figure->stddev) && figure->count > 0)
+		append_text(&cells[CELL_SPREAD], "", "( +- %5.2f%% )", (double)(100 * figure->stddev / figure->count));
+	fill_trust(&cells[CELL_TRUST], column, figure);
+}
+
+static void fill_metric(char **cells, const struct metric_value *metric) {
+	if (metric->state == CPCD_STATE_WAITING) {
+		append_text(&cells[CELL_COUNT], "", "<waiting>");
+		append_text(&cells[CELL_TRUST], "", "(an input was never on a counter)");
+	} else if (isnan(metric->value)) {
+		append_text(&cells[CELL_COUNT], "", "<undefined>");
+		append_text(&cells[CELL_TRUST], "", "(it divides by zero)");
+	} else {
+		bool exact = metric->state == CPCD_STATE_EXACT;
+		append_text(&cells[CELL_COUNT], "", "%s%s", exact ? "" : "~", grouped(metric->value, 3).text);
+		if (!exact)
+			append_text(&cells[CELL_TRUST], "", "(estimated: %s)", metric->basis);
+	}
+	if (metric->cause) {
+		free(cells[CELL_TRUST]);
+		cells[CELL_TRUST] = NULL;
+		append_text(&cells[CELL_TRUST], "", "(incomplete: %s)", metric->cause);
+	}
+	bool long_unit = strlen(metric->unit) > 6;
+	append_text(&cells[long_unit ? CELL_REMARK : CELL_UNIT], "", "%s%s", long_unit ? "# " : "", metric->unit);
+	append_text(&cells[CELL_NAME], "", "%s", metric->name);
+	if (metric->mode != CPCD_MODE_ALL)
+		append_text(&cells[CELL_NAME], ":", "%c", metric->mode == CPCD_MODE_USER ? 'u' : 'k');
+	if (*metric->pmu)
+		append_text(&cells[CELL_NAME], " ", "[%s]", metric->pmu);
+}
+
+static void print_row(FILE *file, const struct table_row *row, const int *widths) {
+	int owed = 0; /* blanks, which are written only if something follows them */
+	for (int cell = 0; cell < N_CELLS; cell++) {
+		const char *text = row->cells[cell] ? row->cells[cell] : "";
+		int width = text_width(text), padding = widths[cell] > width ? widths[cell] - width : 0;
+		if (!widths[cell])
+			continue;
+		owed += cell >= CELL_CGROUP ? 2 : 1;
+		if (cell == CELL_COUNT) {
+			owed += padding;
+			padding = 0;
+		}
+		if (width) {
+			fprintf(file, "%*s", owed, "");
+			put_text(file, text);
+			owed = 0;
+		}
+		owed += padding;
+	}
+	fputc('\n', file);
+}
+
+void sheet_print_table(const struct sheet *sheet, struct printer *printer) {
+	size_t n_rows = (sheet->n_columns + sheet->n_metrics) * sheet->n_lines;
+	struct table_row *rows = NEW_ARRAY(struct table_row, n_rows);
+	int widths[N_CELLS] = {[CELL_COUNT] = COUNT_WIDTH, [CELL_UNIT] = 4};
+	for (size_t i = 0; i < n_rows; i++) {
+		const struct line *line = &sheet->lines[i % sheet->n_lines];
+		size_t index = i / sheet->n_lines;
+		char **cells = rows[i].cells;
+		cells[CELL_SUBJECT] = subject_label(&line->subject);
+		cells[CELL_CGROUP] = line->subject.cgroup ? must(strdup(line->subject.cgroup)) : NULL;
+		if (index < sheet->n_columns)
+			fill_reading(cells, sheet, line, index);
+		else
+			fill_metric(cells, &line->metrics[index - sheet->n_columns]);
+		for (int cell = 0; cell < N_CELLS; cell++) {
+			int width = cells[cell] ? (int)min_u64((uint64_t)text_width(cells[cell]), NAME_WIDTH_MAX) : 0;
+			widths[cell] = width > widths[cell] ? width : widths[cell];
+		}
+	}
+	if (sheet->time_ns && !printer->printed_header) {
+		fprintf(printer->file, "#%9s %*s %*s%-*s event\n", "time",
+		        widths[CELL_COUNT] + widths[CELL_SUBJECT] + (widths[CELL_SUBJECT] > 0), "count",
+		        widths[CELL_ERROR] + (widths[CELL_ERROR] > 0), "", widths[CELL_UNIT], "unit");
+		printer->printed_header = true;
+	}
+	for (size_t i = 0; i < n_rows; i++) {
+		if (sheet->time_ns)
+			fprintf(printer->file, "%10.3f", (double)sheet->time_ns / 1e9);
+		else if (i == sheet->n_columns * sheet->n_lines)
+			fputc('\n', printer->file);
+		print_row(printer->file, &rows[i], widths);
+		for (int cell = 0; cell < N_CELLS; cell++)
+			free(rows[i].cells[cell]);
+	}
+	free(rows);
+}

@@ -1,0 +1,24 @@
+/* The metrics of `stat -M`: which of them the names stand for, and their values on a sheet. */
+#pragma once
+
+#include "client/cpcctl/output/omissions.h"
+#include "client/cpcctl/output/results.h"
+#include "client/cpcctl/stat/target.h"
+
+struct metrics;
+
+/*
+ * `names` is a list of metrics and groups of them. Adds their inputs to *spec, which is malloc'ed or NULL. A named
+ * metric that cannot be counted is a failure, and each such is reported; one of a group is left out. Free *out even
+ * after a failure.
+ */
+int metrics_plan(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
+                 struct metrics **out);
+void metrics_free(struct metrics *metrics);
+
+/* The metrics that were left out, and those of which a part was. */
+const struct omissions *metrics_left_out(const struct metrics *metrics);
+
+/* Both accept NULL, for none. */
+size_t metrics_count(const struct metrics *metrics);
+void metrics_fill(struct metrics *metrics, struct sheet *sheet);

@@ -1,0 +1,179 @@
+#include "client/metrics/metric.h"
+
+#include <string.h>
+
+#include "client/cpcctl/memory.h"
+
+#define TSC_OF_CORE_TYPE "msr/tsc,cpu="
+
+struct metric_input {
+	char *name;   /* as in the expression */
+	char *spec;   /* as it is bound */
+	size_t index; /* in the metric's `specs` */
+};
+
+/* One evaluation: on a line of a sheet or, while the inputs are being found, on none. */
+struct scope {
+	struct chosen_metric *metric;
+	const struct sheet *sheet;
+	const struct line *line;
+	int error; /* of a leaf that has no value here */
+	struct refusal refusal;
+};
+
+/* A metric of one core type means that type's share of each event that it has. To be freed. */
+static char *spec_of(const struct chosen_metric *metric, const char *name) {
+	const char *pmu = metric->definition->pmu;
+	char *spec = NULL;
+	if (*pmu && !strchr(name, '/')) {
+		const char *mode = strchrnul(name, ':');
+		append_text(&spec, "", "%s/%.*s/%s", pmu, (int)(mode - name), name, mode + (*mode != '\0'));
+		if (facts_find(metric->facts, LEAF_HAS_EVENT, spec) == 1)
+			return spec;
+		free(spec);
+	}
+	return must(strdup(name));
+}
+
+/* NULL while the inputs are being found; the event is then one of them. */
+static const struct figure *input_figure(struct scope *scope, const char *name) {
+	struct chosen_metric *metric = scope->metric;
+	for (size_t i = 0; i < metric->n_inputs; i++)
+		if (strcasecmp(metric->inputs[i].name, name) == 0)
+			return scope->line ? &scope->line->figures[metric->requests[metric->inputs[i].index]] : NULL;
+	if (!scope->line) {
+		struct metric_input input = {.name = must(strdup(name)), .spec = spec_of(metric, name)};
+		input.index = spec_list_add(&metric->specs, input.spec);
+		*APPEND(metric->inputs, metric->n_inputs) = input;
+	}
+	return NULL;
+}
+
+/* Expressions are written for raw counts, without the event's own scale. */
+static double input_count(struct scope *scope, const char *name) {
+	const struct figure *figure = input_figure(scope, name);
+	return figure ? (double)figure->count : NAN;
+}
+
+static int refuse_unknown(struct scope *scope, enum leaf_kind kind, const char *name) {
+	const struct facts *facts = scope->metric->facts;
+	if (kind == LEAF_LATENCY)
+		return refuse(&scope->refusal, NOT_SUPPORTED,
+		              "it needs the retirement latency of %s, which takes sampling with PEBS, and the event table has "
+		              "no typical value; use perf stat --record-tpebs",
+		              name);
+	if (kind == LEAF_SOURCE_COUNT && !target_accepts(facts->target, facts->client, name))
+		return refuse(&scope->refusal, NOT_SUPPORTED, "%s", cpcd_last_error());
+	return refuse(&scope->refusal, NOT_SUPPORTED,
+	              "it needs a fact about '%s' that this machine does not give; count its events with -e", name);
+}
+
+static double fact(struct scope *scope, enum leaf_kind kind, const char *name) {
+	double value = facts_find(scope->metric->facts, kind, name);
+	if (isnan(value) && !scope->error)
+		scope->error = refuse_unknown(scope, kind, name);
+	return value;
+}
+
+static double typical_latency(struct scope *scope, enum leaf_kind kind, const char *name) {
+	char *spec = spec_of(scope->metric, name);
+	double value = fact(scope, kind, spec);
+	free(spec);
+	scope->metric->substitutes |= SUBSTITUTE_TYPICAL_LATENCY;
+	return value;
+}
+
+/* An event of one core type is enabled for just the time that the target spends on such cores. */
+static double time_on_core_type(struct scope *scope, const char *pmu) {
+	char *name = NULL;
+	append_text(&name, "", "%.*s/instructions/", (int)strcspn(pmu, "/"), pmu);
+	const struct figure *figure = input_figure(scope, name);
+	free(name);
+	return figure ? (double)figure->enabled_ns : NAN;
+}
+
+static double ticks(struct scope *scope, double ns) {
+	return ns / 1e9 * fact(scope, LEAF_FACT, "system_tsc_freq");
+}
+
+static double look_up_name(struct scope *scope, const char *name) {
+	if (strcasecmp(name, "duration_time") == 0)
+		return scope->sheet ? scope->sheet->elapsed_ns / 1e9 : NAN;
+	if (strcasecmp(name, "TSC") == 0)
+		return ticks(scope, input_count(scope, target_clock(scope->metric->facts->target)));
+	if (strncasecmp(name, TSC_OF_CORE_TYPE, strlen(TSC_OF_CORE_TYPE)) == 0)
+		return ticks(scope, time_on_core_type(scope, name + strlen(TSC_OF_CORE_TYPE)));
+	if (strchr(name, '?') && !scope->error)
+		scope->error = refuse(&scope->refusal, NOT_SUPPORTED,
+		                      "it has a value for each chip or core, which the '?' in %s stands for; count that "
+		                      "event with -e, and put a number there",
+		                      name);
+	return input_count(scope, name);
+}
+
+static double look_up(void *context, enum leaf_kind kind, const char *name) {
+	struct scope *scope = context;
+	if (kind == LEAF_NAME)
+		return look_up_name(scope, name);
+	if (kind == LEAF_LATENCY || kind == LEAF_HAS_LATENCY)
+		return typical_latency(scope, kind, name);
+	double value = fact(scope, kind, name);
+	if (kind == LEAF_IS_WITHHELD && value == 1)
+		scope->metric->substitutes |= SUBSTITUTE_PER_THREAD;
+	return value;
+}
+
+int metric_find_inputs(struct chosen_metric *metric, struct refusal *refusal) {
+	struct scope scope = {.metric = metric};
+	double value;
+	int r = formulas_evaluate(metric->formulas, metric->formula, look_up, &scope, &value, refusal);
+	if (r == 0 && (r = scope.error) < 0)
+		*refusal = scope.refusal;
+	return r;
+}
+
+void metric_locate(struct chosen_metric *metric, const struct metric_groups *groups) {
+	metric->requests = NEW_ARRAY(size_t, metric->specs.n_specs);
+	metric->together = metric_groups_locate(groups, &metric->specs, metric->requests);
+}
+
+/* Exact inputs were all counted all the time, so they need no group to make an exact result. */
+struct metric_value metric_value_on(struct chosen_metric *metric, const struct sheet *sheet, const struct line *line) {
+	const Cpcd__Metric *definition = metric->definition;
+	struct metric_value out = {
+		.name = definition->name,
+		.pmu = definition->pmu,
+		.state = metric->substitutes ? CPCD_STATE_ESTIMATED : CPCD_STATE_EXACT,
+		.mode = CPCD_MODE_ALL,
+		.basis = metric->substitutes & SUBSTITUTE_PER_THREAD        ? "per-thread form"
+	             : metric->substitutes & SUBSTITUTE_TYPICAL_LATENCY ? "typical latencies"
+	             : metric->together                                 ? "inputs counted together"
+	                                                                : "inputs counted at different times",
+	};
+	for (size_t i = 0; i < metric->specs.n_specs; i++) {
+		const struct column *column = &sheet->columns[metric->requests[i]];
+		out.state = worse_state(out.state, line->figures[metric->requests[i]].state);
+		out.cause = either_cause(out.cause, line->figures[metric->requests[i]].cause);
+		if (column_has_chosen_mode(column))
+			out.mode = column->mode;
+	}
+	struct scope scope = {.metric = metric, .sheet = sheet, .line = line};
+	struct refusal refusal;
+	double value;
+	int r = formulas_evaluate(metric->formulas, metric->formula, look_up, &scope, &value, &refusal);
+	/* Adding 0 turns -0 into 0. */
+	value = value * scale_of(definition->scale_unit, &out.unit) + 0;
+	out.value = r == 0 && out.state != CPCD_STATE_WAITING && isfinite(value) ? value : NAN;
+	return out;
+}
+
+void metric_clear(struct chosen_metric *metric) {
+	for (size_t i = 0; i < metric->n_inputs; i++) {
+		free(metric->inputs[i].name);
+		free(metric->inputs[i].spec);
+	}
+	free(metric->inputs);
+	free(metric->specs.specs);
+	free(metric->requests);
+	*metric = (struct chosen_metric){0};
+}

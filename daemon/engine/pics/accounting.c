@@ -1,0 +1,218 @@
+/* Books each snapshot of the PICs to a ledger's demands and watches. */
+#include "daemon/engine/pics/ledger.h"
+
+/* More than any PIC counts in a nanosecond, for long. */
+#define FASTEST_RATE 16
+
+/* More than any PIC counts in a nanosecond at all: such a jump means that someone has written to the counter. */
+#define IMPOSSIBLE_RATE 4096
+
+/* A stretch on the PICs that is longer than this, and than the wait before it, is taken for several turns. */
+#define LONGEST_TURN_NS (50 * NS_PER_MS)
+
+/* A watch is young until it has run for this long on a CPU. */
+#define YOUTH_NS (10 * NS_PER_MS)
+
+/* It is unsure while its standard error is over this part of what the intervals with it have counted. */
+#define TOLERANCE 0.005
+
+/* With this many in one interval, a tick seldom sees a task alone. */
+#define CHOPPY_SLICES 3
+
+static uint64_t wrap_ns(const struct pmu *pmu, unsigned pic) {
+	return low_bits(pmu_pic_width(pmu, pic)) / FASTEST_RATE;
+}
+
+uint64_t ledger_wrap_ns(const struct ledger *ledger) {
+	uint64_t shortest = UINT64_MAX, pics = ledger_pics(ledger);
+	FOR_EACH_BIT (pic, pics)
+		shortest = min_u64(shortest, wrap_ns(ledger->pmu, pic));
+	return shortest;
+}
+
+static Cpcd__Cause why_unread(const struct snapshot *snapshot, unsigned pic) {
+	if (snapshot->has_gone)
+		return CPCD__CAUSE__CAUSE_CPU_OFFLINE;
+	return snapshot->lost & BIT(pic) ? CPCD__CAUSE__CAUSE_PIC_TAKEN : CPCD__CAUSE__CAUSE_NO_COUNTER;
+}
+
+static void advance_slot(const struct pmu *pmu, struct slot *slot, unsigned pic, const struct snapshot *snapshot) {
+	slot->has_counted = slot->is_apportioned = false;
+	slot->loss = CPCD__CAUSE__NO_CAUSE;
+	if (!(snapshot->pics & BIT(pic))) {
+		slot->has_baseline = false;
+		slot->loss = why_unread(snapshot, pic);
+		return;
+	}
+	struct stamp stamp = snapshot->stamps[pic];
+	uint64_t delta = (snapshot->values[pic] - slot->value) & low_bits(pmu_pic_width(pmu, pic));
+	slot->interval = (struct interval){slot->stamp, stamp, delta};
+	uint64_t longest_ns = stamp.after_ns - slot->stamp.before_ns;
+	if (slot->has_baseline && longest_ns >= wrap_ns(pmu, pic))
+		slot->loss = CPCD__CAUSE__CAUSE_LATE_READ;
+	else if (slot->has_baseline && delta / IMPOSSIBLE_RATE > longest_ns)
+		slot->loss = CPCD__CAUSE__CAUSE_PIC_TAKEN;
+	slot->has_counted = slot->has_baseline && !slot->loss;
+	slot->value = snapshot->values[pic];
+	slot->stamp = stamp;
+	slot->has_baseline = true;
+}
+
+static bool apportion_slot(const struct ledger *ledger, struct slot *slot) {
+	const struct excerpt *excerpt = &ledger->excerpt;
+	if (slot->is_apportioned)
+		return true;
+	if (!slot->estimator) {
+		if (!(slot->estimator = calloc(1, sizeof(*slot->estimator))))
+			return false;
+		memoirs_read(&ledger->memoirs, &slot->need.encoding, slot->estimator);
+	}
+	bool idle_counts = !excerpt->zero_is_idle || slot->need.encoding.mode & CPCD__MODE__MODE_KERNEL;
+	slot->is_apportioned =
+		apportion_interval(&slot->apportionment, &excerpt->line, &slot->interval, idle_counts, slot->estimator) == 0;
+	return slot->is_apportioned;
+}
+
+static void book_rows(const struct tap *tap, const struct cpu_timeline *line) {
+	const struct demand *demand = tap->demand;
+	const struct span *span = &demand->span;
+	apportion_time_to_rows(line, tap->watch, &tap->rows, demand->n_slots, span->from_ns, span->to_ns, span->ran,
+	                       span->loss);
+	for (size_t i = 0; span->ran && i < demand->n_slots; i++)
+		apportion_to_rows(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->rows, i);
+}
+
+static void note_findings(struct findings *findings, const struct tally *totals, const struct tally *before,
+                          const struct apportionment *apportionment) {
+	double tolerance = TOLERANCE * (double)totals->high;
+	if (!(totals->variance > before->variance))
+		return;
+	bool is_unsure = totals->variance > tolerance * tolerance;
+	findings->is_unsure |= is_unsure;
+	findings->is_choppy |= is_unsure || apportionment->n_portions >= CHOPPY_SLICES;
+}
+
+static void book_watch(struct tap *tap, const struct cpu_timeline *line, struct findings *findings) {
+	const struct demand *demand = tap->demand;
+	const struct span *span = &demand->span;
+	uint64_t run_ns = apportion_run_ns(line, tap->watch, span->from_ns, span->to_ns);
+	/* A task that ran only during a read may have done so on the side that was not counted. */
+	if (!span->ran && !run_ns)
+		run_ns = apportion_run_ns(line, tap->watch, span->outer.before_ns, span->outer.after_ns) > 0;
+	findings->is_unsure |= run_ns && tap->totals[0].enabled_ns < YOUTH_NS;
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		struct tally before = tap->totals[i];
+		tap->totals[i].enabled_ns += run_ns;
+		if (!span->ran) {
+			tally_lose(&tap->totals[i], run_ns ? span->loss : CPCD__CAUSE__NO_CAUSE);
+			continue;
+		}
+		tap->totals[i].running_ns += run_ns;
+		const struct apportionment *apportionment = &slot_of(demand->needs[i])->apportionment;
+		apportion_to_watch(apportionment, tap->watch, &tap->totals[i], &tap->details[i].carry);
+		turns_take(&tap->details[i].turns, demand->turn_number, tap->totals[i].count - before.count, run_ns);
+		note_findings(findings, &tap->totals[i], &before, apportionment);
+	}
+}
+
+void ledger_book_watches(struct ledger *ledger) {
+	ledger->findings = (struct findings){0};
+	for (struct tap *tap = ledger->concerned; tap; tap = tap->next_concerned) {
+		tap->is_concerned = false;
+		if (!tap->demand->span.from_ns)
+			continue;
+		if (tap->rows.table)
+			book_rows(tap, &ledger->excerpt.line);
+		if (!tap_counts_whole_cpu(tap))
+			book_watch(tap, &ledger->excerpt.line, &ledger->findings);
+	}
+	ledger->concerned = NULL;
+}
+
+static void number_turn(struct demand *demand) {
+	const struct span *span = &demand->span;
+	bool was_running = demand->is_running;
+	demand->is_running = span->ran;
+	uint64_t lasted_ns = span->from_ns - demand->turn_began_ns;
+	if (span->ran == was_running && (!span->ran || lasted_ns < max_u64(LONGEST_TURN_NS, demand->wait_ns)))
+		return;
+	demand->wait_ns = span->ran && !was_running && demand->turn_began_ns ? lasted_ns : 0;
+	demand->turn_began_ns = span->from_ns;
+	demand->turn_number++;
+}
+
+static void book_cpu(struct demand *demand) {
+	const struct span *span = &demand->span;
+	uint64_t elapsed_ns = span->to_ns - span->from_ns;
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		uint64_t delta = slot_of(demand->needs[i])->interval.delta;
+		struct tally fresh = tally_of_counter(span->ran ? delta : 0, elapsed_ns, span->ran ? elapsed_ns : 0);
+		if (span->was_offline && encoding_stops_with_cpu(&demand->needs[i]->encoding))
+			fresh.offline_ns = elapsed_ns;
+		tally_lose(&fresh, span->loss);
+		tally_add(&demand->totals[i], &fresh);
+		turns_take(&demand->turns[i], demand->turn_number, fresh.count, fresh.running_ns);
+	}
+}
+
+/* The filter learns from every interval, whether or not a watch ran in it. */
+static void apportion_demand(const struct ledger *ledger, struct demand *demand) {
+	struct span *span = &demand->span;
+	for (size_t i = 0; span->ran && i < demand->n_slots; i++)
+		if (!(span->ran = apportion_slot(ledger, slot_of(demand->needs[i]))))
+			span->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
+}
+
+/* A group that is not on PICs as a whole is waiting for its turn, which is no loss. */
+static Cpcd__Cause find_loss(const struct demand *demand, const struct snapshot *snapshot) {
+	Cpcd__Cause loss = snapshot->outage;
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		if (demand->needs[i]->place.pic < 0)
+			return snapshot->outage;
+		loss = cause_or(loss, slot_of(demand->needs[i])->loss);
+	}
+	return loss;
+}
+
+static void book_demand(const struct ledger *ledger, struct demand *demand, const struct snapshot *snapshot) {
+	/* PICs are read one after another, so a group's time is the mean of the instants when its own were. */
+	bool ran = true, was_read = true;
+	uint64_t lead_ns = 0, reads_began_ns = snapshot->time_ns;
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		const struct slot *slot = slot_of(demand->needs[i]);
+		was_read &= slot->has_baseline;
+		ran &= slot->has_baseline && slot->has_counted;
+		lead_ns += (snapshot->time_ns - stamp_middle(slot->stamp)) / demand->n_slots;
+		if (slot->has_baseline)
+			reads_began_ns = min_u64(reads_began_ns, slot->stamp.before_ns);
+	}
+	uint64_t now_ns = max_u64(demand->clock_ns, snapshot->time_ns - (was_read ? lead_ns : 0));
+	if (demand->clock_ns) {
+		demand->span = (struct span){
+			.from_ns = demand->clock_ns,
+			.to_ns = now_ns,
+			.outer = {demand->reads_began_ns, snapshot->time_ns},
+			.ran = ran,
+			.was_offline = !ran && snapshot->outage == CPCD__CAUSE__CAUSE_CPU_OFFLINE,
+			.loss = ran ? CPCD__CAUSE__NO_CAUSE : find_loss(demand, snapshot),
+		};
+		number_turn(demand);
+		book_cpu(demand);
+		if (!LIST_EMPTY(&demand->task_taps))
+			apportion_demand(ledger, demand);
+	}
+	demand->clock_ns = now_ns;
+	demand->reads_began_ns = reads_began_ns;
+}
+
+void ledger_take(struct ledger *ledger, const struct snapshot *snapshot) {
+	uint64_t pics = ledger_pics(ledger) & ~snapshot->passed_over;
+	FOR_EACH_BIT (pic, pics)
+		advance_slot(ledger->pmu, ledger->on_pic[pic], pic, snapshot);
+	struct demand *demand;
+	LIST_FOREACH (demand, &ledger->demands, link) {
+		demand->span = (struct span){0};
+		if (!(demand_pics(demand) & snapshot->passed_over))
+			book_demand(ledger, demand, snapshot);
+	}
+}

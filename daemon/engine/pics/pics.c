@@ -1,0 +1,368 @@
+/* Counts on programmed PMUs: CPUs by tapping their banks, and a task or cgroup by tapping every CPU's with a watch. */
+#include "daemon/engine/subset.h"
+
+/* One request, on one CPU or for a whole task. */
+struct judged_meter {
+	struct meter meter;
+	struct turn_judge judge;
+};
+
+struct group_tap {
+	struct tap tap;
+	const struct group *group;
+	struct judged_meter *meters; /* for a CPU target */
+};
+
+/* The binding's taps on one bank. */
+struct lane {
+	struct bank *bank;
+	unsigned cpu;
+	struct tap **taps;
+	size_t n_taps;
+	struct row_table rows;
+	bool is_unusable; /* it could not count at the bind; its time counts as not running until it can */
+};
+
+struct programmed {
+	struct part part;
+	struct lane *lanes;
+	size_t n_lanes;
+
+	bool has_blind_cpu; /* a CPU that was offline when its PMU had to be found */
+	/*
+	 * For CPUs, one for each sample, so that no difference is exact either. For a task, its time on CPUs of unknown
+	 * type; time on another known type is nothing to a request.
+	 */
+	struct tally blind_losses;
+
+	/* For a task, a cgroup or a breakdown by either. */
+	struct watch *watch;
+	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with */
+	struct watched_request {
+		struct tally raw;
+		struct turn_sums turns;
+		struct judged_meter scaled;
+	} * requests;
+};
+
+static struct programmed *programmed_of(struct part *part) {
+	return CONTAINER_OF(part, struct programmed, part);
+}
+
+static struct group_tap *group_tap_of(struct tap *tap) {
+	return CONTAINER_OF(tap, struct group_tap, tap);
+}
+
+static struct tracker *tracker_of(const struct programmed *self) {
+	return self->part.binding->engine->bank_setting.tracker;
+}
+
+static bool counts_cpus(const struct programmed *self) {
+	return self->part.binding->target.kind == TARGET_CPUS;
+}
+
+static int add_tap(struct programmed *self, struct lane *lane, const struct group *group) {
+	const struct binding *binding = self->part.binding;
+	struct group_tap *added = calloc(1, sizeof(*added));
+	struct tap **place = added ? ARRAY_APPEND(lane->taps, lane->n_taps) : NULL;
+	if (!place) {
+		free(added);
+		return -ENOMEM;
+	}
+	*place = &added->tap;
+	added->group = group;
+	added->meters = counts_cpus(self) ? calloc(group->n_members, sizeof(*added->meters)) : NULL;
+	added->tap = (struct tap){
+		.members = group->members,
+		.n_members = group->n_members,
+		.uid = binding->payer->uid,
+		.binding_id = binding->id,
+		.events = group->events,
+		.watch = self->watch,
+		.totals = calloc(group->n_members, sizeof(*added->tap.totals)),
+		.details = calloc(group->n_members, sizeof(*added->tap.details)),
+	};
+	return added->tap.totals && added->tap.details && (!counts_cpus(self) || added->meters) ? 0 : -ENOMEM;
+}
+
+static int add_lane(struct programmed *self, const struct engine_bank *bank, const struct cpu_list *readers) {
+	const struct binding *binding = self->part.binding;
+	struct lane *lane = NULL;
+	for (size_t i = 0; i < binding->n_groups; i++) {
+		if (binding->groups[i].lead->pmu != bank->pmu || !cpu_list_has(&readers[i], bank->cpu))
+			continue;
+		if (!lane && !(lane = ARRAY_APPEND(self->lanes, self->n_lanes)))
+			return -ENOMEM;
+		lane->bank = bank->bank;
+		lane->cpu = bank->cpu;
+		if (add_tap(self, lane, &binding->groups[i]) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_lanes(struct programmed *self) {
+	const struct binding *binding = self->part.binding;
+	const struct engine *engine = binding->engine;
+	struct cpu_list *readers = calloc(binding->n_groups, sizeof(*readers));
+	int r = readers ? 0 : -ENOMEM;
+	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
+		group_readers(&binding->groups[i], counts_cpus(self) ? &binding->target.cpus : &engine->pcbe->cpus,
+		              &readers[i]);
+	for (size_t i = 0; r == 0 && i < engine->n_banks; i++)
+		if (!self->watch || engine->banks[i].cpu < engine->cpu_limit)
+			r = add_lane(self, &engine->banks[i], readers);
+	free(readers);
+	return r;
+}
+
+/* The lanes must have stopped moving. */
+static void aim_taps_at_rows(struct programmed *self) {
+	const struct binding *binding = self->part.binding;
+	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
+		lane->rows.n_requests = binding->n_requests;
+		for (size_t i = 0; i < lane->n_taps; i++)
+			lane->taps[i]->rows =
+				(struct row_sink){binding->breakdown, &lane->rows, group_tap_of(lane->taps[i])->group->requests};
+	}
+}
+
+static int blame_request(const struct lane *lane, int result, struct refusal *refusal) {
+	if (result < 0 && refusal->request >= 0)
+		refusal->request = (int)group_tap_of(lane->taps[refusal->request])->group->requests[0];
+	return result;
+}
+
+/* A CPU that was not named may be offline, and a task may never come to one that is short of PICs. */
+static bool can_do_without(const struct programmed *self, const struct refusal *refusal) {
+	if (refusal->code == CPCD__CODE__CONFLICTING_REQS)
+		return false;
+	return !counts_cpus(self) || (self->part.binding->target.all_cpus && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL);
+}
+
+/* Whether it is not known which PMU of this kind the CPU has. */
+static bool is_blind(const struct binding *binding, enum pmu_kind kind, unsigned cpu) {
+	const struct pmu_list *pmus = &binding->engine->pcbe->pmus;
+	for (size_t i = 0; i < pmus->n_pmus; i++)
+		if (pmus->pmus[i]->kind == kind && cpu_list_has(&pmus->pmus[i]->cpus, cpu))
+			return false;
+	return true;
+}
+
+static bool has_blind_cpu(const struct binding *binding) {
+	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++)
+		FOR_EACH_CPU (cpu, &binding->target.cpus)
+			if (group_is_programmed(group) && is_blind(binding, group->lead->pmu->kind, cpu))
+				return true;
+	return false;
+}
+
+static int open_programmed(struct part *part, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	const struct binding *binding = part->binding;
+	int r = 0;
+	self->has_blind_cpu = counts_cpus(self) && has_blind_cpu(binding);
+	if (!binding_counts_whole_cpus(binding)) {
+		self->requests = calloc(binding->n_requests, sizeof(*self->requests));
+		self->run_ns = calloc(binding->engine->cpu_limit, sizeof(*self->run_ns));
+		if (!self->requests || !self->run_ns)
+			return refuse_no_memory(refusal);
+		if ((r = tracker_add_watch(tracker_of(self), &binding->target, binding->breakdown == CPCD__BREAKDOWN__BY_CGROUP,
+		                           &self->watch, refusal)) < 0)
+			return r;
+	}
+	if (add_lanes(self) < 0)
+		return refuse_no_memory(refusal);
+	if (breakdown_needs_judge(binding->breakdown))
+		aim_taps_at_rows(self);
+	size_t n_usable = 0;
+	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
+		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, NULL, refusal), refusal);
+		if (r < 0 && !can_do_without(self, refusal))
+			return r;
+		lane->is_unusable = r < 0;
+		n_usable += r == 0;
+	}
+	return n_usable ? 0 : r;
+}
+
+static int forecast_programmed(struct part *part, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	double *coverage = calloc(part->binding->n_groups, sizeof(*coverage));
+	int r = coverage ? 0 : refuse_no_memory(refusal);
+	for (struct lane *lane = self->lanes; r == 0 && lane < self->lanes + self->n_lanes; lane++) {
+		if (lane->is_unusable)
+			continue;
+		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, coverage, refusal), refusal);
+		for (size_t i = 0; r == 0 && i < lane->n_taps; i++)
+			group_limit_coverage(group_tap_of(lane->taps[i])->group, part->binding, coverage[i]);
+	}
+	free(coverage);
+	return r;
+}
+
+/* Deals with the time that the task ran where no bank sees it. Gives why the watch may miss counts, if it does. */
+static Cpcd__Cause consult_timeline(struct programmed *self, bool counts) {
+	const struct binding *binding = self->part.binding;
+	uint64_t now_ns;
+	const struct timeline *timeline = tracker_lock_checked(tracker_of(self), &now_ns);
+	for (unsigned cpu = 0; cpu < binding->engine->cpu_limit; cpu++) {
+		uint64_t run_ns = max_u64(self->run_ns[cpu], timeline_run_ns(timeline, self->watch, cpu, now_ns));
+		if (counts && run_ns > self->run_ns[cpu] && is_blind(binding, PMU_CORE, cpu)) {
+			self->blind_losses.enabled_ns += run_ns - self->run_ns[cpu];
+			tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_NO_COUNTER);
+		}
+		self->run_ns[cpu] = run_ns;
+	}
+	Cpcd__Cause loss = self->watch->loss;
+	tracker_unlock(tracker_of(self));
+	return loss;
+}
+
+static void stop_lanes(struct programmed *self, size_t n_lanes) {
+	for (size_t i = 0; i < n_lanes; i++)
+		bank_remove_taps(self->lanes[i].bank, self->lanes[i].taps, self->lanes[i].n_taps);
+}
+
+static int set_programmed_enabled(struct part *part, bool enabled, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	if (!enabled)
+		stop_lanes(self, self->n_lanes);
+	for (size_t i = 0; enabled && i < self->n_lanes; i++) {
+		const struct lane *lane = &self->lanes[i];
+		int r = bank_add_taps(lane->bank, lane->taps, lane->n_taps, lane->is_unusable, refusal);
+		if (r < 0) {
+			stop_lanes(self, i);
+			return blame_request(lane, r, refusal);
+		}
+	}
+	if (self->watch)
+		consult_timeline(self, !enabled);
+	return 0;
+}
+
+struct collection {
+	struct programmed *self;
+	struct lane *lane;
+	struct sample *sample;
+	bool failed;
+};
+
+static void note_obstacles(struct binding *binding, const struct lane *lane) {
+	size_t first = 0;
+	while (first < lane->n_taps && tally_is_bounded(&lane->taps[first]->totals[0]))
+		first++;
+	if (first == lane->n_taps)
+		return;
+	bool is_faulty = bank_is_faulty(lane->bank), takes_turns = bank_splits(lane->bank, lane->taps, lane->n_taps);
+	for (size_t i = first; i < lane->n_taps; i++) {
+		const struct group *group = group_tap_of(lane->taps[i])->group;
+		for (size_t j = 0; j < group->n_members; j++) {
+			binding->requests[group->requests[j]].obstacles.device |= is_faulty;
+			binding->requests[group->requests[j]].obstacles.own_groups |= takes_turns;
+		}
+	}
+}
+
+static void collect_lane(void *context) {
+	struct collection *collection = context;
+	struct lane *lane = collection->lane;
+	note_obstacles(collection->self->part.binding, lane);
+	row_table_merge(&collection->sample->gathered, &lane->rows);
+	bool by_cpu = collection->self->part.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
+	for (size_t i = 0; i < lane->n_taps; i++) {
+		const struct group_tap *tap = group_tap_of(lane->taps[i]);
+		for (size_t j = 0; j < tap->group->n_members; j++) {
+			size_t request = tap->group->requests[j];
+			struct tally raw = tap->tap.totals[j];
+			struct turn_sums turns = turns_sum(&tap->tap.details[j].turns);
+			if (!counts_cpus(collection->self)) {
+				tally_add(&collection->self->requests[request].raw, &raw);
+				turn_sums_add(&collection->self->requests[request].turns, &turns, 1);
+				continue;
+			}
+			raw.variance = turn_judge_variance(&tap->meters[j].judge, &raw, &turns);
+			if (sample_add_cpu(collection->sample, by_cpu, lane->cpu, request, &tap->meters[j].meter, &raw) < 0)
+				collection->failed = true;
+		}
+	}
+}
+
+static struct tally scale_request(struct watched_request *request, Cpcd__Cause loss) {
+	request->raw.variance = turn_judge_variance(&request->scaled.judge, &request->raw, &request->turns);
+	return meter_total(&request->scaled.meter, &request->raw, loss);
+}
+
+/* Rows keep no record of their turns, so one that took any has no known error. */
+static void withhold_variances(struct row_table *rows) {
+	for (struct gathered_row *row = rows->first; row; row = row->next)
+		for (size_t i = 0; i < rows->n_requests; i++)
+			if (!tally_is_bounded(&row->tallies[i]))
+				row->tallies[i].variance = 0;
+}
+
+static int sample_programmed(struct part *part, struct sample *sample, struct refusal *refusal) {
+	struct programmed *self = programmed_of(part);
+	const struct binding *binding = part->binding;
+	Cpcd__Cause loss = self->watch ? consult_timeline(self, part->is_enabled) : CPCD__CAUSE__NO_CAUSE;
+	for (size_t i = 0; self->watch && i < binding->n_requests; i++) {
+		self->requests[i].raw = counts_cpus(self) ? (struct tally){0} : self->blind_losses;
+		self->requests[i].turns = (struct turn_sums){0};
+	}
+	for (size_t i = 0; i < binding->n_requests; i++)
+		binding->requests[i].obstacles = (struct obstacles){0};
+	struct collection collection = {.self = self, .sample = sample};
+	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
+		collection.lane = lane;
+		bank_sample(lane->bank, lane->taps, lane->n_taps, collect_lane, &collection);
+	}
+	withhold_variances(&sample->gathered);
+	if (self->has_blind_cpu)
+		tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_CPU_OFFLINE);
+	/* A task's rate follows it from CPU to CPU, so its counts are summed before they are scaled. */
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		if (!request_is_programmed(&binding->requests[i]))
+			continue;
+		if (!counts_cpus(self))
+			sample->totals[i] = scale_request(&self->requests[i], loss);
+		else
+			tally_add(&sample->totals[i], &self->blind_losses);
+	}
+	if (breakdown_needs_judge(binding->breakdown))
+		sample->gathered.loss = cause_or(sample->gathered.loss, loss);
+	return collection.failed ? refuse_no_memory(refusal) : 0;
+}
+
+static void close_programmed(struct part *part) {
+	struct programmed *self = programmed_of(part);
+	if (part->is_enabled)
+		stop_lanes(self, self->n_lanes);
+	for (size_t i = 0; i < self->n_lanes; i++) {
+		for (size_t j = 0; j < self->lanes[i].n_taps; j++) {
+			struct group_tap *tap = group_tap_of(self->lanes[i].taps[j]);
+			free(tap->tap.totals);
+			free(tap->tap.details);
+			free(tap->meters);
+			free(tap);
+		}
+		free(self->lanes[i].taps);
+		row_table_clear(&self->lanes[i].rows);
+	}
+	tracker_drop_watch(tracker_of(self), self->watch);
+	free(self->lanes);
+	free(self->requests);
+	free(self->run_ns);
+	free(self);
+}
+
+struct part *programmed_part_new(void) {
+	static const struct part_ops ops = {
+		.blocks = true,
+		.open = open_programmed,
+		.forecast = forecast_programmed,
+		.set_enabled = set_programmed_enabled,
+		.sample = sample_programmed,
+		.close = close_programmed,
+	};
+	return part_new(&ops, sizeof(struct programmed));
+}

@@ -1,0 +1,53 @@
+#include "daemon/engine/timer/remembered_rates.h"
+
+#include <math.h>
+
+/* A task may have changed while nobody looked: by this part of its rate, and with the odds of one this briefly calm. */
+#define STALE_DOUBT 0.25
+#define STALE_CALM_MS 2.0
+
+/*
+ * A rate that was only guessed is not kept, or its error would pass from one binding to the next. The limit of its
+ * standard error is this part of the highest sure rate, and this many events a millisecond.
+ */
+#define KNOWN_PART 0.05
+#define KNOWN_RATE 5.0
+
+static double largest_error(const struct estimator *estimator) {
+	double highest = 0;
+	for (size_t i = 0; i < estimator->n_tasks; i++)
+		highest = fmax(highest, estimator->tasks[i].rate - 2 * sqrt(estimator->covariance[i][i]));
+	return KNOWN_PART * highest + KNOWN_RATE;
+}
+
+/* MEMOIRS if there is none. */
+static size_t find_memoir(const struct memoirs *memoirs, const struct encoding *encoding) {
+	for (size_t i = 0; i < min_u64(memoirs->n_written, MEMOIRS); i++)
+		if (encoding_equal(&memoirs->events[i].encoding, encoding))
+			return i;
+	return MEMOIRS;
+}
+
+void memoirs_write(struct memoirs *memoirs, const struct encoding *encoding, const struct estimator *estimator) {
+	size_t index = find_memoir(memoirs, encoding);
+	struct memoir *memoir = &memoirs->events[index < MEMOIRS ? index : memoirs->n_written++ % MEMOIRS];
+	memoir->encoding = *encoding;
+	memoir->n_tasks = 0;
+	double limit = largest_error(estimator);
+	for (size_t i = 0; i < estimator->n_tasks; i++) {
+		if (sqrt(estimator->covariance[i][i]) > limit)
+			continue;
+		struct task_model model = estimator->tasks[i];
+		double doubt = STALE_DOUBT * model.rate;
+		model.owed = 0;
+		model.calm_ms = fmin(model.calm_ms, STALE_CALM_MS);
+		memoir->tasks[memoir->n_tasks++] =
+			(struct former_task){true, model, estimator->covariance[i][i] + doubt * doubt};
+	}
+}
+
+void memoirs_read(const struct memoirs *memoirs, const struct encoding *encoding, struct estimator *estimator) {
+	size_t index = find_memoir(memoirs, encoding);
+	for (size_t i = 0; index < MEMOIRS && i < memoirs->events[index].n_tasks; i++)
+		estimator_introduce(estimator, &memoirs->events[index].tasks[i]);
+}

@@ -1,0 +1,1 @@
+daemon_sources += files('cgroup.c', 'host.c', 'hotplug.c', 'task.c')
