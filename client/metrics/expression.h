@@ -10,14 +10,14 @@ int expression_parse(const char *text, struct expression **out, struct refusal *
 void expression_free(struct expression *expression);
 
 enum leaf_kind {
-	LEAF_NAME,         /* an event, another metric, duration_time or TSC */
-	LEAF_FACT,         /* #smt_on, without the # */
-	LEAF_HAS_EVENT,    /* has_event(NAME) */
-	LEAF_SOURCE_COUNT, /* source_count(NAME) */
-	LEAF_IS_PROCESSOR, /* strcmp_cpuid_str(NAME) */
-	LEAF_LATENCY,      /* NAME:R or PMU@NAME@R, without the R: the event's retirement latency */
-	LEAF_HAS_LATENCY,  /* 0 < NAME:R: whether that is known. If not, min(NAME:R, CAP) gives CAP */
-	LEAF_IS_WITHHELD   /* in no expression: whether NAME is an any-thread event that the caller may not count */
+	LEAF_NAME,            /* an event, another metric, duration_time or TSC */
+	LEAF_METRIC_CONSTANT, /* #smt_on, without the # */
+	LEAF_HAS_EVENT,       /* has_event(NAME) */
+	LEAF_SOURCE_COUNT,    /* source_count(NAME) */
+	LEAF_IS_PROCESSOR,    /* strcmp_cpuid_str(NAME) */
+	LEAF_LATENCY,         /* NAME:R or PMU@NAME@R, without the R: the event's retirement latency */
+	LEAF_HAS_LATENCY,     /* 0 < NAME:R: whether that is known. If not, min(NAME:R, CAP) gives CAP */
+	LEAF_IS_WITHHELD      /* in no expression: whether NAME is an any-thread event that the caller may not count */
 };
 
 /* A name comes as a spec would have it: without backslashes, and with '/' for '@'. NAN stands for "not known". */

@@ -42,8 +42,8 @@ static double apply(int operation, double a, double b) {
 	}
 }
 
-static bool is_smt_fact(const struct expression *expression) {
-	return expression->operation == OPERATION_LEAF && expression->leaf == LEAF_FACT &&
+static bool is_smt_metric_constant(const struct expression *expression) {
+	return expression->operation == OPERATION_LEAF && expression->leaf == LEAF_METRIC_CONSTANT &&
 	       strcasecmp(expression->name, "smt_on") == 0;
 }
 
@@ -57,7 +57,7 @@ static bool has_name(const struct expression *expression) {
 
 /* An inner choice on #smt_on makes its own way round such an event. */
 static bool has_withheld_event(const struct expression *expression, leaf_lookup *lookup, void *context) {
-	if (!expression || (expression->operation == OPERATION_IF && is_smt_fact(expression->operands[1])))
+	if (!expression || (expression->operation == OPERATION_IF && is_smt_metric_constant(expression->operands[1])))
 		return false;
 	if (expression->operation == OPERATION_LEAF)
 		return expression->leaf == LEAF_NAME && lookup(context, LEAF_IS_WITHHELD, expression->name) == 1;
@@ -85,7 +85,7 @@ static bool caps_unknown_latency(const struct expression *expression, leaf_looku
 
 static double evaluate_if(struct expression *const *operands, leaf_lookup *lookup, void *context) {
 	double condition = expression_evaluate(operands[1], lookup, context);
-	if (condition == 1 && is_smt_fact(operands[1]) && has_name(operands[2]) &&
+	if (condition == 1 && is_smt_metric_constant(operands[1]) && has_name(operands[2]) &&
 	    has_withheld_event(operands[0], lookup, context))
 		condition = 0;
 	if (!isnan(condition))

@@ -12,10 +12,10 @@ struct metric_input {
 	size_t index; /* in the metric's `specs` */
 };
 
-/* One evaluation: on a line of a sheet or, while the inputs are being found, on none. */
+/* One evaluation: on a line of a results or, while the inputs are being found, on none. */
 struct scope {
 	struct chosen_metric *metric;
-	const struct sheet *sheet;
+	const struct results *results;
 	const struct line *line;
 	int error; /* of a leaf that has no value here */
 	struct refusal refusal;
@@ -28,7 +28,7 @@ static char *spec_of(const struct chosen_metric *metric, const char *name) {
 	if (*pmu && !strchr(name, '/')) {
 		const char *mode = strchrnul(name, ':');
 		append_text(&spec, "", "%s/%.*s/%s", pmu, (int)(mode - name), name, mode + (*mode != '\0'));
-		if (facts_find(metric->facts, LEAF_HAS_EVENT, spec) == 1)
+		if (metric_constants_find(metric->metric_constants, LEAF_HAS_EVENT, spec) == 1)
 			return spec;
 		free(spec);
 	}
@@ -36,11 +36,11 @@ static char *spec_of(const struct chosen_metric *metric, const char *name) {
 }
 
 /* NULL while the inputs are being found; the event is then one of them. */
-static const struct figure *input_figure(struct scope *scope, const char *name) {
+static const struct measurement *input_measurement(struct scope *scope, const char *name) {
 	struct chosen_metric *metric = scope->metric;
 	for (size_t i = 0; i < metric->n_inputs; i++)
 		if (strcasecmp(metric->inputs[i].name, name) == 0)
-			return scope->line ? &scope->line->figures[metric->requests[metric->inputs[i].index]] : NULL;
+			return scope->line ? &scope->line->measurements[metric->requests[metric->inputs[i].index]] : NULL;
 	if (!scope->line) {
 		struct metric_input input = {.name = must(strdup(name)), .spec = spec_of(metric, name)};
 		input.index = spec_list_add(&metric->specs, input.spec);
@@ -51,25 +51,25 @@ static const struct figure *input_figure(struct scope *scope, const char *name) 
 
 /* Expressions are written for raw counts, without the event's own scale. */
 static double input_count(struct scope *scope, const char *name) {
-	const struct figure *figure = input_figure(scope, name);
-	return figure ? (double)figure->count : NAN;
+	const struct measurement *measurement = input_measurement(scope, name);
+	return measurement ? (double)measurement->count : NAN;
 }
 
 static int refuse_unknown(struct scope *scope, enum leaf_kind kind, const char *name) {
-	const struct facts *facts = scope->metric->facts;
+	const struct metric_constants *metric_constants = scope->metric->metric_constants;
 	if (kind == LEAF_LATENCY)
 		return refuse(&scope->refusal, NOT_SUPPORTED,
 		              "it needs the retirement latency of %s, which takes sampling with PEBS, and the event table has "
 		              "no typical value; use perf stat --record-tpebs",
 		              name);
-	if (kind == LEAF_SOURCE_COUNT && !target_accepts(facts->target, facts->client, name))
+	if (kind == LEAF_SOURCE_COUNT && !target_accepts(metric_constants->target, metric_constants->client, name))
 		return refuse(&scope->refusal, NOT_SUPPORTED, "%s", cpcd_last_error());
 	return refuse(&scope->refusal, NOT_SUPPORTED,
 	              "it needs a fact about '%s' that this machine does not give; count its events with -e", name);
 }
 
-static double fact(struct scope *scope, enum leaf_kind kind, const char *name) {
-	double value = facts_find(scope->metric->facts, kind, name);
+static double metric_constant(struct scope *scope, enum leaf_kind kind, const char *name) {
+	double value = metric_constants_find(scope->metric->metric_constants, kind, name);
 	if (isnan(value) && !scope->error)
 		scope->error = refuse_unknown(scope, kind, name);
 	return value;
@@ -77,7 +77,7 @@ static double fact(struct scope *scope, enum leaf_kind kind, const char *name) {
 
 static double typical_latency(struct scope *scope, enum leaf_kind kind, const char *name) {
 	char *spec = spec_of(scope->metric, name);
-	double value = fact(scope, kind, spec);
+	double value = metric_constant(scope, kind, spec);
 	free(spec);
 	scope->metric->substitutes |= SUBSTITUTE_TYPICAL_LATENCY;
 	return value;
@@ -87,20 +87,20 @@ static double typical_latency(struct scope *scope, enum leaf_kind kind, const ch
 static double time_on_core_type(struct scope *scope, const char *pmu) {
 	char *name = NULL;
 	append_text(&name, "", "%.*s/instructions/", (int)strcspn(pmu, "/"), pmu);
-	const struct figure *figure = input_figure(scope, name);
+	const struct measurement *measurement = input_measurement(scope, name);
 	free(name);
-	return figure ? (double)figure->enabled_ns : NAN;
+	return measurement ? (double)measurement->enabled_ns : NAN;
 }
 
 static double ticks(struct scope *scope, double ns) {
-	return ns / 1e9 * fact(scope, LEAF_FACT, "system_tsc_freq");
+	return ns / 1e9 * metric_constant(scope, LEAF_METRIC_CONSTANT, "system_tsc_freq");
 }
 
 static double look_up_name(struct scope *scope, const char *name) {
 	if (strcasecmp(name, "duration_time") == 0)
-		return scope->sheet ? scope->sheet->elapsed_ns / 1e9 : NAN;
+		return scope->results ? scope->results->elapsed_ns / 1e9 : NAN;
 	if (strcasecmp(name, "TSC") == 0)
-		return ticks(scope, input_count(scope, target_clock(scope->metric->facts->target)));
+		return ticks(scope, input_count(scope, target_clock(scope->metric->metric_constants->target)));
 	if (strncasecmp(name, TSC_OF_CORE_TYPE, strlen(TSC_OF_CORE_TYPE)) == 0)
 		return ticks(scope, time_on_core_type(scope, name + strlen(TSC_OF_CORE_TYPE)));
 	if (strchr(name, '?') && !scope->error)
@@ -117,7 +117,7 @@ static double look_up(void *context, enum leaf_kind kind, const char *name) {
 		return look_up_name(scope, name);
 	if (kind == LEAF_LATENCY || kind == LEAF_HAS_LATENCY)
 		return typical_latency(scope, kind, name);
-	double value = fact(scope, kind, name);
+	double value = metric_constant(scope, kind, name);
 	if (kind == LEAF_IS_WITHHELD && value == 1)
 		scope->metric->substitutes |= SUBSTITUTE_PER_THREAD;
 	return value;
@@ -138,7 +138,8 @@ void metric_locate(struct chosen_metric *metric, const struct metric_groups *gro
 }
 
 /* Exact inputs were all counted all the time, so they need no group to make an exact result. */
-struct metric_value metric_value_on(struct chosen_metric *metric, const struct sheet *sheet, const struct line *line) {
+struct metric_value metric_value_on(struct chosen_metric *metric, const struct results *results,
+                                    const struct line *line) {
 	const Cpcd__Metric *definition = metric->definition;
 	struct metric_value out = {
 		.name = definition->name,
@@ -151,13 +152,13 @@ struct metric_value metric_value_on(struct chosen_metric *metric, const struct s
 	                                                                : "inputs counted at different times",
 	};
 	for (size_t i = 0; i < metric->specs.n_specs; i++) {
-		const struct column *column = &sheet->columns[metric->requests[i]];
-		out.state = worse_state(out.state, line->figures[metric->requests[i]].state);
-		out.cause = either_cause(out.cause, line->figures[metric->requests[i]].cause);
+		const struct column *column = &results->columns[metric->requests[i]];
+		out.state = worse_state(out.state, line->measurements[metric->requests[i]].state);
+		out.cause = either_cause(out.cause, line->measurements[metric->requests[i]].cause);
 		if (column_has_chosen_mode(column))
 			out.mode = column->mode;
 	}
-	struct scope scope = {.metric = metric, .sheet = sheet, .line = line};
+	struct scope scope = {.metric = metric, .results = results, .line = line};
 	struct refusal refusal;
 	double value;
 	int r = formulas_evaluate(metric->formulas, metric->formula, look_up, &scope, &value, &refusal);

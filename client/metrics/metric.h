@@ -18,7 +18,7 @@ struct chosen_metric {
 	struct formulas *formulas;
 	size_t formula;
 	const Cpcd__Metric *definition;
-	struct facts *facts;
+	struct metric_constants *metric_constants;
 	struct metric_input *inputs;
 	size_t n_inputs;
 	struct spec_list specs; /* of the inputs */
@@ -33,6 +33,7 @@ int metric_find_inputs(struct chosen_metric *metric, struct refusal *refusal);
 /* Finds the inputs in the set, once every metric has been added to the groups. */
 void metric_locate(struct chosen_metric *metric, const struct metric_groups *groups);
 
-struct metric_value metric_value_on(struct chosen_metric *metric, const struct sheet *sheet, const struct line *line);
+struct metric_value metric_value_on(struct chosen_metric *metric, const struct results *results,
+                                    const struct line *line);
 
 void metric_clear(struct chosen_metric *metric);

@@ -108,23 +108,23 @@ static void make_plan(struct metric_groups *plan, const struct spec_list *inputs
 	free(together.specs);
 }
 
-static int check_plan(const struct metric_groups *all, const struct metric_groups *plan, const struct facts *facts,
-                      struct refusal *refusal) {
+static int check_plan(const struct metric_groups *all, const struct metric_groups *plan,
+                      const struct metric_constants *metric_constants, struct refusal *refusal) {
 	if (!has_room(all, plan))
 		return refuse(refusal, BAD_SPEC, "a set holds at most %d requests; count fewer metrics at one time",
 		              SET_REQUESTS_MAX);
 	char *spec = NULL;
 	metric_groups_append(plan, &spec);
-	bool accepted = target_accepts(facts->target, facts->client, spec);
+	bool accepted = target_accepts(metric_constants->target, metric_constants->client, spec);
 	free(spec);
 	return accepted ? 0 : refuse(refusal, NOT_SUPPORTED, "%s", cpcd_last_error());
 }
 
-static int try_plan(struct metric_groups *all, const struct facts *facts, const struct spec_list *inputs, bool as_one,
-                    struct refusal *refusal) {
+static int try_plan(struct metric_groups *all, const struct metric_constants *metric_constants,
+                    const struct spec_list *inputs, bool as_one, struct refusal *refusal) {
 	struct metric_groups plan = {0};
 	make_plan(&plan, inputs, as_one);
-	int r = check_plan(all, &plan, facts, refusal);
+	int r = check_plan(all, &plan, metric_constants, refusal);
 	for (size_t i = 0; r == 0 && i < plan.n_groups; i++)
 		provide(all, &plan.groups[i]);
 	metric_groups_clear(&plan);
@@ -132,23 +132,24 @@ static int try_plan(struct metric_groups *all, const struct facts *facts, const 
 }
 
 /* A constraint that is newer than this program is taken to forbid the group, which is always safe. */
-static bool allows_group(struct facts *facts, const char *constraint) {
+static bool allows_group(struct metric_constants *metric_constants, const char *constraint) {
 	if (strcasecmp(constraint, "NO_GROUP_EVENTS_NMI") == 0 || strcasecmp(constraint, "NO_NMI_WATCHDOG") == 0)
 		return !nmi_watchdog_is_on();
 	if (strcasecmp(constraint, "NO_GROUP_EVENTS_SMT") == 0)
-		return facts_find(facts, LEAF_FACT, "smt_on") == 0;
+		return metric_constants_find(metric_constants, LEAF_METRIC_CONSTANT, "smt_on") == 0;
 	/* That one is about the inputs of a metric's threshold, which are never counted here. */
 	return !*constraint || strcasecmp(constraint, "NO_THRESHOLD_AND_NMI") == 0;
 }
 
-int metric_groups_add(struct metric_groups *all, struct facts *facts, const struct spec_list *inputs,
-                      const char *constraint, struct refusal *refusal) {
+int metric_groups_add(struct metric_groups *all, struct metric_constants *metric_constants,
+                      const struct spec_list *inputs, const char *constraint, struct refusal *refusal) {
 	if (is_provided(all, inputs))
 		return 0;
 	/* Why the group is refused does not matter: if an input is at fault, the second refusal says so. */
-	if (inputs->n_specs > 1 && allows_group(facts, constraint) && try_plan(all, facts, inputs, true, refusal) == 0)
+	if (inputs->n_specs > 1 && allows_group(metric_constants, constraint) &&
+	    try_plan(all, metric_constants, inputs, true, refusal) == 0)
 		return 0;
-	return try_plan(all, facts, inputs, false, refusal);
+	return try_plan(all, metric_constants, inputs, false, refusal);
 }
 
 bool metric_groups_locate(const struct metric_groups *all, const struct spec_list *inputs, size_t *requests) {

@@ -23,8 +23,8 @@ struct metric_groups {
  * Provides for a metric's inputs, whose texts must outlive the groups unless it fails. They are one group if the
  * metric's MetricConstraint and the daemon allow it. Else each is counted alone, but for `slots` and its shares.
  */
-int metric_groups_add(struct metric_groups *all, struct facts *facts, const struct spec_list *inputs,
-                      const char *constraint, struct refusal *refusal);
+int metric_groups_add(struct metric_groups *all, struct metric_constants *metric_constants,
+                      const struct spec_list *inputs, const char *constraint, struct refusal *refusal);
 
 /* After the last addition: gives each input's index in the set, and whether they are all in one group. */
 bool metric_groups_locate(const struct metric_groups *all, const struct spec_list *inputs, size_t *requests);

@@ -41,7 +41,7 @@ void binding_free(struct binding *binding) {
 }
 
 const struct native_group *binding_direct_group(const struct binding *binding, size_t group) {
-	return native_task_group(binding->parts[0], group);
+	return native_task_group(binding->subsets[0], group);
 }
 
 static int check_request(const struct binding *binding, const struct resolution *resolution, struct refusal *refusal) {
@@ -65,15 +65,15 @@ static int check_request(const struct binding *binding, const struct resolution 
 	return is_seen ? 0 : refuse(refusal, NOT_SUPPORTED, "none of these CPUs has its PMU; 'cpcctl info' shows which do");
 }
 
-static int add_part(struct binding *binding, struct part *part, struct refusal *refusal) {
-	if (!part)
+static int add_subset(struct binding *binding, struct subset *subset, struct refusal *refusal) {
+	if (!subset)
 		return refuse_no_memory(refusal);
-	part->binding = binding;
-	binding->parts[binding->n_parts++] = part;
+	subset->binding = binding;
+	binding->subsets[binding->n_subsets++] = subset;
 	return 0;
 }
 
-static bool wants_sampler(const struct binding *binding) {
+static bool wants_collector(const struct binding *binding) {
 	bool has_native = false;
 	for (size_t i = 0; i < binding->n_groups; i++)
 		has_native |= !group_is_programmed(&binding->groups[i]);
@@ -83,12 +83,12 @@ static bool wants_sampler(const struct binding *binding) {
 /* A cgroup can do without BPF, at a descriptor for each event and CPU. A breakdown cannot. */
 static int choose_sampling(struct binding *binding, struct refusal *refusal) {
 	bool must = breakdown_needs_judge(binding->breakdown);
-	const char *why_not = sampler_unavailable(binding->engine->sampler, true);
-	if (!why_not && !sampler_has_room(binding->engine->sampler, binding))
+	const char *why_not = collector_unavailable(binding->engine->collector, true);
+	if (!why_not && !collector_has_room(binding->engine->collector, binding))
 		why_not = "too many different events are being counted that way already";
 	if (!why_not && breakdown_is_by_task(binding->breakdown) && !host_sees_all_tasks())
 		why_not = "cpcd runs in a PID namespace";
-	binding->is_sampled = !why_not;
+	binding->uses_bpf = !why_not;
 	if (why_not && (must || !cgroups_are_known_to_perf()))
 		return refuse(refusal, NOT_SUPPORTED, "%s takes BPF, but %s; use a cpcd that runs on the host, as root",
 		              must ? "a breakdown by thread, process or cgroup" : "counting a cgroup on this host", why_not);
@@ -109,7 +109,7 @@ static int make_groups(struct binding *binding, struct refusal *refusal) {
 	return r;
 }
 
-static int make_parts(struct binding *binding, struct refusal *refusal) {
+static int make_subsets(struct binding *binding, struct refusal *refusal) {
 	int r;
 	size_t n_programmed = 0, n_native = 0;
 	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++) {
@@ -121,41 +121,41 @@ static int make_parts(struct binding *binding, struct refusal *refusal) {
 	if (binding->target.kind == TARGET_CGROUP && n_programmed &&
 	    (r = perf_check_cgroup(binding->target.cgroup.dir_fd, refusal)) < 0)
 		return r;
-	if (n_programmed && (r = add_part(binding, programmed_part_new(), refusal)) < 0)
+	if (n_programmed && (r = add_subset(binding, pics_subset_new(), refusal)) < 0)
 		return r;
-	if (wants_sampler(binding) && (r = choose_sampling(binding, refusal)) < 0)
+	if (wants_collector(binding) && (r = choose_sampling(binding, refusal)) < 0)
 		return r;
-	if (binding->is_sampled && (r = add_part(binding, sampled_part_new(), refusal)) < 0)
+	if (binding->uses_bpf && (r = add_subset(binding, bpf_subset_new(), refusal)) < 0)
 		return r;
 	if (target_is_task(&binding->target))
-		return add_part(binding, native_task_part_new(), refusal);
-	return n_native && !binding->is_sampled ? add_part(binding, native_cpus_part_new(), refusal) : 0;
+		return add_subset(binding, native_task_subset_new(), refusal);
+	return n_native && !binding->uses_bpf ? add_subset(binding, native_cpus_subset_new(), refusal) : 0;
 }
 
-static int step_part(struct binding *binding, struct part *part) {
+static int step_subset(struct binding *binding, struct subset *subset) {
 	struct refusal *refusal = &binding->run.refusal;
 	enum binding_step step = binding->run.step;
 	int r = 0;
 	switch (step) {
 	case STEP_OPEN:
-		return part->ops->open(part, refusal);
+		return subset->ops->open(subset, refusal);
 	case STEP_FORECAST:
-		return part->ops->forecast ? part->ops->forecast(part, refusal) : 0;
+		return subset->ops->forecast ? subset->ops->forecast(subset, refusal) : 0;
 	case STEP_ENABLE:
 	case STEP_DISABLE:
-		if (part->is_enabled != (step == STEP_ENABLE) &&
-		    (r = part->ops->set_enabled(part, step == STEP_ENABLE, refusal)) == 0)
-			part->is_enabled = step == STEP_ENABLE;
+		if (subset->is_enabled != (step == STEP_ENABLE) &&
+		    (r = subset->ops->set_enabled(subset, step == STEP_ENABLE, refusal)) == 0)
+			subset->is_enabled = step == STEP_ENABLE;
 		return r;
 	case STEP_RESTART:
-		r = part->ops->restart(part, refusal);
-		part->is_enabled = r == 0;
+		r = subset->ops->restart(subset, refusal);
+		subset->is_enabled = r == 0;
 		return r;
 	case STEP_SAMPLE:
 	case STEP_END:
-		return part->ops->sample(part, &binding->fresh, refusal);
+		return subset->ops->sample(subset, &binding->fresh, refusal);
 	case STEP_CLOSE:
-		part->ops->close(part);
+		subset->ops->close(subset);
 		break;
 	}
 	return 0;
@@ -177,7 +177,8 @@ static uint64_t step_weight(enum binding_step step) {
 	}
 }
 
-/* On each thread: with the sentinel, and for each CPU at most a clock on a hybrid, and an exec watch's source and ring.
+/* On each thread: with the exit watch, and for each CPU at most a clock on a hybrid, and an exec watch's source and
+ * ring.
  */
 static uint64_t count_events(const struct binding *binding, enum binding_step step) {
 	bool has_clocks = target_is_task(&binding->target) && core_clocks_are_needed(binding);
@@ -187,9 +188,9 @@ static uint64_t count_events(const struct binding *binding, enum binding_step st
 
 /* A short step may need a lock in the kernel that the same user's long one holds. */
 static enum venue venue_for(const struct binding *binding, uint64_t expected_ns) {
-	return expected_ns > LONG_STEP_NS                                              ? IN_LINE
-	       : binding->payer->long_jobs.is_busy && target_is_task(&binding->target) ? ON_WORKER
-	                                                                               : ON_LOOP;
+	return expected_ns > LONG_STEP_NS                                                     ? IN_LINE
+	       : binding->charged_user->long_jobs.is_busy && target_is_task(&binding->target) ? ON_WORKER
+	                                                                                      : ON_LOOP;
 }
 
 /* A thread is also looked at in /proc, which takes as long as opening two events. */
@@ -199,23 +200,23 @@ static enum venue choose_opening_venue(const struct binding *binding) {
 	                 n_threads * (count_events(binding, STEP_OPEN) + 2) * step_weight(STEP_OPEN) * EVENT_READ_NS);
 }
 
-static struct part *last_part(const struct binding *binding) {
-	return binding->parts[binding->n_parts - 1];
+static struct subset *last_subset(const struct binding *binding) {
+	return binding->subsets[binding->n_subsets - 1];
 }
 
 static enum venue choose_venue(const struct binding *binding) {
-	struct part *part = last_part(binding);
+	struct subset *subset = last_subset(binding);
 	uint64_t weight = step_weight(binding->run.step);
-	if (!part->ops->walk_ns || !weight)
+	if (!subset->ops->walk_ns || !weight)
 		return ON_LOOP;
 	/* Measuring the walk takes the kernel's locks too. */
-	if (binding->run.was_long || binding->payer->long_jobs.is_busy)
+	if (binding->run.was_long || binding->charged_user->long_jobs.is_busy)
 		return binding->run.was_long || choose_opening_venue(binding) == IN_LINE ? IN_LINE : ON_WORKER;
-	return venue_for(binding, part->ops->walk_ns(part) * count_events(binding, binding->run.step) * weight);
+	return venue_for(binding, subset->ops->walk_ns(subset) * count_events(binding, binding->run.step) * weight);
 }
 
 static void do_job_at(struct binding *binding, struct job *job, enum venue venue) {
-	job->line = venue == IN_LINE ? &binding->payer->long_jobs : NULL;
+	job->line = venue == IN_LINE ? &binding->charged_user->long_jobs : NULL;
 	if (venue == ON_LOOP) {
 		job->work(job);
 		job->finish(job);
@@ -241,7 +242,7 @@ static void run_stage(struct binding *binding, enum venue venue, void (*work)(st
 static void prepare_sample(struct job *job) {
 	struct binding *binding = binding_of(job);
 	struct sample *fresh = &binding->fresh;
-	struct part *last = last_part(binding);
+	struct subset *last = last_subset(binding);
 	memset(fresh->totals, 0, binding->n_requests * sizeof(*fresh->totals));
 	fresh->ended = last->ops->ending ? last->ops->ending(last) : CPCD__ENDING__NOT_ENDED;
 	if (binding->target.kind == TARGET_CGROUP && cgroup_is_removed(&binding->target.cgroup))
@@ -260,9 +261,9 @@ static void publish_sample(struct binding *binding) {
 }
 
 static void report_step(struct binding *binding) {
-	if (binding->run.holds_sampler)
-		sampler_release(binding->engine->sampler);
-	binding->run.holds_sampler = false;
+	if (binding->run.holds_collector)
+		collector_release(binding->engine->collector);
+	binding->run.holds_collector = false;
 	binding->run.done(binding, binding->run.result, &binding->run.refusal, binding->run.context);
 }
 
@@ -274,16 +275,16 @@ static void finish_step(struct binding *binding) {
 	    (result = binding_finish_breakdown(binding, &binding->run.refusal)) < 0)
 		sample_drop_rows(&binding->fresh);
 	if (step == STEP_OPEN && result == 0 && target_is_task(&binding->target))
-		engine_keep_warm(binding->engine, binding);
+		engine_keep_alive(binding->engine, binding);
 	if (step == STEP_CLOSE)
-		binding->n_parts = 0;
-	binding->is_enabled = binding->n_parts && last_part(binding)->is_enabled;
+		binding->n_subsets = 0;
+	binding->is_enabled = binding->n_subsets && last_subset(binding)->is_enabled;
 	if (is_sample && result == 0)
 		publish_sample(binding);
 	else if (step == STEP_END)
 		binding->sample.ended = binding->fresh.ended;
 	binding->run.result = result;
-	if (binding->sample.ended && binding->n_parts)
+	if (binding->sample.ended && binding->n_subsets)
 		binding_run(binding, STEP_CLOSE, binding->run.done, binding->run.context);
 	else if (is_sample || step == STEP_FORECAST)
 		report_step(binding);
@@ -302,22 +303,22 @@ static void finish_forecast(struct job *job) {
 	finish_step(binding);
 }
 
-static void step_next_part(struct job *job) {
+static void step_next_subset(struct job *job) {
 	struct binding *binding = binding_of(job);
-	struct part *part = binding->parts[binding->run.next_part++];
-	bool is_timed = part->ops->walk_ns && binding->run.step != STEP_OPEN;
+	struct subset *subset = binding->subsets[binding->run.next_subset++];
+	bool is_timed = subset->ops->walk_ns && binding->run.step != STEP_OPEN;
 	uint64_t start_ns = is_timed ? monotonic_ns() : 0;
-	binding->run.result = step_part(binding, part);
+	binding->run.result = step_subset(binding, subset);
 	if (is_timed)
 		binding->run.was_long = monotonic_ns() - start_ns > LONG_STEP_NS;
 }
 
-static void step_parts(struct job *job) {
+static void step_subsets(struct job *job) {
 	struct binding *binding = binding_of(job);
-	if (binding->run.result == 0 && binding->run.next_part < binding->n_parts) {
-		const struct part_ops *ops = binding->parts[binding->run.next_part]->ops;
+	if (binding->run.result == 0 && binding->run.next_subset < binding->n_subsets) {
+		const struct subset_ops *ops = binding->subsets[binding->run.next_subset]->ops;
 		enum venue venue = ops->blocks ? ON_WORKER : ops->walk_ns ? binding->run.venue : ON_LOOP;
-		run_stage(binding, venue, step_next_part, step_parts);
+		run_stage(binding, venue, step_next_subset, step_subsets);
 	} else if (binding->run.result == 0 && binding->run.step == STEP_FORECAST &&
 	           (binding->run.result = forecast_new(binding, &binding->run.forecast, &binding->run.refusal)) == 0) {
 		run_stage(binding, binding->run.forecast ? IN_LINE : ON_LOOP, play_forecast, finish_forecast);
@@ -331,24 +332,24 @@ static void prepare_opening(struct job *job) {
 	binding->run.result = make_groups(binding, &binding->run.refusal);
 }
 
-static void open_parts(struct job *job) {
+static void open_subsets(struct job *job) {
 	struct binding *binding = binding_of(job);
-	if (binding->run.result < 0 || (binding->run.result = make_parts(binding, &binding->run.refusal)) < 0) {
+	if (binding->run.result < 0 || (binding->run.result = make_subsets(binding, &binding->run.refusal)) < 0) {
 		report_step(binding);
 		return;
 	}
 	/* Its groups are known now. */
 	binding->run.venue = choose_opening_venue(binding);
-	step_parts(job);
+	step_subsets(job);
 }
 
-static void await_sampler(struct job *job) {
+static void await_collector(struct job *job) {
 	struct binding *binding = binding_of(job);
-	job->finish = open_parts;
-	if ((binding->run.holds_sampler = binding->run.result == 0 && wants_sampler(binding)))
-		sampler_hold(binding->engine->sampler, job);
+	job->finish = open_subsets;
+	if ((binding->run.holds_collector = binding->run.result == 0 && wants_collector(binding)))
+		collector_hold(binding->engine->collector, job);
 	else
-		open_parts(job);
+		open_subsets(job);
 }
 
 void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context) {
@@ -356,12 +357,12 @@ void binding_run(struct binding *binding, enum binding_step step, step_done_fn *
 	binding->run.done = done;
 	binding->run.context = context;
 	binding->run.result = 0;
-	binding->run.next_part = 0;
+	binding->run.next_subset = 0;
 	if (step == STEP_OPEN) {
-		run_stage(binding, choose_opening_venue(binding), prepare_opening, await_sampler);
+		run_stage(binding, choose_opening_venue(binding), prepare_opening, await_collector);
 		return;
 	}
-	if (!binding->n_parts) {
+	if (!binding->n_subsets) {
 		report_step(binding);
 		return;
 	}
@@ -369,7 +370,7 @@ void binding_run(struct binding *binding, enum binding_step step, step_done_fn *
 	for (size_t i = 0; step == STEP_FORECAST && i < binding->n_requests; i++)
 		binding->requests[i].coverage = 1;
 	if (step == STEP_SAMPLE || step == STEP_END)
-		run_stage(binding, binding->run.venue, prepare_sample, step_parts);
+		run_stage(binding, binding->run.venue, prepare_sample, step_subsets);
 	else
-		step_parts(&binding->run.job);
+		step_subsets(&binding->run.job);
 }

@@ -27,7 +27,7 @@ enum binding_step {
 struct obstacles {
 	bool own_groups; /* the binding's own take turns */
 	bool watchdog;
-	bool device; /* the latest TROUBLE_DEVICE says how it has failed */
+	bool device; /* the latest PIC_FAULT_DEVICE says how it has failed */
 };
 
 struct bound_request {
@@ -70,7 +70,7 @@ static inline bool breakdown_needs_judge(Cpcd__Breakdown breakdown) {
 	return breakdown_is_by_task(breakdown) || breakdown == CPCD__BREAKDOWN__BY_CGROUP;
 }
 
-#define PARTS_MAX 3
+#define SUBSETS_MAX 3
 
 /* Where a step is done. */
 enum venue {
@@ -82,7 +82,7 @@ enum venue {
 struct binding {
 	/* The owner fills these in before OPEN. */
 	uint64_t id;
-	struct payer *payer;
+	struct charged_user *charged_user;
 	struct target target;
 	Cpcd__Breakdown breakdown;
 	struct row_judge row_judge;
@@ -104,11 +104,11 @@ struct binding {
 
 	/* The engine's own. */
 	struct engine *engine;
-	bool is_sampled; /* its native groups are counted by the sampler */
+	bool uses_bpf; /* its native groups are counted by the collector */
 	struct group *groups;
 	size_t n_groups;
-	struct part *parts[PARTS_MAX];
-	size_t n_parts;
+	struct subset *subsets[SUBSETS_MAX];
+	size_t n_subsets;
 	struct sample fresh;
 	struct row_rates *row_rates;
 	struct {
@@ -116,8 +116,8 @@ struct binding {
 		enum binding_step step;
 		enum venue venue; /* for what does not block, but may be long */
 		bool was_long;    /* the previous step, as it turned out */
-		bool holds_sampler;
-		size_t next_part;
+		bool holds_collector;
+		size_t next_subset;
 		struct forecast *forecast;
 		int result;
 		struct refusal refusal;

@@ -1,4 +1,4 @@
-/* Turns the rows that a binding's parts have gathered into those that its caller gets. */
+/* Turns the rows that a binding's subsets have gathered into those that its caller gets. */
 #include <string.h>
 
 #include "daemon/engine/row_rates.h"

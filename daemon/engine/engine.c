@@ -16,13 +16,13 @@ static void cool_down(evutil_socket_t fd, short what, void *context) {
 	struct engine *engine = context;
 	uint64_t n_expiries;
 	if (read(fd, &n_expiries, sizeof(n_expiries)) > 0)
-		warmth_drop(&engine->warmth);
+		keepalive_drop(&engine->keepalive);
 }
 
-void engine_keep_warm(struct engine *engine, const struct binding *binding) {
+void engine_keep_alive(struct engine *engine, const struct binding *binding) {
 	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++)
 		for (size_t i = 0; i < group->n_members; i++)
-			warmth_keep(&engine->warmth, &group->members[i]);
+			keepalive_hold(&engine->keepalive, &group->members[i]);
 	timerfd_settime(event_get_fd(engine->cool_down), 0, &(struct itimerspec){.it_value.tv_sec = WARM_SECONDS}, NULL);
 }
 
@@ -40,7 +40,7 @@ static struct event *add_cool_down(struct event_base *loop, struct engine *engin
 static void notice_hotplug(void *engine) {
 	shared_groups_read_all(engine);
 	native_cpus_notice_hotplug(engine);
-	sampler_notice_hotplug(((struct engine *)engine)->sampler);
+	collector_notice_hotplug(((struct engine *)engine)->collector);
 }
 
 static int add_banks(struct engine *engine) {
@@ -69,14 +69,14 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct re
 	engine->tick_hz = host_tick_hz();
 	engine->bank_setting.reserve = *reserve;
 	engine->bank_setting.pid = getpid();
-	pthread_mutex_init(&engine->bank_setting.troubles.lock, NULL);
+	pthread_mutex_init(&engine->bank_setting.pic_faults.lock, NULL);
 	engine->bank_setting.n_host_cpus = host_online_cpus(&online) == 0 ? cpu_list_count(&online) : 1;
 	engine->cpu_limit = host_cpu_limit();
 	engine->shared_groups = calloc(engine->cpu_limit, sizeof(*engine->shared_groups));
 	engine->cool_down = add_cool_down(loop, engine);
 	engine->hotplug = (struct hotplug){.loop = loop, .notice = notice_hotplug, .context = engine};
 	if (!engine->shared_groups || !engine->cool_down || workers_new(loop, &engine->workers) < 0 ||
-	    tracker_new(&engine->bank_setting.tracker) < 0 || sampler_new(engine, loop, &engine->sampler) < 0 ||
+	    tracker_new(&engine->bank_setting.tracker) < 0 || collector_new(engine, loop, &engine->collector) < 0 ||
 	    arbiter_new(engine, loop, &engine->arbiter) < 0 || add_banks(engine) < 0) {
 		engine_free(engine);
 		return -ENOMEM;
@@ -87,7 +87,7 @@ int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct re
 
 const char *engine_cgroup_method(struct engine *engine, const char **why_not_bpf) {
 	char root[PATH_MAX];
-	*why_not_bpf = sampler_unavailable(engine->sampler, false);
+	*why_not_bpf = collector_unavailable(engine->collector, false);
 	if (find_cgroup_root(root, sizeof(root), &(struct refusal){0}) < 0)
 		return "";
 	if (engine->n_banks && cgroups_are_known_to_perf())
@@ -100,12 +100,12 @@ void engine_free(struct engine *engine) {
 		return;
 	workers_free(engine->workers);
 	arbiter_free(engine->arbiter);
-	sampler_free(engine->sampler);
+	collector_free(engine->collector);
 	for (size_t i = 0; i < engine->n_banks; i++)
 		bank_free(engine->banks[i].bank);
 	free(engine->banks);
 	tracker_free(engine->bank_setting.tracker);
-	warmth_drop(&engine->warmth);
+	keepalive_drop(&engine->keepalive);
 	if (engine->cool_down) {
 		int fd = event_get_fd(engine->cool_down);
 		event_free(engine->cool_down);

@@ -28,9 +28,9 @@ struct engine {
 	LIST_HEAD(, native_cpus) awaiting_cpus;
 	uint64_t n_reopens;     /* of shared groups: after their CPU was offline, or to free PICs */
 	struct hotplug hotplug; /* used by each shared group while it counts */
-	struct sampler *sampler;
+	struct collector *collector;
 	struct arbiter *arbiter;
-	struct warmth warmth;
+	struct keepalive keepalive;
 	struct event *cool_down;
 };
 
@@ -41,7 +41,7 @@ void engine_free(struct engine *engine);
 
 /* Makes the next binds of this task's events quick, for a while. */
 struct binding;
-void engine_keep_warm(struct engine *engine, const struct binding *binding);
+void engine_keep_alive(struct engine *engine, const struct binding *binding);
 
 /* As in Description.cgroup_method. Also gives why BPF cannot be used, or NULL. */
 const char *engine_cgroup_method(struct engine *engine, const char **why_not_bpf);

@@ -4,7 +4,7 @@
 #include "daemon/engine/row_table.h"
 #include "proto/util/arena.h"
 
-/* One part of a breakdown, since the previous sample. */
+/* One subset of a breakdown, since the previous sample. */
 struct row {
 	uint64_t id; /* first, for compare_ids() */
 	pid_t pid;
@@ -23,7 +23,7 @@ struct sample {
 	size_t n_rows;
 	size_t rows_capacity;
 	struct arena arena;        /* holds the rows' names and tallies */
-	struct row_table gathered; /* from the parts, until it is made into rows */
+	struct row_table gathered; /* from the subsets, until it is made into rows */
 };
 
 int sample_init(struct sample *sample, size_t n_requests);

@@ -57,7 +57,7 @@ static int judge_thread(const struct caller *caller, int dir_fd, const char **wh
 static int judge_threads(const struct caller *caller, const struct binding *binding, const char **why_not) {
 	const struct target *target = &binding->target;
 	/* Until the binding is opened, the status that was read to find the thread is fresh. */
-	if (target->kind == TARGET_THREAD && !binding->n_parts &&
+	if (target->kind == TARGET_THREAD && !binding->n_subsets &&
 	    !caller_disowns(caller, target->task.dir_fd, &target->task.status))
 		return 0;
 	if (target->kind == TARGET_THREAD)

@@ -34,7 +34,7 @@ int account_charge(struct account *account, enum quota_kind kind, uint64_t amoun
 		if (amount && used + amount > limit)
 			return refuse(refusal, OVER_QUOTA,
 			              "uid %u is at its limit of %" PRIu64 " %s; release some, or raise %s in cpcd.conf",
-			              account->payer.uid, limit, kinds[kind].things, kinds[kind].name);
+			              account->charged_user.uid, limit, kinds[kind].things, kinds[kind].name);
 	} while (!atomic_compare_exchange_weak(&account->used[kind], &used, used + amount));
 	return 0;
 }
@@ -50,16 +50,16 @@ void account_refund(struct account *account, enum quota_kind kind, uint64_t amou
 	account->used[kind] -= amount;
 }
 
-static int charge_descriptors(struct payer *payer, size_t n, struct refusal *refusal) {
-	return account_charge(CONTAINER_OF(payer, struct account, payer), QUOTA_DESCRIPTORS, n, refusal);
+static int charge_descriptors(struct charged_user *charged_user, size_t n, struct refusal *refusal) {
+	return account_charge(CONTAINER_OF(charged_user, struct account, charged_user), QUOTA_DESCRIPTORS, n, refusal);
 }
 
-static void inherit_descriptors(struct payer *payer, size_t n) {
-	CONTAINER_OF(payer, struct account, payer)->used[QUOTA_DESCRIPTORS] += n;
+static void inherit_descriptors(struct charged_user *charged_user, size_t n) {
+	CONTAINER_OF(charged_user, struct account, charged_user)->used[QUOTA_DESCRIPTORS] += n;
 }
 
-static void refund_descriptors(struct payer *payer, size_t n) {
-	account_refund(CONTAINER_OF(payer, struct account, payer), QUOTA_DESCRIPTORS, n);
+static void refund_descriptors(struct charged_user *charged_user, size_t n) {
+	account_refund(CONTAINER_OF(charged_user, struct account, charged_user), QUOTA_DESCRIPTORS, n);
 }
 
 /* It is kept while it owes time, or reconnecting would be a way to flood the log or the event loop. */
@@ -74,7 +74,7 @@ struct account *quotas_account(struct quotas *quotas, uid_t uid) {
 	uint64_t now_ns = monotonic_ns();
 	for (struct account *account = LIST_FIRST(&quotas->accounts), *next; account; account = next) {
 		next = LIST_NEXT(account, link);
-		if (account->payer.uid == uid)
+		if (account->charged_user.uid == uid)
 			return account;
 		if (is_settled(account, now_ns)) {
 			LIST_REMOVE(account, link);
@@ -84,7 +84,7 @@ struct account *quotas_account(struct quotas *quotas, uid_t uid) {
 	struct account *account = calloc(1, sizeof(*account));
 	if (!account)
 		return NULL;
-	account->payer = (struct payer){
+	account->charged_user = (struct charged_user){
 		.uid = uid,
 		.charge_descriptors = charge_descriptors,
 		.inherit_descriptors = inherit_descriptors,
@@ -112,9 +112,9 @@ void account_log(struct account *account, pid_t pid, const char *text) {
 	}
 	account->log_full_ns = max_u64(account->log_full_ns, now_ns) + LOG_INTERVAL_NS;
 	if (account->n_unlogged)
-		log_client(LOG_NOTICE, account->payer.uid, pid, "%s (and %" PRIu64 " messages about this uid were left out)",
-		           text, account->n_unlogged);
+		log_client(LOG_NOTICE, account->charged_user.uid, pid,
+		           "%s (and %" PRIu64 " messages about this uid were left out)", text, account->n_unlogged);
 	else
-		log_client(LOG_NOTICE, account->payer.uid, pid, "%s", text);
+		log_client(LOG_NOTICE, account->charged_user.uid, pid, "%s", text);
 	account->n_unlogged = 0;
 }

@@ -22,7 +22,7 @@ struct quotas {
 };
 
 struct account {
-	struct payer payer;
+	struct charged_user charged_user;
 	struct quotas *quotas;
 	_Atomic uint64_t used[N_QUOTAS];
 

@@ -259,12 +259,12 @@ static void take_new_grants(struct connection *connection) {
 void connection_serve(struct connection *connection) {
 	if (connection->is_waiting)
 		return;
-	if (connection->fd < 0 && LIST_EMPTY(&connection->holdings)) {
+	if (connection->fd < 0 && LIST_EMPTY(&connection->client_bindings)) {
 		connection_free(connection);
 		return;
 	}
 	if (connection->fd < 0)
-		holding_release(connection, LIST_FIRST(&connection->holdings));
+		client_binding_release(connection, LIST_FIRST(&connection->client_bindings));
 	else if (connection->has_new_grants)
 		take_new_grants(connection);
 	else if (!connection->output.bytes)
@@ -276,7 +276,7 @@ void server_admit(struct server *server, int socket_fd) {
 	struct connection *connection = calloc(1, sizeof(*connection));
 	struct refusal refusal;
 	int r = connection ? peer_identify(socket_fd, &connection->caller, &refusal) : -ENOMEM;
-	if (!connection || !(connection->account = quotas_account(&server->quotas, connection->caller.payer_uid))) {
+	if (!connection || !(connection->account = quotas_account(&server->quotas, connection->caller.charged_user_uid))) {
 		if (connection)
 			peer_clear(&connection->caller);
 		free(connection);

@@ -9,13 +9,13 @@
 #include "daemon/rpc/server.h"
 
 /* A binding, with what the connection knows of it. */
-struct holding {
+struct client_binding {
 	uint64_t id; /* the binding's; first, for the map */
 	struct binding *binding;
 	unsigned needed_grants;
 	size_t n_charged_requests;
 	size_t n_rows_sent;
-	LIST_ENTRY(holding) link;
+	LIST_ENTRY(client_binding) link;
 };
 
 struct buffer {
@@ -30,8 +30,8 @@ struct connection {
 	struct account *account;
 	struct caller caller;
 	struct applicant applicant;
-	LIST_HEAD(, holding) holdings;
-	void *holdings_by_id;
+	LIST_HEAD(, client_binding) client_bindings;
+	void *client_bindings_by_id;
 
 	int fd; /* -1 once it has hung up */
 	struct event *readable;
@@ -52,8 +52,8 @@ struct connection {
 	bool is_ready;
 	uint64_t call_id;
 	/* The call that is under way. */
-	struct holding *subject;
-	struct holding *unfinished; /* a bind that has names left to resolve. Its call stays in the input. */
+	struct client_binding *subject;
+	struct client_binding *unfinished; /* a bind that has names left to resolve. Its call stays in the input. */
 	size_t n_resolved;
 	bool is_dry_run;
 	bool starts_disabled;

@@ -38,7 +38,7 @@ void server_clear(struct server *server) {
 static uint64_t find_due_ns(const struct server *server, const struct account *account) {
 	if (account->n_waiting_calls >= WAITING_CALLS_PER_USER)
 		return NO_DEADLINE;
-	return loop_share_due_ns(&account->loop_share, &server->users, account->payer.uid);
+	return loop_share_due_ns(&account->loop_share, &server->users, account->charged_user.uid);
 }
 
 /* Gives whether a connection is left that could go on at once. */
@@ -60,7 +60,7 @@ static bool serve_round(struct server *server) {
 		connection_serve(connection);
 		uint64_t start_ns = now_ns;
 		now_ns = monotonic_ns();
-		loop_share_spend(&account->loop_share, &server->users, account->payer.uid, start_ns, now_ns);
+		loop_share_spend(&account->loop_share, &server->users, account->charged_user.uid, start_ns, now_ns);
 		if (server->n_ready > n_others)
 			next_ns = 0;
 	}

@@ -8,7 +8,7 @@
 #include "pcbe/perf/ring.h"
 
 /* Starts zeroed. Only an event with a ring can hang up, so all share the first one's. */
-struct sentinel {
+struct exit_watch {
 	struct ring ring;
 	int cpu;
 	int *fds; /* of the other threads that may still be counted */
@@ -19,21 +19,21 @@ struct sentinel {
 	size_t tripwires_capacity;
 };
 
-static inline size_t sentinel_descriptors(const struct native_target *thread) {
+static inline size_t exit_watch_descriptors(const struct native_target *thread) {
 	return thread->follow_threads ? 2 : 1;
 }
 
 /* A thread without heirs must be the only one. */
-int sentinel_add(struct sentinel *sentinel, const struct native_target *thread);
-bool sentinel_has_ended(struct sentinel *sentinel);
+int exit_watch_add(struct exit_watch *exit_watch, const struct native_target *thread);
+bool exit_watch_has_ended(struct exit_watch *exit_watch);
 
 /* For threads with heirs: whether any of them all may have called exec. */
-bool sentinel_saw_exec(const struct sentinel *sentinel);
+bool exit_watch_saw_exec(const struct exit_watch *exit_watch);
 
 /* For a thread without, once it has ended: whether a privileged exec was the end. */
-bool sentinel_saw_privileged_exec(const struct sentinel *sentinel);
+bool exit_watch_saw_privileged_exec(const struct exit_watch *exit_watch);
 
 /* How long the kernel takes to go through all who have inherited its events. */
-uint64_t sentinel_time_heirs(const struct sentinel *sentinel);
+uint64_t exit_watch_time_heirs(const struct exit_watch *exit_watch);
 
-void sentinel_clear(struct sentinel *sentinel);
+void exit_watch_clear(struct exit_watch *exit_watch);

@@ -2,16 +2,16 @@
 
 #include "pcbe/perf/perf.h"
 
-void warmth_keep(struct warmth *warmth, const struct encoding *encoding) {
+void keepalive_hold(struct keepalive *keepalive, const struct encoding *encoding) {
 	struct perf_event_attr attr = perf_dummy_attr();
 	if (encoding->pmu->kind == PMU_SOFTWARE && encoding->config[0] < PERF_COUNT_SW_MAX)
 		attr.config = encoding->config[0];
-	if (!(warmth->held & BIT(attr.config)) && (warmth->fds[attr.config] = perf_open(&attr, 0, -1, -1)) >= 0)
-		warmth->held |= BIT(attr.config);
+	if (!(keepalive->held & BIT(attr.config)) && (keepalive->fds[attr.config] = perf_open(&attr, 0, -1, -1)) >= 0)
+		keepalive->held |= BIT(attr.config);
 }
 
-void warmth_drop(struct warmth *warmth) {
-	FOR_EACH_BIT (event, warmth->held)
-		close(warmth->fds[event]);
-	warmth->held = 0;
+void keepalive_drop(struct keepalive *keepalive) {
+	FOR_EACH_BIT (event, keepalive->held)
+		close(keepalive->fds[event]);
+	keepalive->held = 0;
 }

@@ -9,10 +9,10 @@
 #include "pcbe/pmu.h"
 
 /* Starts zeroed. */
-struct warmth {
+struct keepalive {
 	uint64_t held; /* bit n: fds[n] is open */
 	int fds[PERF_COUNT_SW_MAX];
 };
 
-void warmth_keep(struct warmth *warmth, const struct encoding *encoding);
-void warmth_drop(struct warmth *warmth);
+void keepalive_hold(struct keepalive *keepalive, const struct encoding *encoding);
+void keepalive_drop(struct keepalive *keepalive);

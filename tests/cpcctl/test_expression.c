@@ -136,7 +136,7 @@ Test(expression, bounds_its_depth) {
 	}
 }
 
-Test(facts, a_later_revision_is_the_same_processor) {
+Test(metric_constants, a_later_revision_is_the_same_processor) {
 	cr_expect(is_processor("0x00000000410fd493", "0x410fd493"));
 	cr_expect(is_processor("0x00000000411fd490", "0x410fd493"));
 	cr_expect_not(is_processor("0x00000000410fd492", "0x410fd493"));

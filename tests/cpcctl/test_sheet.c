@@ -11,21 +11,22 @@ static const struct column columns[] = {
 	{"power/energy-pkg/", "power/energy-pkg/", "Joules", 0.25, CPCD_MODE_ALL},
 };
 
-static const struct figure multiplexed = {2000, 1000, INFINITY, 20, 10, NAN, CPCD_STATE_ESTIMATED, NULL, NAN};
-static const struct figure apportioned = {3000, 2500, 3500, 20, 20, NAN, CPCD_STATE_ESTIMATED, NULL, NAN};
-static const struct figure waiting = {0, 0, INFINITY, 20, 0, NAN, CPCD_STATE_WAITING, NULL, NAN};
-static const struct figure exact = {40, 40, 40, 20, 20, NAN, CPCD_STATE_EXACT, NULL, 0};
+static const struct measurement multiplexed = {2000, 1000, INFINITY, 20, 10, NAN, CPCD_STATE_ESTIMATED, NULL, NAN};
+static const struct measurement apportioned = {3000, 2500, 3500, 20, 20, NAN, CPCD_STATE_ESTIMATED, NULL, NAN};
+static const struct measurement waiting = {0, 0, INFINITY, 20, 0, NAN, CPCD_STATE_WAITING, NULL, NAN};
+static const struct measurement exact = {40, 40, 40, 20, 20, NAN, CPCD_STATE_EXACT, NULL, 0};
 
 static const char *printed(enum format format) {
-	struct sheet sheet = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .elapsed_ns = 2e9};
-	const struct figure figures[] = {multiplexed, apportioned, waiting, exact};
-	memcpy(sheet_add_line(&sheet, &(struct subject){0})->figures, figures, sizeof(figures));
-	const char *text = CAPTURE(struct printer printer = printer_for(file, format, ";"); sheet_print(&sheet, &printer));
-	sheet_clear(&sheet);
+	struct results results = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .elapsed_ns = 2e9};
+	const struct measurement measurements[] = {multiplexed, apportioned, waiting, exact};
+	memcpy(results_add_line(&results, &(struct subject){0})->measurements, measurements, sizeof(measurements));
+	const char *text =
+		CAPTURE(struct printer printer = printer_for(file, format, ";"); results_print(&results, &printer));
+	results_clear(&results);
 	return text;
 }
 
-Test(sheet, the_table_marks_every_estimate_and_all_that_comes_from_one) {
+Test(results, the_table_marks_every_estimate_and_all_that_comes_from_one) {
 	cr_expect_str_eq(
 		printed(FORMAT_TABLE),
 		"             ~2,000        cycles:u           #   ~1.000 K/sec elapsed   (estimated: 50.0% coverage)\n"
@@ -34,7 +35,7 @@ Test(sheet, the_table_marks_every_estimate_and_all_that_comes_from_one) {
 		"              10.00 Joules power/energy-pkg/  #    5.000 Watts\n");
 }
 
-Test(sheet, json_has_null_for_no_count_and_no_bound) {
+Test(results, json_has_null_for_no_count_and_no_bound) {
 	const char *text = printed(FORMAT_JSON);
 	cr_expect(strstr(text,
 	                 "{\"event\":\"cycles\",\"mode\":\"user\",\"state\":\"estimated\",\"count\":2000,\"low\":1000,"
@@ -43,7 +44,7 @@ Test(sheet, json_has_null_for_no_count_and_no_bound) {
 	cr_expect(strstr(text, "\"value\":10,\"unit\":\"Joules\"}"));
 }
 
-Test(sheet, csv_and_separated_values_never_show_waiting_as_zero) {
+Test(results, csv_and_separated_values_never_show_waiting_as_zero) {
 	cr_expect(strstr(printed(FORMAT_CSV), ",branches,,,user,waiting,,0,,20,0,"));
 	cr_expect_str_eq(printed(FORMAT_SEPARATED), "2000;;cycles:u;10;50.00;1.000;K/sec elapsed\n"
 	                                            "3000;;instructions:u;20;100.00;1.500;insn per cycle\n"
@@ -55,9 +56,9 @@ Test(series, gives_the_mean_and_the_standard_deviation) {
 	struct series series = {0};
 	for (int i = 0; i < 3; i++) {
 		long double count = 1e15L + 30 * i;
-		series_add(&series, &(struct figure){.count = count, .low = count, .high = count});
+		series_add(&series, &(struct measurement){.count = count, .low = count, .high = count});
 	}
-	struct figure mean = series_mean(&series);
+	struct measurement mean = series_mean(&series);
 	cr_expect(mean.state == CPCD_STATE_EXACT && mean.count == 1e15L + 30 && mean.low == mean.count);
 	cr_expect_float_eq(mean.stddev, 30, 1e-6);
 }
@@ -67,16 +68,16 @@ Test(series, a_waiting_run_does_not_pull_the_mean_down) {
 	series_add(&series, &waiting);
 	cr_expect_eq(series_mean(&series).state, CPCD_STATE_WAITING);
 	series_add(&series, &exact);
-	struct figure mean = series_mean(&series);
+	struct measurement mean = series_mean(&series);
 	cr_expect(mean.state == CPCD_STATE_ESTIMATED && mean.count == 40 && mean.low == 20 && isinf(mean.high));
 	cr_expect(isnan(mean.stddev) && isnan(mean.error));
 }
 
 Test(series, a_loss_in_one_run_stays_in_the_mean) {
 	struct series series = {0};
-	series_add(&series, &(struct figure){40, 40, INFINITY, 21, 20, NAN, CPCD_STATE_ESTIMATED, "table-full", NAN});
+	series_add(&series, &(struct measurement){40, 40, INFINITY, 21, 20, NAN, CPCD_STATE_ESTIMATED, "table-full", NAN});
 	series_add(&series, &exact);
-	struct figure mean = series_mean(&series);
+	struct measurement mean = series_mean(&series);
 	cr_expect_str_eq(mean.cause, "table-full");
-	cr_expect(figure_coverage(&mean) < 1 && isnan(mean.error));
+	cr_expect(measurement_coverage(&mean) < 1 && isnan(mean.error));
 }

@@ -11,13 +11,13 @@ static const struct column columns[] = {
 };
 
 static struct top_view view;
-static struct sheet rows = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .n_metrics = 1, .elapsed_ns = 2e9};
+static struct results rows = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .n_metrics = 1, .elapsed_ns = 2e9};
 
 static void add_row(struct subject subject, double clock, double cycles, double instructions, enum cpcd_state state) {
-	struct line *line = sheet_add_line(&rows, &subject);
-	line->figures[0].count = clock;
-	line->figures[1].count = cycles;
-	line->figures[2] = (struct figure){.state = state, .count = instructions};
+	struct line *line = results_add_line(&rows, &subject);
+	line->measurements[0].count = clock;
+	line->measurements[1].count = cycles;
+	line->measurements[2] = (struct measurement){.state = state, .count = instructions};
 	top_view_fill_ipc(&view, columns, line);
 }
 
@@ -31,7 +31,7 @@ static void set_up(void) {
 }
 
 static void tear_down(void) {
-	sheet_clear(&rows);
+	results_clear(&rows);
 	top_view_clear(&view);
 }
 

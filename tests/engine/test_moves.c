@@ -72,30 +72,30 @@ static struct tally share_of_slice(pid_t tid, uint64_t cgroup) {
 }
 
 Test(moves, a_task_that_stays_in_has_it_all) {
-	homes_set(&timeline->homes, TASK, WATCHED);
+	thread_cgroups_set(&timeline->thread_cgroups, TASK, WATCHED);
 	cr_expect_eq(share_of_slice(TASK, WATCHED).low, 1000);
 }
 
 Test(moves, a_task_that_stays_out_has_nothing) {
-	homes_set(&timeline->homes, TASK, ROOT);
+	thread_cgroups_set(&timeline->thread_cgroups, TASK, ROOT);
 	cr_expect_eq(share_of_slice(TASK, OTHER).high, 0);
 }
 
 Test(moves, a_task_that_leaves_in_its_first_slice_may_have_had_it_all) {
-	homes_set(&timeline->homes, TASK, WATCHED);
+	thread_cgroups_set(&timeline->thread_cgroups, TASK, WATCHED);
 	struct tally share = share_of_slice(TASK, OTHER);
 	cr_expect(share.low == 0 && share.high == 1000);
 }
 
 Test(moves, a_child_that_is_moved_in_may_have_had_nothing) {
-	homes_set(&timeline->homes, TASK, OTHER);
+	thread_cgroups_set(&timeline->thread_cgroups, TASK, OTHER);
 	record_fork(TASK, CHILD);
 	struct tally share = share_of_slice(CHILD, WATCHED);
 	cr_expect(share.low == 0 && share.high == 1000);
 }
 
 Test(moves, a_cpu_is_watched_from_the_start_of_a_members_slice) {
-	homes_set(&timeline->homes, TASK, WATCHED);
+	thread_cgroups_set(&timeline->thread_cgroups, TASK, WATCHED);
 	record_switch(timeline, 0, 100, IDLE, STRANGER);
 	cr_expect_not(timeline_was_watched(timeline, 0, 50));
 	record_switch(timeline, 0, 200, STRANGER, TASK);
@@ -103,7 +103,7 @@ Test(moves, a_cpu_is_watched_from_the_start_of_a_members_slice) {
 }
 
 Test(moves, a_member_that_came_with_no_record_makes_the_slice_unknown) {
-	homes_set(&timeline->homes, TASK, WATCHED);
+	thread_cgroups_set(&timeline->thread_cgroups, TASK, WATCHED);
 	record_switch(timeline, 0, 100, IDLE, STRANGER);
 	record_cgroup(150, STRANGER, OTHER);
 	record_switch(timeline, 0, 200, TASK, IDLE);
@@ -111,14 +111,14 @@ Test(moves, a_member_that_came_with_no_record_makes_the_slice_unknown) {
 }
 
 Test(moves, exited_threads_are_forgotten_but_not_a_reused_id) {
-	homes_set(&timeline->homes, TASK, WATCHED);
-	for (pid_t tid = CHILD; tid < CHILD + 2 * HOMES_EXITS_KEPT; tid++) {
+	thread_cgroups_set(&timeline->thread_cgroups, TASK, WATCHED);
+	for (pid_t tid = CHILD; tid < CHILD + 2 * THREAD_CGROUPS_EXITS_KEPT; tid++) {
 		record_fork(TASK, tid);
 		record_exit(tid);
-		cr_assert_eq(homes_find(&timeline->homes, tid), WATCHED);
+		cr_assert_eq(thread_cgroups_find(&timeline->thread_cgroups, tid), WATCHED);
 		if (tid == CHILD)
 			record_fork(TASK, tid);
 	}
-	cr_expect_eq(homes_find(&timeline->homes, CHILD), WATCHED);
-	cr_expect_eq(homes_find(&timeline->homes, CHILD + 1), 0);
+	cr_expect_eq(thread_cgroups_find(&timeline->thread_cgroups, CHILD), WATCHED);
+	cr_expect_eq(thread_cgroups_find(&timeline->thread_cgroups, CHILD + 1), 0);
 }

@@ -92,14 +92,14 @@ static bool measure(struct tester *tester, struct probe *probe, work_function *w
 
 /* The difference of a long and a short piece of work, from which the cost of sampling cancels out. */
 static bool measure_difference(struct tester *tester, struct probe *probe, work_function *work, unsigned long amount,
-                               struct figure *out) {
+                               struct measurement *out) {
 	if (!measure(tester, probe, work, 1) || !measure(tester, probe, work, amount))
 		return false;
-	struct figure shorter = figure_of(probe->counted, 0);
+	struct measurement shorter = measurement_of(probe->counted, 0);
 	if (!measure(tester, probe, work, 2 * amount))
 		return false;
-	struct figure longer = figure_of(probe->counted, 0);
-	*out = (struct figure){
+	struct measurement longer = measurement_of(probe->counted, 0);
+	*out = (struct measurement){
 		.state = worse_state(shorter.state, longer.state),
 		.count = longer.count - shorter.count,
 		.low = longer.low - shorter.high,
@@ -108,25 +108,25 @@ static bool measure_difference(struct tester *tester, struct probe *probe, work_
 	return out->state != CPCD_STATE_WAITING || conclude(tester, SKIPPED, "others held the PICs all the time");
 }
 
-static long double error_of(const struct figure *figure, long double truth) {
-	return (figure->count > truth ? figure->count - truth : truth - figure->count) / truth;
+static long double error_of(const struct measurement *measurement, long double truth) {
+	return (measurement->count > truth ? measurement->count - truth : truth - measurement->count) / truth;
 }
 
-static bool agrees(const struct figure *figure, long double truth) {
+static bool agrees(const struct measurement *measurement, long double truth) {
 	long double slack = truth * EXACT_TOLERANCE;
-	return figure->state != CPCD_STATE_WAITING && figure->low <= truth + slack && figure->high >= truth - slack &&
-	       error_of(figure, truth) <= ESTIMATE_TOLERANCE;
+	return measurement->state != CPCD_STATE_WAITING && measurement->low <= truth + slack &&
+	       measurement->high >= truth - slack && error_of(measurement, truth) <= ESTIMATE_TOLERANCE;
 }
 
 static void check_difference(struct tester *tester, const char *spec, work_function *work, unsigned long amount,
                              unsigned per_unit) {
 	struct probe probe = {0};
-	struct figure figure;
+	struct measurement measurement;
 	long double truth = (long double)amount * per_unit;
 	if (probe_open(tester, &probe, spec, CPCD_BIND_NO_DIRECT) &&
-	    measure_difference(tester, &probe, work, amount, &figure))
-		conclude(tester, agrees(&figure, truth) ? PASSED : FAILED, "expected %s, counted %s (%s)",
-		         grouped(truth, 0).text, grouped(figure.count, 0).text, state_name(figure.state));
+	    measure_difference(tester, &probe, work, amount, &measurement))
+		conclude(tester, agrees(&measurement, truth) ? PASSED : FAILED, "expected %s, counted %s (%s)",
+		         grouped(truth, 0).text, grouped(measurement.count, 0).text, state_name(measurement.state));
 	probe_close(&probe);
 }
 
@@ -193,12 +193,13 @@ static void judge_multiplexing(struct tester *tester, const struct probe *probe,
 	double least_coverage = 1;
 	bool all_agree = true;
 	for (size_t i = 0; i < n_requests; i++) {
-		struct figure figure = figure_of(probe->counted, i);
+		struct measurement measurement = measurement_of(probe->counted, i);
 		bool branches = strstr(cpcd_set_request(probe->set, i), "branches") != NULL;
 		long double truth = (long double)turns * (branches ? LOOP_BRANCHES : LOOP_INSTRUCTIONS);
-		all_agree &= agrees(&figure, truth);
-		worst_error = error_of(&figure, truth) > worst_error ? error_of(&figure, truth) : worst_error;
-		least_coverage = figure_coverage(&figure) < least_coverage ? figure_coverage(&figure) : least_coverage;
+		all_agree &= agrees(&measurement, truth);
+		worst_error = error_of(&measurement, truth) > worst_error ? error_of(&measurement, truth) : worst_error;
+		least_coverage =
+			measurement_coverage(&measurement) < least_coverage ? measurement_coverage(&measurement) : least_coverage;
 	}
 	if (least_coverage == 1)
 		conclude(tester, SKIPPED, "all %zu requests fitted on the PICs at one time", n_requests);
@@ -222,7 +223,7 @@ static void check_multiplexing(struct tester *tester) {
 
 static void compare_ways(struct tester *tester, const char *spec, work_function *work, unsigned long amount) {
 	struct probe direct = {0}, requested = {0};
-	struct figure directly, by_request;
+	struct measurement directly, by_request;
 	if (probe_open(tester, &direct, spec, 0) &&
 	    (cpcd_binding_is_direct(direct.binding) ||
 	     conclude(tester, SKIPPED, "it needs the perf back end and the direct grant")) &&

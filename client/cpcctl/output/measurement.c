@@ -5,9 +5,9 @@
 
 #include "client/cpcctl/memory.h"
 
-struct figure figure_of(const struct cpcd_buf *buf, size_t index) {
+struct measurement measurement_of(const struct cpcd_buf *buf, size_t index) {
 	uint64_t high = cpcd_buf_high(buf, index);
-	return (struct figure){
+	return (struct measurement){
 		.state = cpcd_buf_state(buf, index),
 		.count = cpcd_buf_count(buf, index),
 		.low = cpcd_buf_low(buf, index),
@@ -20,26 +20,28 @@ struct figure figure_of(const struct cpcd_buf *buf, size_t index) {
 	};
 }
 
-double figure_coverage(const struct figure *figure) {
-	return figure->running_ns >= figure->enabled_ns ? 1 : (double)figure->running_ns / (double)figure->enabled_ns;
+double measurement_coverage(const struct measurement *measurement) {
+	return measurement->running_ns >= measurement->enabled_ns
+	           ? 1
+	           : (double)measurement->running_ns / (double)measurement->enabled_ns;
 }
 
-void series_add(struct series *series, const struct figure *figure) {
-	struct figure *sum = &series->sum;
+void series_add(struct series *series, const struct measurement *measurement) {
+	struct measurement *sum = &series->sum;
 	series->n_runs++;
-	series->estimated |= figure->state != CPCD_STATE_EXACT;
-	sum->cause = either_cause(figure->cause, sum->cause);
-	series->variance += figure->error * figure->error;
-	sum->low += figure->low;
-	sum->high += figure->high;
-	sum->enabled_ns += figure->enabled_ns;
-	sum->running_ns += figure->running_ns;
-	if (figure->state == CPCD_STATE_WAITING)
+	series->estimated |= measurement->state != CPCD_STATE_EXACT;
+	sum->cause = either_cause(measurement->cause, sum->cause);
+	series->variance += measurement->error * measurement->error;
+	sum->low += measurement->low;
+	sum->high += measurement->high;
+	sum->enabled_ns += measurement->enabled_ns;
+	sum->running_ns += measurement->running_ns;
+	if (measurement->state == CPCD_STATE_WAITING)
 		return;
-	long double previous_mean = series->n_counts ? sum->count / series->n_counts : figure->count;
-	sum->count += figure->count;
+	long double previous_mean = series->n_counts ? sum->count / series->n_counts : measurement->count;
+	sum->count += measurement->count;
 	series->n_counts++;
-	series->squares += (figure->count - previous_mean) * (figure->count - sum->count / series->n_counts);
+	series->squares += (measurement->count - previous_mean) * (measurement->count - sum->count / series->n_counts);
 }
 
 /* Newton's method, because loading libm for one call would add a tenth to the time that `stat -- true` takes. */
@@ -52,9 +54,9 @@ static double square_root(long double value) {
 	return (double)root;
 }
 
-struct figure series_mean(const struct series *series) {
+struct measurement series_mean(const struct series *series) {
 	unsigned n_runs = series->n_runs ? series->n_runs : 1;
-	struct figure mean = {
+	struct measurement mean = {
 		.state = series->estimated ? CPCD_STATE_ESTIMATED : CPCD_STATE_EXACT,
 		.count = series->n_counts ? series->sum.count / series->n_counts : 0,
 		.low = series->sum.low / n_runs,

@@ -7,7 +7,7 @@
 #include "proto/util/support.h"
 
 /* A long double holds a mean, and on x86 and arm64 also every 64-bit count. */
-struct figure {
+struct measurement {
 	long double count, low;
 	long double high; /* INFINITY if there is no bound */
 	uint64_t enabled_ns, running_ns;
@@ -17,9 +17,9 @@ struct figure {
 	double error;      /* the standard error of the count: 0 if it is exact, NAN if it is not known */
 };
 
-struct figure figure_of(const struct cpcd_buf *buf, size_t index);
+struct measurement measurement_of(const struct cpcd_buf *buf, size_t index);
 
-/* The state of what is worked out from two figures. */
+/* The state of what is worked out from two measurements. */
 static inline enum cpcd_state worse_state(enum cpcd_state a, enum cpcd_state b) {
 	return a > b ? a : b;
 }
@@ -30,21 +30,21 @@ static inline const char *either_cause(const char *first, const char *second) {
 }
 
 /* The share of its time that the request spent on a PIC. */
-double figure_coverage(const struct figure *figure);
+double measurement_coverage(const struct measurement *measurement);
 
-/* The figures of repeated runs. Starts zeroed. */
+/* The measurements of repeated runs. Starts zeroed. */
 struct series {
 	unsigned n_runs, n_counts;
 	bool estimated;
-	struct figure sum;
+	struct measurement sum;
 	long double squares; /* of the counts' distances from their mean */
 	double variance;     /* of their sum, from their own errors */
 };
 
-void series_add(struct series *series, const struct figure *figure);
+void series_add(struct series *series, const struct measurement *measurement);
 
 /* A run that was left waiting has no count to add to the mean, which is then an estimate. */
-struct figure series_mean(const struct series *series);
+struct measurement series_mean(const struct series *series);
 
 /* A request, and what the daemon made of it. */
 struct column {
@@ -75,7 +75,7 @@ enum subject_kind {
 	SUBJECT_REST /* of a breakdown: what belongs to no other row */
 };
 
-/* The part of a target that a line of figures is about. */
+/* The part of a target that a line of measurements is about. */
 struct subject {
 	enum subject_kind kind;
 	uint64_t id;

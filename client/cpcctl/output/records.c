@@ -1,4 +1,4 @@
-/* A sheet for programs: CSV, JSON, and perf stat's -x. */
+/* A results for programs: CSV, JSON, and perf stat's -x. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -70,9 +70,9 @@ static struct number_text seconds_text(uint64_t ns) {
 	return out;
 }
 
-static void set_subject(struct record *record, const struct sheet *sheet, const struct subject *subject) {
-	if (sheet->time_ns)
-		set_literal(record, TIME, seconds_text(sheet->time_ns));
+static void set_subject(struct record *record, const struct results *results, const struct subject *subject) {
+	if (results->time_ns)
+		set_literal(record, TIME, seconds_text(results->time_ns));
 	if (subject->kind == SUBJECT_CPU)
 		set_number(record, CPU, subject->id);
 	if (subject->kind == SUBJECT_PROCESS)
@@ -90,21 +90,22 @@ static void set_subject(struct record *record, const struct sheet *sheet, const 
 		record->texts[ENDED] = ending_name(subject->ended);
 }
 
-static void set_reading(struct record *record, const struct column *column, const struct figure *figure, bool mean) {
-	long double count = figure->state == CPCD_STATE_WAITING ? (long double)NAN : figure->count;
+static void set_reading(struct record *record, const struct column *column, const struct measurement *measurement,
+                        bool mean) {
+	long double count = measurement->state == CPCD_STATE_WAITING ? (long double)NAN : measurement->count;
 	record->texts[EVENT] = column->typed;
 	record->texts[MODE] = mode_name((Cpcd__Mode)column->mode);
-	record->texts[STATE] = state_name(figure->state);
-	record->texts[CAUSE] = figure->cause;
+	record->texts[STATE] = state_name(measurement->state);
+	record->texts[CAUSE] = measurement->cause;
 	set_number(record, COUNT, count);
-	set_number(record, LOW, figure->low);
-	set_number(record, HIGH, figure->high);
-	set_number(record, ENABLED_NS, figure->enabled_ns);
-	set_number(record, RUNNING_NS, figure->running_ns);
-	if (figure->state == CPCD_STATE_ESTIMATED)
-		set_number(record, ERROR, figure->error);
+	set_number(record, LOW, measurement->low);
+	set_number(record, HIGH, measurement->high);
+	set_number(record, ENABLED_NS, measurement->enabled_ns);
+	set_number(record, RUNNING_NS, measurement->running_ns);
+	if (measurement->state == CPCD_STATE_ESTIMATED)
+		set_number(record, ERROR, measurement->error);
 	if (mean)
-		set_number(record, STDDEV, figure->stddev);
+		set_number(record, STDDEV, measurement->stddev);
 	if (column->scale != 1 || (*column->unit && !column_is_clock(column))) {
 		set_literal(record, VALUE, real_text((double)count * column->scale));
 		record->texts[UNIT] = column->unit;
@@ -163,44 +164,44 @@ static void put_last_field(const struct printer *printer, const char *text, cons
 	free(field);
 }
 
-static void print_separated_reading(struct printer *printer, const struct sheet *sheet, const struct line *line,
+static void print_separated_reading(struct printer *printer, const struct results *results, const struct line *line,
                                     size_t index) {
-	const struct column *column = &sheet->columns[index];
-	const struct figure *figure = &line->figures[index];
+	const struct column *column = &results->columns[index];
+	const struct measurement *measurement = &line->measurements[index];
 	FILE *file = printer->file;
 	const char *separator = printer->separator;
-	if (figure->state == CPCD_STATE_WAITING)
+	if (measurement->state == CPCD_STATE_WAITING)
 		put_separated(printer, "<not counted>");
 	else if (column_is_clock(column))
-		fprintf(file, "%.2Lf%s", figure->count / NS_PER_MS, separator);
+		fprintf(file, "%.2Lf%s", measurement->count / NS_PER_MS, separator);
 	else
-		fprintf(file, "%.*Lf%s", column->scale != 1 ? 2 : 0, figure->count * column->scale, separator);
+		fprintf(file, "%.*Lf%s", column->scale != 1 ? 2 : 0, measurement->count * column->scale, separator);
 	put_separated(printer, column_is_clock(column) ? "msec" : column->unit);
 	char *label = column_label(column);
 	put_separated(printer, label);
 	free(label);
 	if (line->subject.cgroup)
 		put_separated(printer, line->subject.cgroup);
-	if (sheet->repeated && isfinite(figure->stddev))
-		fprintf(file, "%.2Lf%%", figure->count > 0 ? 100 * figure->stddev / figure->count : 0);
-	fprintf(file, "%s%" PRIu64 "%s%s%s", sheet->repeated ? separator : "", figure->running_ns, separator,
-	        percentage(figure_coverage(figure), 2).text, separator);
-	struct remark remark = sheet_remark(sheet, line, index);
+	if (results->repeated && isfinite(measurement->stddev))
+		fprintf(file, "%.2Lf%%", measurement->count > 0 ? 100 * measurement->stddev / measurement->count : 0);
+	fprintf(file, "%s%" PRIu64 "%s%s%s", results->repeated ? separator : "", measurement->running_ns, separator,
+	        percentage(measurement_coverage(measurement), 2).text, separator);
+	struct remark remark = results_remark(results, line, index);
 	if (*remark.unit)
 		fprintf(file, "%.3f", remark.value);
 	fputs(separator, file);
-	put_last_field(printer, remark.unit, figure->cause);
-	printer->hid_bounds |= figure->state == CPCD_STATE_ESTIMATED && figure_coverage(figure) == 1;
+	put_last_field(printer, remark.unit, measurement->cause);
+	printer->hid_bounds |= measurement->state == CPCD_STATE_ESTIMATED && measurement_coverage(measurement) == 1;
 }
 
 /* As in perf, a metric leaves the columns of a count empty. */
-static void print_separated_metric(const struct printer *printer, const struct sheet *sheet, const struct line *line,
-                                   const struct metric_value *metric) {
+static void print_separated_metric(const struct printer *printer, const struct results *results,
+                                   const struct line *line, const struct metric_value *metric) {
 	for (int i = 0; i < 3; i++)
 		put_separated(printer, "");
 	if (line->subject.cgroup)
 		put_separated(printer, line->subject.cgroup);
-	for (int i = 0; i < 2 + sheet->repeated; i++)
+	for (int i = 0; i < 2 + results->repeated; i++)
 		put_separated(printer, "");
 	fprintf(printer->file, "%s%s", real_text(metric->value).text, printer->separator);
 	char unit[512];
@@ -209,45 +210,47 @@ static void print_separated_metric(const struct printer *printer, const struct s
 	put_last_field(printer, unit, metric->cause);
 }
 
-static void print_separated(struct printer *printer, const struct sheet *sheet, const struct line *line, size_t index) {
-	if (sheet->time_ns)
-		put_separated(printer, seconds_text(sheet->time_ns).text);
+static void print_separated(struct printer *printer, const struct results *results, const struct line *line,
+                            size_t index) {
+	if (results->time_ns)
+		put_separated(printer, seconds_text(results->time_ns).text);
 	char *label = subject_label(&line->subject);
 	if (label)
 		put_separated(printer, label);
 	free(label);
-	if (index < sheet->n_columns)
-		print_separated_reading(printer, sheet, line, index);
+	if (index < results->n_columns)
+		print_separated_reading(printer, results, line, index);
 	else
-		print_separated_metric(printer, sheet, line, &line->metrics[index - sheet->n_columns]);
+		print_separated_metric(printer, results, line, &line->metrics[index - results->n_columns]);
 	fputc('\n', printer->file);
 }
 
-static void print_record(struct printer *printer, const struct sheet *sheet, const struct line *line, size_t index) {
+static void print_record(struct printer *printer, const struct results *results, const struct line *line,
+                         size_t index) {
 	struct record record = {0};
-	set_subject(&record, sheet, &line->subject);
-	if (index < sheet->n_columns)
-		set_reading(&record, &sheet->columns[index], &line->figures[index], sheet->repeated);
+	set_subject(&record, results, &line->subject);
+	if (index < results->n_columns)
+		set_reading(&record, &results->columns[index], &line->measurements[index], results->repeated);
 	else
-		set_metric(&record, &line->metrics[index - sheet->n_columns]);
+		set_metric(&record, &line->metrics[index - results->n_columns]);
 	if (printer->format == FORMAT_CSV)
 		print_csv(printer->file, &record);
 	else
 		print_json(printer->file, &record);
 }
 
-void sheet_print_records(const struct sheet *sheet, struct printer *printer) {
+void results_print_records(const struct results *results, struct printer *printer) {
 	if (printer->format == FORMAT_CSV && !printer->printed_header) {
 		struct record header = {0};
 		memcpy(header.texts, field_names, sizeof(field_names));
 		print_csv(printer->file, &header);
 		printer->printed_header = true;
 	}
-	for (size_t index = 0; index < sheet->n_columns + sheet->n_metrics; index++)
-		for (size_t i = 0; i < sheet->n_lines; i++) {
+	for (size_t index = 0; index < results->n_columns + results->n_metrics; index++)
+		for (size_t i = 0; i < results->n_lines; i++) {
 			if (printer->format == FORMAT_SEPARATED)
-				print_separated(printer, sheet, &sheet->lines[i], index);
+				print_separated(printer, results, &results->lines[i], index);
 			else
-				print_record(printer, sheet, &sheet->lines[i], index);
+				print_record(printer, results, &results->lines[i], index);
 		}
 }

@@ -20,47 +20,50 @@ static const struct {
 	{"dTLB-load-misses", "dTLB-loads", 100, "% of all dTLB loads"},
 };
 
-struct line *sheet_add_line(struct sheet *sheet, const struct subject *subject) {
-	struct line *line = APPEND(sheet->lines, sheet->n_lines);
+struct line *results_add_line(struct results *results, const struct subject *subject) {
+	struct line *line = APPEND(results->lines, results->n_lines);
 	line->subject = *subject;
-	line->figures = NEW_ARRAY(struct figure, sheet->n_columns);
-	line->metrics = NEW_ARRAY(struct metric_value, sheet->n_metrics);
+	line->measurements = NEW_ARRAY(struct measurement, results->n_columns);
+	line->metrics = NEW_ARRAY(struct metric_value, results->n_metrics);
 	return line;
 }
 
-void sheet_clear(struct sheet *sheet) {
-	for (size_t i = 0; i < sheet->n_lines; i++) {
-		free(sheet->lines[i].figures);
-		free(sheet->lines[i].metrics);
+void results_clear(struct results *results) {
+	for (size_t i = 0; i < results->n_lines; i++) {
+		free(results->lines[i].measurements);
+		free(results->lines[i].metrics);
 	}
-	free(sheet->lines);
-	sheet->lines = NULL;
-	sheet->n_lines = 0;
+	free(results->lines);
+	results->lines = NULL;
+	results->n_lines = 0;
 }
 
-/* The figure to divide by: that of `event` in `mode`, the nearest to column `near`, as one of its group would be. */
-static const struct figure *find_divisor(const struct sheet *sheet, const struct line *line, const char *event,
-                                         enum cpcd_mode mode, size_t near) {
-	for (size_t step = 1; step < 2 * sheet->n_columns; step++) {
+/* The measurement to divide by: that of `event` in `mode`, the nearest to column `near`, as one of its group would be.
+ */
+static const struct measurement *find_divisor(const struct results *results, const struct line *line, const char *event,
+                                              enum cpcd_mode mode, size_t near) {
+	for (size_t step = 1; step < 2 * results->n_columns; step++) {
 		size_t i = step % 2 ? near - (step + 1) / 2 : near + step / 2;
-		if (i < sheet->n_columns && strcmp(sheet->columns[i].event, event) == 0 && sheet->columns[i].mode == mode &&
-		    line->figures[i].state != CPCD_STATE_WAITING && line->figures[i].count > 0)
-			return &line->figures[i];
+		if (i < results->n_columns && strcmp(results->columns[i].event, event) == 0 &&
+		    results->columns[i].mode == mode && line->measurements[i].state != CPCD_STATE_WAITING &&
+		    line->measurements[i].count > 0)
+			return &line->measurements[i];
 	}
 	return NULL;
 }
 
-static struct remark ratio(const struct figure *figure, const struct figure *divisor, double factor, const char *unit) {
+static struct remark ratio(const struct measurement *measurement, const struct measurement *divisor, double factor,
+                           const char *unit) {
 	struct remark remark = {
-		.value = (double)(figure->count / divisor->count) * factor,
-		.estimated = figure->state != CPCD_STATE_EXACT || divisor->state != CPCD_STATE_EXACT,
+		.value = (double)(measurement->count / divisor->count) * factor,
+		.estimated = measurement->state != CPCD_STATE_EXACT || divisor->state != CPCD_STATE_EXACT,
 	};
 	snprintf(remark.unit, sizeof(remark.unit), "%s", unit);
 	return remark;
 }
 
-static struct remark rate(const struct figure *figure, const struct figure *time_ns, const char *unit) {
-	struct remark remark = ratio(figure, time_ns, 1e9, "");
+static struct remark rate(const struct measurement *measurement, const struct measurement *time_ns, const char *unit) {
+	struct remark remark = ratio(measurement, time_ns, 1e9, "");
 	const char *prefix = " KMG";
 	for (; remark.value >= 1000 && prefix[1]; prefix++)
 		remark.value /= 1000;
@@ -68,29 +71,29 @@ static struct remark rate(const struct figure *figure, const struct figure *time
 	return remark;
 }
 
-struct remark sheet_remark(const struct sheet *sheet, const struct line *line, size_t column) {
-	const struct column *about = &sheet->columns[column];
-	const struct figure *figure = &line->figures[column], *divisor;
-	const struct figure elapsed = {.count = sheet->elapsed_ns};
-	if (figure->state == CPCD_STATE_WAITING || sheet->elapsed_ns <= 0)
+struct remark results_remark(const struct results *results, const struct line *line, size_t column) {
+	const struct column *about = &results->columns[column];
+	const struct measurement *measurement = &line->measurements[column], *divisor;
+	const struct measurement elapsed = {.count = results->elapsed_ns};
+	if (measurement->state == CPCD_STATE_WAITING || results->elapsed_ns <= 0)
 		return (struct remark){0};
 	if (column_is_clock(about))
-		return ratio(figure, &elapsed, 1, "CPUs utilized");
+		return ratio(measurement, &elapsed, 1, "CPUs utilized");
 	if (strcmp(about->unit, "Joules") == 0)
-		return ratio(figure, &elapsed, about->scale * 1e9, "Watts");
+		return ratio(measurement, &elapsed, about->scale * 1e9, "Watts");
 	if (*about->unit || about->scale != 1)
 		return (struct remark){0};
 	for (size_t i = 0; i < ARRAY_SIZE(ratios); i++)
 		if (strcmp(about->event, ratios[i].event) == 0 &&
-		    (divisor = find_divisor(sheet, line, ratios[i].per, about->mode, column)))
-			return ratio(figure, divisor, ratios[i].factor, ratios[i].unit);
-	if (!(divisor = find_divisor(sheet, line, "task-clock", CPCD_MODE_ALL, column)) &&
-	    !(divisor = find_divisor(sheet, line, "cpu-clock", CPCD_MODE_ALL, column)))
-		return rate(figure, &elapsed, "/sec elapsed");
+		    (divisor = find_divisor(results, line, ratios[i].per, about->mode, column)))
+			return ratio(measurement, divisor, ratios[i].factor, ratios[i].unit);
+	if (!(divisor = find_divisor(results, line, "task-clock", CPCD_MODE_ALL, column)) &&
+	    !(divisor = find_divisor(results, line, "cpu-clock", CPCD_MODE_ALL, column)))
+		return rate(measurement, &elapsed, "/sec elapsed");
 	/* The clocks run in both modes, so the cycles of one mode do not give a frequency. */
 	if (strcmp(about->event, "cycles") == 0 && about->mode == CPCD_MODE_ALL)
-		return ratio(figure, divisor, 1, "GHz");
-	return rate(figure, divisor, "/sec");
+		return ratio(measurement, divisor, 1, "GHz");
+	return rate(measurement, divisor, "/sec");
 }
 
 int format_choose(enum format *format, enum format chosen) {
@@ -105,9 +108,9 @@ struct printer printer_for(FILE *file, enum format format, const char *separator
 	return (struct printer){.file = file, .format = format, .separator = tab ? "\t" : separator};
 }
 
-void sheet_print(const struct sheet *sheet, struct printer *printer) {
+void results_print(const struct results *results, struct printer *printer) {
 	if (printer->format == FORMAT_TABLE)
-		sheet_print_table(sheet, printer);
+		results_print_table(results, printer);
 	else
-		sheet_print_records(sheet, printer);
+		results_print_records(results, printer);
 }

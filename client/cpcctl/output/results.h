@@ -1,4 +1,4 @@
-/* The figures of one interval, or the totals, and the ways to print them. */
+/* The measurements of one interval, or the totals, and the ways to print them. */
 #pragma once
 
 #include <stdio.h>
@@ -7,32 +7,32 @@
 
 struct line {
 	struct subject subject;
-	struct figure *figures;       /* one for each column */
-	struct metric_value *metrics; /* n_metrics of them */
+	struct measurement *measurements; /* one for each column */
+	struct metric_value *metrics;     /* n_metrics of them */
 };
 
-struct sheet {
+struct results {
 	const struct column *columns;
 	size_t n_columns, n_metrics;
 	struct line *lines;
 	size_t n_lines;
 	uint64_t time_ns; /* the end of an interval, since counting began; 0 for totals */
 	double elapsed_ns;
-	bool repeated; /* the figures are means */
+	bool repeated; /* the measurements are means */
 };
 
-/* The new line's figures and metrics are zeroed. Its subject's texts are borrowed. */
-struct line *sheet_add_line(struct sheet *sheet, const struct subject *subject);
-void sheet_clear(struct sheet *sheet);
+/* The new line's measurements and metrics are zeroed. Its subject's texts are borrowed. */
+struct line *results_add_line(struct results *results, const struct subject *subject);
+void results_clear(struct results *results);
 
-/* What perf stat prints after the '#': a rate, or a ratio to another figure of the line. */
+/* What perf stat prints after the '#': a rate, or a ratio to another measurement of the line. */
 struct remark {
 	double value;
 	char unit[48]; /* empty if there is no remark */
 	bool estimated;
 };
 
-struct remark sheet_remark(const struct sheet *sheet, const struct line *line, size_t column);
+struct remark results_remark(const struct results *results, const struct line *line, size_t column);
 
 enum format {
 	FORMAT_TABLE,
@@ -55,8 +55,8 @@ struct printer {
 /* As in perf, a separator of \t is a tab. */
 struct printer printer_for(FILE *file, enum format format, const char *separator);
 
-void sheet_print(const struct sheet *sheet, struct printer *printer);
+void results_print(const struct results *results, struct printer *printer);
 
-/* For sheet_print(). */
-void sheet_print_table(const struct sheet *sheet, struct printer *printer);
-void sheet_print_records(const struct sheet *sheet, struct printer *printer);
+/* For results_print(). */
+void results_print_table(const struct results *results, struct printer *printer);
+void results_print_records(const struct results *results, struct printer *printer);

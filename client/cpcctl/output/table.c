@@ -1,4 +1,4 @@
-/* A sheet for people, laid out like perf stat's. */
+/* A results for people, laid out like perf stat's. */
 #include <string.h>
 
 #include "client/cpcctl/memory.h"
@@ -34,53 +34,54 @@ static struct number_text scaled(const struct column *column, long double count)
 	return grouped(count * column->scale, column->scale != 1 || small_mean ? 2 : 0);
 }
 
-static void fill_error(char **cell, const struct column *column, const struct figure *figure) {
-	if (figure->state != CPCD_STATE_ESTIMATED || isnan(figure->error))
+static void fill_error(char **cell, const struct column *column, const struct measurement *measurement) {
+	if (measurement->state != CPCD_STATE_ESTIMATED || isnan(measurement->error))
 		return;
-	if (figure->count > 0) {
-		double share = figure->error / (double)figure->count;
+	if (measurement->count > 0) {
+		double share = measurement->error / (double)measurement->count;
 		append_text(cell, "", "%s %s%%", plus_or_minus(), percentage(share, share < 0.0095).text);
 	} else {
-		append_text(cell, "", "%s %s", plus_or_minus(), scaled(column, figure->error).text);
+		append_text(cell, "", "%s %s", plus_or_minus(), scaled(column, measurement->error).text);
 	}
 }
 
-static void fill_trust(char **cell, const struct column *column, const struct figure *figure) {
+static void fill_trust(char **cell, const struct column *column, const struct measurement *measurement) {
 	/* A loss says nothing of time, so the coverage is worth showing only if the event took turns as well. */
-	if (figure->cause && figure->state != CPCD_STATE_WAITING && figure_coverage(figure) < 0.999)
-		append_text(cell, "", "(incomplete: %s; %s%% coverage)", figure->cause,
-		            percentage(figure_coverage(figure), 1).text);
-	else if (figure->cause)
-		append_text(cell, "", "(incomplete: %s)", figure->cause);
-	else if (figure->state == CPCD_STATE_WAITING)
+	if (measurement->cause && measurement->state != CPCD_STATE_WAITING && measurement_coverage(measurement) < 0.999)
+		append_text(cell, "", "(incomplete: %s; %s%% coverage)", measurement->cause,
+		            percentage(measurement_coverage(measurement), 1).text);
+	else if (measurement->cause)
+		append_text(cell, "", "(incomplete: %s)", measurement->cause);
+	else if (measurement->state == CPCD_STATE_WAITING)
 		append_text(cell, "", "(never on a counter)");
-	else if (figure->state == CPCD_STATE_ESTIMATED && isfinite(figure->high))
-		append_text(cell, "", "(estimated: %s to %s)", scaled(column, figure->low).text,
-		            scaled(column, figure->high).text);
-	else if (figure->state == CPCD_STATE_ESTIMATED)
-		append_text(cell, "", "(estimated: %s%% coverage)", percentage(figure_coverage(figure), 1).text);
+	else if (measurement->state == CPCD_STATE_ESTIMATED && isfinite(measurement->high))
+		append_text(cell, "", "(estimated: %s to %s)", scaled(column, measurement->low).text,
+		            scaled(column, measurement->high).text);
+	else if (measurement->state == CPCD_STATE_ESTIMATED)
+		append_text(cell, "", "(estimated: %s%% coverage)", percentage(measurement_coverage(measurement), 1).text);
 }
 
-static void fill_reading(char **cells, const struct sheet *sheet, const struct line *line, size_t index) {
-	const struct column *column = &sheet->columns[index];
-	const struct figure *figure = &line->figures[index];
-	if (figure->state == CPCD_STATE_WAITING)
+static void fill_reading(char **cells, const struct results *results, const struct line *line, size_t index) {
+	const struct column *column = &results->columns[index];
+	const struct measurement *measurement = &line->measurements[index];
+	if (measurement->state == CPCD_STATE_WAITING)
 		append_text(&cells[CELL_COUNT], "", "<waiting>");
 	else
-		append_text(&cells[CELL_COUNT], "", "%s%s", figure->state == CPCD_STATE_EXACT ? "" : "~",
-		            scaled(column, figure->count).text);
-	fill_error(&cells[CELL_ERROR], column, figure);
+		append_text(&cells[CELL_COUNT], "", "%s%s", measurement->state == CPCD_STATE_EXACT ? "" : "~",
+		            scaled(column, measurement->count).text);
+	fill_error(&cells[CELL_ERROR], column, measurement);
 	append_text(&cells[CELL_UNIT], "", "%s", column_is_clock(column) ? "msec" : column->unit);
 	cells[CELL_NAME] = column_label(column);
-	struct remark remark = sheet_remark(sheet, line, index);
+	struct remark remark = results_remark(results, line, index);
 	if (*remark.unit) {
 		char value[80];
 		snprintf(value, sizeof(value), "%s%.3f", remark.estimated ? "~" : "", remark.value);
 		append_text(&cells[CELL_REMARK], "", "# %8s %s", value, remark.unit);
 	}
-	if (sheet->repeated && isfinite(figure->stddev) && figure->count > 0)
-		append_text(&cells[CELL_SPREAD], "", "( +- %5.2f%% )", (double)(100 * figure->stddev / figure->count));
-	fill_trust(&cells[CELL_TRUST], column, figure);
+	if (results->repeated && isfinite(measurement->stddev) && measurement->count > 0)
+		append_text(&cells[CELL_SPREAD], "", "( +- %5.2f%% )",
+		            (double)(100 * measurement->stddev / measurement->count));
+	fill_trust(&cells[CELL_TRUST], column, measurement);
 }
 
 static void fill_metric(char **cells, const struct metric_value *metric) {
@@ -132,35 +133,35 @@ static void print_row(FILE *file, const struct table_row *row, const int *widths
 	fputc('\n', file);
 }
 
-void sheet_print_table(const struct sheet *sheet, struct printer *printer) {
-	size_t n_rows = (sheet->n_columns + sheet->n_metrics) * sheet->n_lines;
+void results_print_table(const struct results *results, struct printer *printer) {
+	size_t n_rows = (results->n_columns + results->n_metrics) * results->n_lines;
 	struct table_row *rows = NEW_ARRAY(struct table_row, n_rows);
 	int widths[N_CELLS] = {[CELL_COUNT] = COUNT_WIDTH, [CELL_UNIT] = 4};
 	for (size_t i = 0; i < n_rows; i++) {
-		const struct line *line = &sheet->lines[i % sheet->n_lines];
-		size_t index = i / sheet->n_lines;
+		const struct line *line = &results->lines[i % results->n_lines];
+		size_t index = i / results->n_lines;
 		char **cells = rows[i].cells;
 		cells[CELL_SUBJECT] = subject_label(&line->subject);
 		cells[CELL_CGROUP] = line->subject.cgroup ? must(strdup(line->subject.cgroup)) : NULL;
-		if (index < sheet->n_columns)
-			fill_reading(cells, sheet, line, index);
+		if (index < results->n_columns)
+			fill_reading(cells, results, line, index);
 		else
-			fill_metric(cells, &line->metrics[index - sheet->n_columns]);
+			fill_metric(cells, &line->metrics[index - results->n_columns]);
 		for (int cell = 0; cell < N_CELLS; cell++) {
 			int width = cells[cell] ? (int)min_u64((uint64_t)text_width(cells[cell]), NAME_WIDTH_MAX) : 0;
 			widths[cell] = width > widths[cell] ? width : widths[cell];
 		}
 	}
-	if (sheet->time_ns && !printer->printed_header) {
+	if (results->time_ns && !printer->printed_header) {
 		fprintf(printer->file, "#%9s %*s %*s%-*s event\n", "time",
 		        widths[CELL_COUNT] + widths[CELL_SUBJECT] + (widths[CELL_SUBJECT] > 0), "count",
 		        widths[CELL_ERROR] + (widths[CELL_ERROR] > 0), "", widths[CELL_UNIT], "unit");
 		printer->printed_header = true;
 	}
 	for (size_t i = 0; i < n_rows; i++) {
-		if (sheet->time_ns)
-			fprintf(printer->file, "%10.3f", (double)sheet->time_ns / 1e9);
-		else if (i == sheet->n_columns * sheet->n_lines)
+		if (results->time_ns)
+			fprintf(printer->file, "%10.3f", (double)results->time_ns / 1e9);
+		else if (i == results->n_columns * results->n_lines)
 			fputc('\n', printer->file);
 		print_row(printer->file, &rows[i], widths);
 		for (int cell = 0; cell < N_CELLS; cell++)

@@ -6,7 +6,7 @@
 #include "client/cpcctl/message.h"
 #include "client/libcpcd/call.h"
 
-/* What becomes a line of a sheet: the target, a cgroup, or a row of their breakdown. */
+/* What becomes a line of a results: the target, a cgroup, or a row of their breakdown. */
 struct part {
 	size_t cgroup; /* its index in the target, or 0 */
 	struct subject subject;
@@ -246,8 +246,8 @@ void counting_release(struct counting *counting, bool keep) {
 		struct part *part = &counting->parts[i];
 		cpcd_buf_sub(part->latest, part->latest, part->baseline);
 		for (size_t request = 0; keep && request < counting->n_requests; request++) {
-			struct figure figure = figure_of(part->latest, request);
-			series_add(&part->series[request], &figure);
+			struct measurement measurement = measurement_of(part->latest, request);
+			series_add(&part->series[request], &measurement);
 		}
 		zero_buf(part->latest);
 		zero_buf(part->baseline);
@@ -258,43 +258,43 @@ void counting_release(struct counting *counting, bool keep) {
 }
 
 /* Threads come and go, so one that did not run has no line. Nor has a rest that holds nothing. */
-static void add_line(struct sheet *sheet, const struct part *part, const struct figure *figures,
+static void add_line(struct results *results, const struct part *part, const struct measurement *measurements,
                      enum cpcd_ending ended) {
 	bool shown = part->subject.kind == SUBJECT_TARGET || part->subject.kind == SUBJECT_CPU;
-	for (size_t i = 0; i < sheet->n_columns; i++)
-		shown |= figures[i].count > 0 || figures[i].state != CPCD_STATE_EXACT ||
-		         (figures[i].enabled_ns && part->subject.kind != SUBJECT_REST);
+	for (size_t i = 0; i < results->n_columns; i++)
+		shown |= measurements[i].count > 0 || measurements[i].state != CPCD_STATE_EXACT ||
+		         (measurements[i].enabled_ns && part->subject.kind != SUBJECT_REST);
 	if (!shown)
 		return;
-	struct line *line = sheet_add_line(sheet, &part->subject);
+	struct line *line = results_add_line(results, &part->subject);
 	line->subject.ended = ended;
-	memcpy(line->figures, figures, sheet->n_columns * sizeof(*figures));
+	memcpy(line->measurements, measurements, results->n_columns * sizeof(*measurements));
 }
 
-void counting_take_interval(struct counting *counting, struct sheet *sheet) {
-	struct figure *figures = NEW_ARRAY(struct figure, counting->n_requests);
-	sheet->columns = counting->columns;
-	sheet->n_columns = counting->n_requests;
+void counting_take_interval(struct counting *counting, struct results *results) {
+	struct measurement *measurements = NEW_ARRAY(struct measurement, counting->n_requests);
+	results->columns = counting->columns;
+	results->n_columns = counting->n_requests;
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		struct part *part = &counting->parts[i];
 		cpcd_buf_sub(counting->scratch, part->latest, part->reported);
 		copy_buf(part->reported, part->latest);
 		for (size_t request = 0; request < counting->n_requests; request++)
-			figures[request] = figure_of(counting->scratch, request);
-		add_line(sheet, part, figures, counting->endings[part->cgroup]);
+			measurements[request] = measurement_of(counting->scratch, request);
+		add_line(results, part, measurements, counting->endings[part->cgroup]);
 	}
-	free(figures);
+	free(measurements);
 }
 
-void counting_totals(const struct counting *counting, struct sheet *sheet) {
-	struct figure *figures = NEW_ARRAY(struct figure, counting->n_requests);
-	sheet->columns = counting->columns;
-	sheet->n_columns = counting->n_requests;
+void counting_totals(const struct counting *counting, struct results *results) {
+	struct measurement *measurements = NEW_ARRAY(struct measurement, counting->n_requests);
+	results->columns = counting->columns;
+	results->n_columns = counting->n_requests;
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		const struct part *part = &counting->parts[i];
 		for (size_t request = 0; request < counting->n_requests; request++)
-			figures[request] = series_mean(&part->series[request]);
-		add_line(sheet, part, figures, counting->kept_endings[part->cgroup]);
+			measurements[request] = series_mean(&part->series[request]);
+		add_line(results, part, measurements, counting->kept_endings[part->cgroup]);
 	}
-	free(figures);
+	free(measurements);
 }

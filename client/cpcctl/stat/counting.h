@@ -26,8 +26,8 @@ void counting_set_baseline(struct counting *counting);
 /* Whether every binding had ended at the latest sample. */
 bool counting_has_ended(const struct counting *counting);
 
-/* The causes of this run's losses, as in proto/cause.h. A breakdown may have lost a whole line, so no figure need have
- * one. */
+/* The causes of this run's losses, as in proto/cause.h. A breakdown may have lost a whole line, so no measurement need
+ * have one. */
 uint64_t counting_causes(const struct counting *counting);
 
 /* A note that says why events are still waiting after the latest sample; NULL if none is. */
@@ -36,6 +36,7 @@ char *counting_explain_waiting(struct counting *counting);
 /* Ends a run, and adds it to the totals if it is to be kept. */
 void counting_release(struct counting *counting, bool keep);
 
-/* Each fills a sheet whose n_metrics is set: with the counts since the previous interval, or the means of the runs. */
-void counting_take_interval(struct counting *counting, struct sheet *sheet);
-void counting_totals(const struct counting *counting, struct sheet *sheet);
+/* Each fills a results whose n_metrics is set: with the counts since the previous interval, or the means of the runs.
+ */
+void counting_take_interval(struct counting *counting, struct results *results);
+void counting_totals(const struct counting *counting, struct results *results);

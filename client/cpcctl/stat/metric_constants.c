@@ -12,7 +12,7 @@
 #include "proto/listing.h"
 #include "proto/util/cpu_list.h"
 
-struct fact {
+struct metric_constant {
 	enum leaf_kind kind;
 	char *name;
 	double value;
@@ -64,8 +64,8 @@ bool nmi_watchdog_is_on(void) {
 	return read_number("/proc/sys/kernel/nmi_watchdog") > 0;
 }
 
-static double machine_fact(const struct facts *facts, const char *name) {
-	const struct target *target = facts->target;
+static double machine_metric_constant(const struct metric_constants *metric_constants, const char *name) {
+	const struct target *target = metric_constants->target;
 	if (strcasecmp(name, "smt_on") == 0)
 		return smt_is_on();
 	if (strcasecmp(name, "core_wide") == 0)
@@ -82,8 +82,8 @@ static double machine_fact(const struct facts *facts, const char *name) {
 	/* Where the kernel knows no dies, each package is one. */
 	if (strcasecmp(name, "num_packages") == 0 || isnan(dies))
 		return count_domains("core_siblings_list");
-	if (strcasecmp(name, "system_tsc_freq") == 0 && client_tick_hz(facts->client))
-		return (double)client_tick_hz(facts->client);
+	if (strcasecmp(name, "system_tsc_freq") == 0 && client_tick_hz(metric_constants->client))
+		return (double)client_tick_hz(metric_constants->client);
 	if (strcasecmp(name, "has_pmem") == 0)
 		return access("/sys/firmware/acpi/tables/NFIT", F_OK) == 0;
 	return strcasecmp(name, "slots") == 0 ? count_slots() : NAN;
@@ -138,47 +138,48 @@ static double typical_latency(struct cpcd_client *client, const char *spec) {
 }
 
 /* The code with which the daemon would refuse the event, or 0. */
-static int refusal_of(const struct facts *facts, const char *event) {
-	if (target_accepts(facts->target, facts->client, event))
+static int refusal_of(const struct metric_constants *metric_constants, const char *event) {
+	if (target_accepts(metric_constants->target, metric_constants->client, event))
 		return 0;
 	return cpcd_last_error_code() ? cpcd_last_error_code() : CPCD__CODE__BAD_CALL;
 }
 
-static double find_out(const struct facts *facts, enum leaf_kind kind, const char *name) {
-	if (kind == LEAF_FACT)
-		return machine_fact(facts, name);
+static double find_out(const struct metric_constants *metric_constants, enum leaf_kind kind, const char *name) {
+	if (kind == LEAF_METRIC_CONSTANT)
+		return machine_metric_constant(metric_constants, name);
 	if (kind == LEAF_LATENCY)
-		return typical_latency(facts->client, name);
+		return typical_latency(metric_constants->client, name);
 	if (kind == LEAF_HAS_LATENCY)
-		return typical_latency(facts->client, name) > 0;
+		return typical_latency(metric_constants->client, name) > 0;
 	if (kind == LEAF_IS_WITHHELD)
-		return refusal_of(facts, name) == CPCD__CODE__ATTR_REQUIRES_PRIVILEGE;
+		return refusal_of(metric_constants, name) == CPCD__CODE__ATTR_REQUIRES_PRIVILEGE;
 	/* An event that the caller may not count is there all the same: a metric must fail for it, and not do without. */
 	if (kind == LEAF_HAS_EVENT) {
-		int code = refusal_of(facts, name);
+		int code = refusal_of(metric_constants, name);
 		return !code || code == CPCD__CODE__DENIED || code == CPCD__CODE__ATTR_REQUIRES_PRIVILEGE;
 	}
 	Cpcd__Reply *reply;
-	if (checked(client_describe(facts->client, &reply)) < 0)
+	if (checked(client_describe(metric_constants->client, &reply)) < 0)
 		return NAN;
 	double value = kind == LEAF_IS_PROCESSOR ? is_processor(reply->description->processor, name)
-	                                         : count_sources(facts->client, reply->description, name);
+	                                         : count_sources(metric_constants->client, reply->description, name);
 	reply_free(reply);
 	return value;
 }
 
-double facts_find(struct facts *facts, enum leaf_kind kind, const char *name) {
-	for (size_t i = 0; i < facts->n_known; i++)
-		if (facts->known[i].kind == kind && strcasecmp(facts->known[i].name, name) == 0)
-			return facts->known[i].value;
-	double value = find_out(facts, kind, name);
-	*APPEND(facts->known, facts->n_known) = (struct fact){kind, must(strdup(name)), value};
+double metric_constants_find(struct metric_constants *metric_constants, enum leaf_kind kind, const char *name) {
+	for (size_t i = 0; i < metric_constants->n_known; i++)
+		if (metric_constants->known[i].kind == kind && strcasecmp(metric_constants->known[i].name, name) == 0)
+			return metric_constants->known[i].value;
+	double value = find_out(metric_constants, kind, name);
+	*APPEND(metric_constants->known, metric_constants->n_known) =
+		(struct metric_constant){kind, must(strdup(name)), value};
 	return value;
 }
 
-void facts_clear(struct facts *facts) {
-	for (size_t i = 0; i < facts->n_known; i++)
-		free(facts->known[i].name);
-	free(facts->known);
-	*facts = (struct facts){0};
+void metric_constants_clear(struct metric_constants *metric_constants) {
+	for (size_t i = 0; i < metric_constants->n_known; i++)
+		free(metric_constants->known[i].name);
+	free(metric_constants->known);
+	*metric_constants = (struct metric_constants){0};
 }

@@ -4,19 +4,19 @@
 #include "client/cpcctl/stat/target.h"
 #include "client/metrics/expression.h"
 
-struct fact;
+struct metric_constant;
 
 /* Starts with only the first two members set. Each answer is found once, and then stays the same. */
-struct facts {
+struct metric_constants {
 	struct cpcd_client *client;
 	const struct target *target;
-	struct fact *known;
+	struct metric_constant *known;
 	size_t n_known;
 };
 
 /* NAN if there is no such fact, or it cannot be found out here. */
-double facts_find(struct facts *facts, enum leaf_kind kind, const char *name);
-void facts_clear(struct facts *facts);
+double metric_constants_find(struct metric_constants *metric_constants, enum leaf_kind kind, const char *name);
+void metric_constants_clear(struct metric_constants *metric_constants);
 
 bool nmi_watchdog_is_on(void);
 

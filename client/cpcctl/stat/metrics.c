@@ -20,7 +20,7 @@ static const struct {
 struct metrics {
 	struct listing listing;
 	struct formulas *formulas;
-	struct facts facts;
+	struct metric_constants metric_constants;
 	struct chosen_metric *chosen;
 	size_t n_chosen;
 	struct metric_groups groups;
@@ -40,11 +40,14 @@ static int choose(struct metrics *metrics, size_t index, struct refusal *refusal
 		if (metrics->chosen[i].formula == index)
 			return 0;
 	const Cpcd__Metric *definition = metrics->listing.metrics[index];
-	struct chosen_metric metric = {
-		.formulas = metrics->formulas, .formula = index, .definition = definition, .facts = &metrics->facts};
+	struct chosen_metric metric = {.formulas = metrics->formulas,
+	                               .formula = index,
+	                               .definition = definition,
+	                               .metric_constants = &metrics->metric_constants};
 	int r = metric_find_inputs(&metric, refusal);
 	if (r == 0)
-		r = metric_groups_add(&metrics->groups, &metrics->facts, &metric.specs, definition->constraint, refusal);
+		r = metric_groups_add(&metrics->groups, &metrics->metric_constants, &metric.specs, definition->constraint,
+		                      refusal);
 	if (r < 0) {
 		metric_clear(&metric);
 		return r;
@@ -125,7 +128,7 @@ static int count_requests(const char *spec, size_t *count) {
 int metrics_plan(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
                  struct metrics **out) {
 	struct metrics *metrics = *out = must(calloc(1, sizeof(*metrics)));
-	metrics->facts = (struct facts){.client = client, .target = target};
+	metrics->metric_constants = (struct metric_constants){.client = client, .target = target};
 	int r = count_requests(*spec, &metrics->groups.first_request);
 	if (r < 0 || (r = listing_fetch(&metrics->listing, client, "", true)) < 0)
 		return r;
@@ -155,7 +158,7 @@ void metrics_free(struct metrics *metrics) {
 	free(metrics->chosen);
 	metric_groups_clear(&metrics->groups);
 	omissions_clear(&metrics->left_out);
-	facts_clear(&metrics->facts);
+	metric_constants_clear(&metrics->metric_constants);
 	formulas_free(metrics->formulas);
 	listing_clear(&metrics->listing);
 	free(metrics);
@@ -169,8 +172,8 @@ size_t metrics_count(const struct metrics *metrics) {
 	return metrics ? metrics->n_chosen : 0;
 }
 
-void metrics_fill(struct metrics *metrics, struct sheet *sheet) {
-	for (size_t line = 0; line < sheet->n_lines; line++)
+void metrics_fill(struct metrics *metrics, struct results *results) {
+	for (size_t line = 0; line < results->n_lines; line++)
 		for (size_t i = 0; i < metrics_count(metrics); i++)
-			sheet->lines[line].metrics[i] = metric_value_on(&metrics->chosen[i], sheet, &sheet->lines[line]);
+			results->lines[line].metrics[i] = metric_value_on(&metrics->chosen[i], results, &results->lines[line]);
 }

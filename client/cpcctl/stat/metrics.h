@@ -1,4 +1,4 @@
-/* The metrics of `stat -M`: which of them the names stand for, and their values on a sheet. */
+/* The metrics of `stat -M`: which of them the names stand for, and their values on a results. */
 #pragma once
 
 #include "client/cpcctl/output/omissions.h"
@@ -21,4 +21,4 @@ const struct omissions *metrics_left_out(const struct metrics *metrics);
 
 /* Both accept NULL, for none. */
 size_t metrics_count(const struct metrics *metrics);
-void metrics_fill(struct metrics *metrics, struct sheet *sheet);
+void metrics_fill(struct metrics *metrics, struct results *results);

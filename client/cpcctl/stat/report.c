@@ -61,9 +61,9 @@ void stat_report_note(struct stat_report *report, char *note) {
 		*APPEND(report->notes, report->n_notes) = note;
 }
 
-int stat_report_interval(struct stat_report *report, const struct sheet *sheet) {
+int stat_report_interval(struct stat_report *report, const struct results *results) {
 	print_notes(report, false);
-	sheet_print(sheet, &report->printer);
+	results_print(results, &report->printer);
 	return output_flush(&report->output);
 }
 
@@ -90,22 +90,22 @@ static void print_title(const struct stat_report *report, const char *opening) {
 }
 
 static void print_seconds(FILE *file, const struct series *series, const char *what) {
-	struct figure mean = series_mean(series);
+	struct measurement mean = series_mean(series);
 	fprintf(file, " %18.6Lf seconds %s", mean.count / NS_PER_S, what);
 	if (isfinite(mean.stddev) && mean.count > 0)
 		fprintf(file, "%*s( +- %5.2Lf%% )", 14 - (int)strlen(what), "", 100 * mean.stddev / mean.count);
 	fputc('\n', file);
 }
 
-int stat_report_totals(struct stat_report *report, const struct sheet *sheet, const struct run_times *times) {
+int stat_report_totals(struct stat_report *report, const struct results *results, const struct run_times *times) {
 	const struct stat_options *options = report->options;
 	FILE *file = report->output.file;
-	for (size_t i = 0; i < sheet->n_lines; i++)
-		note_ending(report, &sheet->lines[i].subject);
+	for (size_t i = 0; i < results->n_lines; i++)
+		note_ending(report, &results->lines[i].subject);
 	if (options->format != FORMAT_TABLE) {
 		/* A program that adds up the intervals must not meet their total too. */
 		if (!options->interval_ns)
-			sheet_print(sheet, &report->printer);
+			results_print(results, &report->printer);
 		if (report->printer.hid_bounds)
 			stat_report_note(report, must(strdup("some counts are estimates although their coverage is 100%; "
 			                                     "--csv and --json give their bounds")));
@@ -114,8 +114,8 @@ int stat_report_totals(struct stat_report *report, const struct sheet *sheet, co
 	print_title(report, "Counts for");
 	if (times->elapsed.n_runs > 1)
 		fprintf(file, " (mean and standard deviation of %u runs)", times->elapsed.n_runs);
-	fputs(sheet->n_lines ? ":\n\n" : ":\n\n No thread ran.\n", file);
-	sheet_print(sheet, &report->printer);
+	fputs(results->n_lines ? ":\n\n" : ":\n\n No thread ran.\n", file);
+	results_print(results, &report->printer);
 	fputc('\n', file);
 	print_seconds(file, &times->elapsed, "time elapsed");
 	if (options->target.kind == TARGET_COMMAND && times->user.n_runs == times->elapsed.n_runs) {

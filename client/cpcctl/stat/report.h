@@ -24,6 +24,6 @@ int stat_report_close(struct stat_report *report);
 /* Something that the reader of the counts must know. Takes a malloc'ed sentence, or NULL. */
 void stat_report_note(struct stat_report *report, char *note);
 
-int stat_report_interval(struct stat_report *report, const struct sheet *sheet);
-int stat_report_totals(struct stat_report *report, const struct sheet *sheet, const struct run_times *times);
+int stat_report_interval(struct stat_report *report, const struct results *results);
+int stat_report_totals(struct stat_report *report, const struct results *results, const struct run_times *times);
 int stat_report_dry_run(struct stat_report *report, const struct cpcd_set *set, const struct cpcd_binding *binding);

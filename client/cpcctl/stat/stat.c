@@ -103,24 +103,25 @@ static uint64_t time_of_sample(const struct stat_job *job) {
 }
 
 static int report_interval(struct stat_job *job, uint64_t now_ns) {
-	struct sheet sheet = {.time_ns = now_ns - job->start_ns, .elapsed_ns = (double)(now_ns - job->interval_start_ns)};
+	struct results results = {.time_ns = now_ns - job->start_ns,
+	                          .elapsed_ns = (double)(now_ns - job->interval_start_ns)};
 	job->interval_start_ns = now_ns;
-	sheet.n_metrics = metrics_count(job->metrics);
-	counting_take_interval(job->counting, &sheet);
-	metrics_fill(job->metrics, &sheet);
-	int r = stat_report_interval(&job->report, &sheet);
-	sheet_clear(&sheet);
+	results.n_metrics = metrics_count(job->metrics);
+	counting_take_interval(job->counting, &results);
+	metrics_fill(job->metrics, &results);
+	int r = stat_report_interval(&job->report, &results);
+	results_clear(&results);
 	return r;
 }
 
 static int report_totals(struct stat_job *job) {
-	struct sheet sheet = {.elapsed_ns = (double)series_mean(&job->times.elapsed).count,
-	                      .repeated = job->options.repeat > 0};
-	sheet.n_metrics = metrics_count(job->metrics);
-	counting_totals(job->counting, &sheet);
-	metrics_fill(job->metrics, &sheet);
-	int r = stat_report_totals(&job->report, &sheet, &job->times);
-	sheet_clear(&sheet);
+	struct results results = {.elapsed_ns = (double)series_mean(&job->times.elapsed).count,
+	                          .repeated = job->options.repeat > 0};
+	results.n_metrics = metrics_count(job->metrics);
+	counting_totals(job->counting, &results);
+	metrics_fill(job->metrics, &results);
+	int r = stat_report_totals(&job->report, &results, &job->times);
+	results_clear(&results);
 	return r;
 }
 
@@ -191,7 +192,7 @@ static int start_run(struct stat_job *job) {
 }
 
 static void add_time(struct series *series, uint64_t ns) {
-	series_add(series, &(struct figure){.count = ns});
+	series_add(series, &(struct measurement){.count = ns});
 }
 
 static void reap_command(struct stat_job *job, uint64_t deadline_ns) {

@@ -31,7 +31,7 @@ struct top {
 	struct column *columns;
 	struct top_view view;
 	struct cpcd_buf *sample, *previous, *difference;
-	struct sheet rows, total; /* their texts are the sample's */
+	struct results rows, total; /* their texts are the sample's */
 	uint64_t start_ns, sampled_ns, next_ns, n_frames;
 	uint64_t noted_causes; /* of the latest interval's losses */
 	char *notice;          /* in place of the hint, until the next key */
@@ -70,8 +70,8 @@ static int bind_grouping(struct top *top, const struct top_grouping *grouping) {
 
 /* Takes the sample that the next interval is measured from, and shows nothing until then. */
 static int restart(struct top *top) {
-	sheet_clear(&top->rows);
-	sheet_clear(&top->total);
+	results_clear(&top->rows);
+	results_clear(&top->total);
 	top->view.first_row = 0;
 	top->held = false;
 	int r = cpcd_sample(top->binding, top->sample);
@@ -107,7 +107,7 @@ static int set_up(struct top *top) {
 	if (top->options.sort && (r = top_view_sort_by(&top->view, top->columns, top->options.sort)) < 0)
 		return r;
 	top->rows = top->total =
-		(struct sheet){.columns = top->columns, .n_columns = cpcd_set_size(top->set), .n_metrics = top->view.has_ipc};
+		(struct results){.columns = top->columns, .n_columns = cpcd_set_size(top->set), .n_metrics = top->view.has_ipc};
 	top->sample = new_buf(top->set);
 	top->previous = new_buf(top->set);
 	top->difference = new_buf(top->set);
@@ -119,10 +119,11 @@ static int set_up(struct top *top) {
 	return 0;
 }
 
-static void add_line(struct top *top, struct sheet *sheet, const struct subject *subject, const struct cpcd_buf *buf) {
-	struct line *line = sheet_add_line(sheet, subject);
-	for (size_t i = 0; i < sheet->n_columns; i++)
-		line->figures[i] = figure_of(buf, i);
+static void add_line(struct top *top, struct results *results, const struct subject *subject,
+                     const struct cpcd_buf *buf) {
+	struct line *line = results_add_line(results, subject);
+	for (size_t i = 0; i < results->n_columns; i++)
+		line->measurements[i] = measurement_of(buf, i);
 	top_view_fill_ipc(&top->view, top->columns, line);
 }
 
@@ -151,8 +152,8 @@ static int take_sample(struct top *top) {
 	}
 	top->previous = top->sample;
 	top->sample = sample;
-	sheet_clear(&top->rows);
-	sheet_clear(&top->total);
+	results_clear(&top->rows);
+	results_clear(&top->total);
 	top->rows.time_ns = cpcd_buf_time_ns(sample) - top->start_ns;
 	top->rows.elapsed_ns = (double)max_u64(cpcd_buf_time_ns(sample) - top->sampled_ns, 1);
 	top->sampled_ns = cpcd_buf_time_ns(sample);
@@ -188,10 +189,10 @@ static char *make_title(const struct top *top) {
 
 static int show(struct top *top) {
 	top_view_sort(&top->view, &top->rows);
-	struct sheet rows = top->rows;
+	struct results rows = top->rows;
 	rows.n_lines = min_u64(rows.n_lines, top->options.n_rows ? top->options.n_rows : SIZE_MAX);
 	if (top->options.format != FORMAT_TABLE) {
-		sheet_print(&rows, &top->printer);
+		results_print(&rows, &top->printer);
 		return output_flush(&top->output);
 	}
 	char *title = make_title(top);
@@ -292,8 +293,8 @@ int top_main(int argc, char **argv) {
 		r = run(&top);
 	output_close(&top.output);
 	free(top.notice);
-	sheet_clear(&top.rows);
-	sheet_clear(&top.total);
+	results_clear(&top.rows);
+	results_clear(&top.total);
 	top_view_clear(&top.view);
 	columns_free(top.columns, top.set ? cpcd_set_size(top.set) : 0);
 	cpcd_buf_free(top.sample);

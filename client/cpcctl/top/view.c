@@ -115,7 +115,8 @@ int top_view_sort_by(struct top_view *view, const struct column *columns, const 
 void top_view_fill_ipc(const struct top_view *view, const struct column *columns, struct line *line) {
 	if (!view->has_ipc)
 		return;
-	const struct figure *cycles = &line->figures[view->cycles], *instructions = &line->figures[view->instructions];
+	const struct measurement *cycles = &line->measurements[view->cycles],
+							 *instructions = &line->measurements[view->instructions];
 	enum cpcd_state state = worse_state(cycles->state, instructions->state);
 	line->metrics[0] = (struct metric_value){
 		.name = "ipc",
@@ -135,19 +136,19 @@ static const char *line_name(const struct line *line) {
 }
 
 /* Negative if there is none. */
-static double field_value(const struct top_field *field, const struct sheet *sheet, const struct line *line) {
+static double field_value(const struct top_field *field, const struct results *results, const struct line *line) {
 	if (field->kind == FIELD_IPC)
 		return isnan(line->metrics[0].value) ? -1 : line->metrics[0].value;
-	const struct figure *figure = &line->figures[field->column];
-	if (figure->state == CPCD_STATE_WAITING)
+	const struct measurement *measurement = &line->measurements[field->column];
+	if (measurement->state == CPCD_STATE_WAITING)
 		return -1;
-	double factor = field->kind == FIELD_CLOCK ? 100 : sheet->columns[field->column].scale * 1e9;
-	return (double)figure->count * factor / sheet->elapsed_ns;
+	double factor = field->kind == FIELD_CLOCK ? 100 : results->columns[field->column].scale * 1e9;
+	return (double)measurement->count * factor / results->elapsed_ns;
 }
 
 struct ordering {
 	const struct top_view *view;
-	const struct sheet *sheet;
+	const struct results *results;
 };
 
 static int compare_lines(const void *first, const void *second, void *context) {
@@ -160,7 +161,7 @@ static int compare_lines(const void *first, const void *second, void *context) {
 	if (field->kind == FIELD_NAME) {
 		order = strcmp(line_name(a), line_name(b));
 	} else if (field->kind != FIELD_ID) {
-		double left = field_value(field, ordering->sheet, a), right = field_value(field, ordering->sheet, b);
+		double left = field_value(field, ordering->results, a), right = field_value(field, ordering->results, b);
 		order = (left < right) - (left > right);
 	}
 	if (!order)
@@ -168,18 +169,18 @@ static int compare_lines(const void *first, const void *second, void *context) {
 	return ordering->view->reversed ? -order : order;
 }
 
-void top_view_sort(const struct top_view *view, struct sheet *rows) {
+void top_view_sort(const struct top_view *view, struct results *rows) {
 	if (rows->n_lines)
 		qsort_r(rows->lines, rows->n_lines, sizeof(*rows->lines), compare_lines, &(struct ordering){view, rows});
 }
 
-static struct number_text field_text(const struct top_field *field, const struct sheet *sheet,
+static struct number_text field_text(const struct top_field *field, const struct results *results,
                                      const struct line *line) {
 	struct number_text out = {""};
 	if (field->kind == FIELD_ID)
 		return line->subject.command ? plain(line->subject.id) : out;
-	enum cpcd_state state = field->kind == FIELD_IPC ? line->metrics[0].state : line->figures[field->column].state;
-	double value = field_value(field, sheet, line);
+	enum cpcd_state state = field->kind == FIELD_IPC ? line->metrics[0].state : line->measurements[field->column].state;
+	double value = field_value(field, results, line);
 	const char *mark = state == CPCD_STATE_EXACT ? "" : "~";
 	if (value < 0)
 		snprintf(out.text, sizeof(out.text), "%s", state == CPCD_STATE_WAITING ? "waiting" : "-");
@@ -271,7 +272,7 @@ static void draw_row(struct canvas *canvas, const struct top_view *view, const s
 			        field_text(&view->fields[i], canvas->frame->rows, line).text);
 	const char *cause = NULL;
 	for (size_t i = 0; i < canvas->frame->rows->n_columns; i++)
-		cause = either_cause(cause, line->figures[i].cause);
+		cause = either_cause(cause, line->measurements[i].cause);
 	char *name = must(strdup(line_name(line)));
 	if (cause)
 		append_text(&name, " ", "(incomplete: %s)", cause);

@@ -25,13 +25,13 @@ int top_view_sort_by(struct top_view *view, const struct column *columns, const 
 void top_view_fill_ipc(const struct top_view *view, const struct column *columns, struct line *line);
 
 /* The rest of a breakdown always comes last. */
-void top_view_sort(const struct top_view *view, struct sheet *rows);
+void top_view_sort(const struct top_view *view, struct results *rows);
 
 struct top_frame {
 	const char *title;
 	const char *id_title; /* such as "PID"; empty for cgroups, whose ids nobody knows */
 	const char *footer;   /* or NULL */
-	const struct sheet *rows;
+	const struct results *rows;
 	const struct line *total; /* NULL before the first sample */
 	int width, height;        /* of the screen; 0 for plain text without limits */
 };

@@ -1,40 +1,40 @@
-/* Counts a cgroup, or a breakdown by task or cgroup, from the slices that the sampler hands out. */
+/* Counts a cgroup, or a breakdown by task or cgroup, from the slices that the collector hands out. */
 #include "daemon/engine/bpf/collector.h"
 #include "daemon/engine/bpf/target_threads.h"
 #include "pcbe/perf/perf.h"
 
-struct sampled {
-	struct part part;
+struct bpf_subset {
+	struct subset subset;
 	struct subscriber subscriber;
 	bool is_subscribed;
-	struct sampled_group **groups; /* one for each of the binding's; NULL if programmed */
-	struct roster roster;
+	struct collected_group **groups; /* one for each of the binding's; NULL if programmed */
+	struct target_threads target_threads;
 	struct row_table rows;
-	uint64_t n_collections; /* the sampler's, when slices last came */
+	uint64_t n_collections; /* the collector's, when slices last came */
 	uint64_t crowded_users; /* since the previous sample, like each request's loss */
-	struct sampled_request {
+	struct bpf_subset_request {
 		Cpcd__Cause loss;
 		struct tally raw;
 		struct meter meter;
 	} * requests;
 };
 
-static struct sampled *sampled_of(struct part *part) {
-	return CONTAINER_OF(part, struct sampled, part);
+static struct bpf_subset *bpf_subset_of(struct subset *subset) {
+	return CONTAINER_OF(subset, struct bpf_subset, subset);
 }
 
-static struct sampler *sampler_of(const struct sampled *self) {
-	return self->part.binding->engine->sampler;
+static struct collector *collector_of(const struct bpf_subset *self) {
+	return self->subset.binding->engine->collector;
 }
 
-static struct gathered_row *task_row(struct sampled *self, const struct slice_key *key,
+static struct gathered_row *task_row(struct bpf_subset *self, const struct slice_key *key,
                                      const struct slice_totals *totals) {
-	bool by_thread = self->part.binding->breakdown == CPCD__BREAKDOWN__BY_THREAD;
+	bool by_thread = self->subset.binding->breakdown == CPCD__BREAKDOWN__BY_THREAD;
 	struct gathered_row *row = key->tid ? row_table_get(&self->rows, by_thread ? key->tid : totals->pid) : NULL;
 	if (!row)
 		return NULL;
 	row->pid = (pid_t)totals->pid;
-	if (target_is_task(&self->part.binding->target))
+	if (target_is_task(&self->subset.binding->target))
 		row->owner.kind = OWNER_INHERITED;
 	/* An entry that only raises a doubt says no more. */
 	if (!totals->latest_ns)
@@ -50,7 +50,7 @@ static struct gathered_row *task_row(struct sampled *self, const struct slice_ke
 }
 
 /* One that the tree lacks gets a row with no name. */
-static struct gathered_row *cgroup_row(struct sampled *self, uint64_t id, const struct cgroup_node *node) {
+static struct gathered_row *cgroup_row(struct bpf_subset *self, uint64_t id, const struct cgroup_node *node) {
 	struct gathered_row *row = id ? row_table_get(&self->rows, id) : NULL;
 	if (row && node) {
 		gathered_row_name(row, node->path, 0);
@@ -59,12 +59,12 @@ static struct gathered_row *cgroup_row(struct sampled *self, uint64_t id, const 
 	return row;
 }
 
-/* `sampled` is NULL for all groups. Gives whether the binding is concerned. */
-static bool doubt_totals(struct sampled *self, const struct sampled_group *sampled, Cpcd__Cause cause) {
-	const struct binding *binding = self->part.binding;
+/* `bpf_subset` is NULL for all groups. Gives whether the binding is concerned. */
+static bool doubt_totals(struct bpf_subset *self, const struct collected_group *bpf_subset, Cpcd__Cause cause) {
+	const struct binding *binding = self->subset.binding;
 	bool is_concerned = false;
 	for (size_t i = 0; i < binding->n_groups; i++) {
-		if (!self->groups[i] || (sampled && self->groups[i] != sampled))
+		if (!self->groups[i] || (bpf_subset && self->groups[i] != bpf_subset))
 			continue;
 		is_concerned = true;
 		for (size_t j = 0; j < binding->groups[i].n_members; j++)
@@ -73,35 +73,36 @@ static bool doubt_totals(struct sampled *self, const struct sampled_group *sampl
 	return is_concerned;
 }
 
-static void take_loss(struct subscriber *subscriber, const struct sampler_loss *loss) {
-	struct sampled *self = CONTAINER_OF(subscriber, struct sampled, subscriber);
-	if (loss->kind == LOSS_OF_TASK_NEWS && target_is_task(self->roster.target))
-		self->roster.loss = loss->cause;
-	else if (loss->kind == LOSS_OF_SLICES && self->part.is_enabled && doubt_totals(self, loss->group, loss->cause))
+static void take_loss(struct subscriber *subscriber, const struct collector_loss *loss) {
+	struct bpf_subset *self = CONTAINER_OF(subscriber, struct bpf_subset, subscriber);
+	if (loss->kind == LOSS_OF_TASK_NEWS && target_is_task(self->target_threads.target))
+		self->target_threads.loss = loss->cause;
+	else if (loss->kind == LOSS_OF_SLICES && self->subset.is_enabled && doubt_totals(self, loss->group, loss->cause))
 		self->rows.loss = loss->cause;
 }
 
-static enum standing standing_of(struct sampled *self, const struct slice_key *key, const struct slice_totals *totals) {
-	const struct target *target = &self->part.binding->target;
+static enum standing standing_of(struct bpf_subset *self, const struct slice_key *key,
+                                 const struct slice_totals *totals) {
+	const struct target *target = &self->subset.binding->target;
 	if (target_is_task(target))
-		return roster_place(&self->roster, key, totals);
+		return target_threads_place(&self->target_threads, key, totals);
 	return target->kind == TARGET_CGROUP || cpu_list_has(&target->cpus, key->cpu) ? STANDING_COUNTED : STANDING_OUTSIDE;
 }
 
 /* So that time off a PIC is made up for at the rate around it, not at that of a whole sample. */
-static void advance_meters(struct sampled *self) {
-	uint64_t n_collections = sampler_n_collections(sampler_of(self));
-	for (size_t i = 0; n_collections != self->n_collections && i < self->part.binding->n_requests; i++)
+static void advance_meters(struct bpf_subset *self) {
+	uint64_t n_collections = collector_n_collections(collector_of(self));
+	for (size_t i = 0; n_collections != self->n_collections && i < self->subset.binding->n_requests; i++)
 		meter_advance(&self->requests[i].meter, &self->requests[i].raw);
 	self->n_collections = n_collections;
 }
 
 static void take_totals(struct subscriber *subscriber, const struct slice_key *key, const struct slice_totals *totals,
                         const struct cgroup_node *node) {
-	struct sampled *self = CONTAINER_OF(subscriber, struct sampled, subscriber);
-	const struct binding *binding = self->part.binding;
+	struct bpf_subset *self = CONTAINER_OF(subscriber, struct bpf_subset, subscriber);
+	const struct binding *binding = self->subset.binding;
 	enum standing standing = standing_of(self, key, totals);
-	if (!self->part.is_enabled)
+	if (!self->subset.is_enabled)
 		return;
 	if (subscriber->by_task && (standing == STANDING_COUNTED || target_is_task(&binding->target)))
 		self->crowded_users |= totals->crowded_users;
@@ -135,7 +136,7 @@ static void take_totals(struct subscriber *subscriber, const struct slice_key *k
 	}
 }
 
-static void bar_row(struct sampled *self, uint64_t pid) {
+static void bar_row(struct bpf_subset *self, uint64_t pid) {
 	struct gathered_row *row = row_table_get(&self->rows, pid);
 	if (!row)
 		return;
@@ -145,9 +146,9 @@ static void bar_row(struct sampled *self, uint64_t pid) {
 }
 
 static void take_news(struct subscriber *subscriber, const struct slice_news *news, const struct cgroup_node *node) {
-	struct sampled *self = CONTAINER_OF(subscriber, struct sampled, subscriber);
-	if (target_is_task(&self->part.binding->target)) {
-		if (!node && roster_take_news(&self->roster, news) && self->part.is_enabled) {
+	struct bpf_subset *self = CONTAINER_OF(subscriber, struct bpf_subset, subscriber);
+	if (target_is_task(&self->subset.binding->target)) {
+		if (!node && target_threads_take_news(&self->target_threads, news) && self->subset.is_enabled) {
 			doubt_totals(self, NULL, CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC);
 			bar_row(self, news->id);
 		}
@@ -158,13 +159,13 @@ static void take_news(struct subscriber *subscriber, const struct slice_news *ne
 }
 
 static void tidy(struct subscriber *subscriber) {
-	roster_prune(&CONTAINER_OF(subscriber, struct sampled, subscriber)->roster);
+	target_threads_prune(&CONTAINER_OF(subscriber, struct bpf_subset, subscriber)->target_threads);
 }
 
-static int open_sampled(struct part *part, struct refusal *refusal) {
-	struct sampled *self = sampled_of(part);
-	const struct binding *binding = part->binding;
-	const struct target *target = self->roster.target = &binding->target;
+static int open_bpf_subset(struct subset *subset, struct refusal *refusal) {
+	struct bpf_subset *self = bpf_subset_of(subset);
+	const struct binding *binding = subset->binding;
+	const struct target *target = self->target_threads.target = &binding->target;
 	self->rows.n_requests = binding->n_requests;
 	self->groups = calloc(binding->n_groups, sizeof(*self->groups));
 	self->requests = calloc(binding->n_requests, sizeof(*self->requests));
@@ -178,52 +179,53 @@ static int open_sampled(struct part *part, struct refusal *refusal) {
 		.take_news = binding->breakdown ? take_news : NULL,
 		.tidy = tidy,
 	};
-	int r = sampler_subscribe(sampler_of(self), &self->subscriber, refusal);
+	int r = collector_subscribe(collector_of(self), &self->subscriber, refusal);
 	if (r < 0)
 		return r;
 	self->is_subscribed = true;
-	if (target_is_task(target) && (r = roster_add_present_threads(&self->roster)) < 0)
+	if (target_is_task(target) && (r = target_threads_add_present_threads(&self->target_threads)) < 0)
 		return perf_refuse(refusal, r);
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++) {
 		const struct group *group = &binding->groups[i];
 		if (!group_is_programmed(group) &&
-		    (r = sampler_get_group(sampler_of(self), binding->payer, group, &self->groups[i], refusal)) < 0)
+		    (r = collector_get_group(collector_of(self), binding->charged_user, group, &self->groups[i], refusal)) < 0)
 			refusal->request = refusal->request < 0 ? -1 : (int)group->requests[refusal->request];
 	}
 	return r;
 }
 
-/* A thread that the roster has missed may run at any time. So may one that changed its uid while crowded out. */
-static void settle_doubts(struct sampled *self) {
-	Cpcd__Cause cause = self->part.is_enabled ? self->roster.loss : CPCD__CAUSE__NO_CAUSE;
-	if (!target_is_task(self->roster.target)) {
+/* A thread that the target threads has missed may run at any time. So may one that changed its uid while crowded out.
+ */
+static void settle_doubts(struct bpf_subset *self) {
+	Cpcd__Cause cause = self->subset.is_enabled ? self->target_threads.loss : CPCD__CAUSE__NO_CAUSE;
+	if (!target_is_task(self->target_threads.target)) {
 		self->rows.crowded_users |= self->crowded_users;
-	} else if (self->crowded_users & self->roster.users) {
+	} else if (self->crowded_users & self->target_threads.users) {
 		cause = CPCD__CAUSE__CAUSE_TABLE_FULL;
-		self->roster.users |= self->crowded_users;
+		self->target_threads.users |= self->crowded_users;
 	}
 	self->crowded_users = 0;
 	if (cause && doubt_totals(self, NULL, cause))
 		self->rows.loss = cause;
 }
 
-static int set_sampled_enabled(struct part *part, bool enabled, struct refusal *refusal) {
+static int set_bpf_subset_enabled(struct subset *subset, bool enabled, struct refusal *refusal) {
 	(void)enabled;
 	(void)refusal;
-	sampler_collect(sampler_of(sampled_of(part)));
-	settle_doubts(sampled_of(part));
+	collector_collect(collector_of(bpf_subset_of(subset)));
+	settle_doubts(bpf_subset_of(subset));
 	return 0;
 }
 
-static int sample_sampled(struct part *part, struct sample *sample, struct refusal *refusal) {
+static int sample_bpf_subset(struct subset *subset, struct sample *sample, struct refusal *refusal) {
 	(void)refusal;
-	struct sampled *self = sampled_of(part);
-	const struct binding *binding = part->binding;
+	struct bpf_subset *self = bpf_subset_of(subset);
+	const struct binding *binding = subset->binding;
 	/* Final readings must hold all that came before the end, which may have been after the call. */
-	sampler_catch_up(sampler_of(self), sample->ended || !binding->asked_ns ? NO_DEADLINE : binding->asked_ns);
+	collector_catch_up(collector_of(self), sample->ended || !binding->asked_ns ? NO_DEADLINE : binding->asked_ns);
 	settle_doubts(self);
 	for (size_t i = 0; i < binding->n_requests; i++) {
-		struct sampled_request *request = &self->requests[i];
+		struct bpf_subset_request *request = &self->requests[i];
 		if (!request_is_programmed(&binding->requests[i]))
 			sample->totals[i] = meter_total(&request->meter, &request->raw, request->loss);
 		request->loss = CPCD__CAUSE__NO_CAUSE;
@@ -232,26 +234,26 @@ static int sample_sampled(struct part *part, struct sample *sample, struct refus
 	return 0;
 }
 
-static void close_sampled(struct part *part) {
-	struct sampled *self = sampled_of(part);
-	part->is_enabled = false;
-	for (size_t i = 0; self->is_subscribed && i < part->binding->n_groups; i++)
-		sampler_put_group(sampler_of(self), part->binding->payer, self->groups[i]);
+static void close_bpf_subset(struct subset *subset) {
+	struct bpf_subset *self = bpf_subset_of(subset);
+	subset->is_enabled = false;
+	for (size_t i = 0; self->is_subscribed && i < subset->binding->n_groups; i++)
+		collector_put_group(collector_of(self), subset->binding->charged_user, self->groups[i]);
 	if (self->is_subscribed)
-		sampler_leave(sampler_of(self), &self->subscriber);
-	roster_clear(&self->roster);
+		collector_leave(collector_of(self), &self->subscriber);
+	target_threads_clear(&self->target_threads);
 	row_table_clear(&self->rows);
 	free(self->groups);
 	free(self->requests);
 	free(self);
 }
 
-struct part *sampled_part_new(void) {
-	static const struct part_ops ops = {
-		.open = open_sampled,
-		.set_enabled = set_sampled_enabled,
-		.sample = sample_sampled,
-		.close = close_sampled,
+struct subset *bpf_subset_new(void) {
+	static const struct subset_ops ops = {
+		.open = open_bpf_subset,
+		.set_enabled = set_bpf_subset_enabled,
+		.sample = sample_bpf_subset,
+		.close = close_bpf_subset,
 	};
-	return part_new(&ops, sizeof(struct sampled));
+	return subset_new(&ops, sizeof(struct bpf_subset));
 }

@@ -5,7 +5,7 @@
 #include "pcbe/perf/slices_abi.h"
 
 /* Starts zeroed but for its target. */
-struct roster {
+struct target_threads {
 	const struct target *target;
 	void *members;
 	struct tid_list exited;
@@ -20,12 +20,13 @@ enum standing {
 };
 
 /* Call it once forks are being told of, and before the next news is taken. */
-int roster_add_present_threads(struct roster *roster);
+int target_threads_add_present_threads(struct target_threads *target_threads);
 
 /* Gives whether a member is barred from now on. */
-bool roster_take_news(struct roster *roster, const struct slice_news *news);
-enum standing roster_place(struct roster *roster, const struct slice_key *key, const struct slice_totals *totals);
+bool target_threads_take_news(struct target_threads *target_threads, const struct slice_news *news);
+enum standing target_threads_place(struct target_threads *target_threads, const struct slice_key *key,
+                                   const struct slice_totals *totals);
 
 /* Forgets threads that have gone, once all their slices have been taken. */
-void roster_prune(struct roster *roster);
-void roster_clear(struct roster *roster);
+void target_threads_prune(struct target_threads *target_threads);
+void target_threads_clear(struct target_threads *target_threads);

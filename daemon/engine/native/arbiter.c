@@ -49,22 +49,23 @@ struct review {
 	bool is_own_crowded;
 };
 
-static bool review_cpu(struct review *review, struct engine *engine, unsigned cpu, struct crowd *crowd) {
+static bool review_cpu(struct review *review, struct engine *engine, unsigned cpu, struct contention *contention) {
 	const struct pmu *pmu = review->trial.pmu;
-	uint64_t giving_way = crowd_find_giving_way(crowd, &review->trial, &review->demands);
-	while ((giving_way || !crowd_fits(crowd, UINT64_MAX, &review->trial, NULL)) && crowd_thin(crowd)) {
-		crowd_gather(crowd, engine, pmu, cpu);
-		giving_way = crowd_find_giving_way(crowd, &review->trial, &review->demands);
+	uint64_t giving_way = contention_find_giving_way(contention, &review->trial, &review->demands);
+	while ((giving_way || !contention_fits(contention, UINT64_MAX, &review->trial, NULL)) &&
+	       contention_thin(contention)) {
+		contention_gather(contention, engine, pmu, cpu);
+		giving_way = contention_find_giving_way(contention, &review->trial, &review->demands);
 	}
 	for (size_t i = 0; giving_way && i < review->n_own; i++)
-		review->is_own_crowded |= !crowd_fits(crowd, UINT64_MAX, &review->trial, &review->demands.demands[i]);
+		review->is_own_crowded |= !contention_fits(contention, UINT64_MAX, &review->trial, &review->demands.demands[i]);
 	size_t index = 0;
 	bool any_gives_way = false;
 	struct shared_group *shared;
 	LIST_FOREACH (shared, &engine->shared_groups[cpu], link) {
 		if (shared->pmu != pmu || !shared->n_enabled)
 			continue;
-		shared->gives_way = index < CROWD_MAX ? giving_way >> index++ & 1 : review->demands.n_demands > 0;
+		shared->gives_way = index < CONTENTION_MAX ? giving_way >> index++ & 1 : review->demands.n_demands > 0;
 		any_gives_way |= shared->gives_way;
 	}
 	return any_gives_way;
@@ -73,10 +74,10 @@ static bool review_cpu(struct review *review, struct engine *engine, unsigned cp
 /* Marks the shared groups that give way. Gives whether `task`, which may be NULL, is a reason. */
 static bool review_pmu(struct arbiter *arbiter, const struct pmu *pmu, const struct binding *task) {
 	struct review review = {0};
-	struct crowd crowd;
+	struct contention contention;
 	FOR_EACH_CPU (cpu, &pmu->cpus) {
-		crowd_gather(&crowd, arbiter->engine, pmu, cpu);
-		if (!crowd.n_groups)
+		contention_gather(&contention, arbiter->engine, pmu, cpu);
+		if (!contention.n_groups)
 			continue;
 		if (!review.trial.pmu) {
 			review.trial = trial_of(pmu);
@@ -85,7 +86,7 @@ static bool review_pmu(struct arbiter *arbiter, const struct pmu *pmu, const str
 			review.n_own = review.demands.n_demands;
 			arbiter_add_demands(arbiter, &review.trial, &review.demands);
 		}
-		arbiter->is_contested |= review_cpu(&review, arbiter->engine, cpu, &crowd);
+		arbiter->is_contested |= review_cpu(&review, arbiter->engine, cpu, &contention);
 	}
 	return review.is_own_crowded || (review.n_own && review.demands.has_more);
 }
@@ -95,7 +96,7 @@ static void set_paused(const struct arbiter *arbiter, bool paused) {
 	for (unsigned cpu = 0; cpu < arbiter->engine->cpu_limit; cpu++)
 		LIST_FOREACH (shared, &arbiter->engine->shared_groups[cpu], link)
 			if (paused == (shared->gives_way && arbiter->is_tasks_turn))
-				lanes_set_paused(shared, paused);
+				cpu_groups_set_paused(shared, paused);
 }
 
 /* The shared groups get as long as the tasks had, even if those have left, so that no run of short tasks starves them.
@@ -146,14 +147,14 @@ static bool arbitrate(struct arbiter *arbiter, const struct binding *binding) {
 		if (is_arbitrated(pmus->pmus[i]))
 			is_crowded |= review_pmu(arbiter, pmus->pmus[i], is_task ? binding : NULL);
 	if (!was_contested && !arbiter->is_contested) {
-		sampler_follow_turns(arbiter->engine->sampler);
+		collector_follow_turns(arbiter->engine->collector);
 		return false;
 	}
 	uint64_t now_ns = monotonic_ns(), start_cpu_ns = thread_cpu_ns();
 	bool has_changed = change_turns_if_due(arbiter, now_ns);
-	/* The sampler has to know of a pause from before it begins until after it ends. */
+	/* The collector has to know of a pause from before it begins until after it ends. */
 	set_paused(arbiter, false);
-	sampler_follow_turns(arbiter->engine->sampler);
+	collector_follow_turns(arbiter->engine->collector);
 	set_paused(arbiter, true);
 	if (has_changed && !binding)
 		arbiter->change_ns = thread_cpu_ns() - start_cpu_ns;
@@ -175,7 +176,7 @@ static void take_timeout(evutil_socket_t fd, short what, void *context) {
 	set_timer(arbiter, monotonic_ns());
 }
 
-static bool takes_part(const struct binding *binding) {
+static bool takes_subset(const struct binding *binding) {
 	for (size_t i = 0; i < binding->n_groups; i++)
 		if (is_arbitrated(binding->groups[i].lead->pmu))
 			return true;
@@ -192,7 +193,7 @@ static bool have_equal_groups(const struct binding *a, const struct binding *b) 
 /* Only the newest kinds are compared, since two equal ones do no harm. Without memory, the task gets no turns. */
 static void add_task(struct arbiter *arbiter, struct binding *binding) {
 	struct task_kind *kind = LIST_FIRST(&arbiter->kinds);
-	for (size_t n_left = CROWD_MAX; kind && !have_equal_groups(LIST_FIRST(&kind->bindings), binding); n_left--)
+	for (size_t n_left = CONTENTION_MAX; kind && !have_equal_groups(LIST_FIRST(&kind->bindings), binding); n_left--)
 		kind = n_left ? LIST_NEXT(kind, link) : NULL;
 	if (!kind && (kind = calloc(1, sizeof(*kind))))
 		LIST_INSERT_HEAD(&arbiter->kinds, kind, link);
@@ -212,11 +213,11 @@ static void remove_task(struct binding *binding) {
 
 void arbiter_follow(struct arbiter *arbiter, struct binding *binding, bool has_started,
                     void (*proceed)(struct binding *binding)) {
-	if (!takes_part(binding)) {
+	if (!takes_subset(binding)) {
 		proceed(binding);
 		return;
 	}
-	bool is_task = binding->is_enabled && target_is_task(&binding->target) && !binding->is_sampled;
+	bool is_task = binding->is_enabled && target_is_task(&binding->target) && !binding->uses_bpf;
 	if (binding->turns.kind && !is_task)
 		remove_task(binding);
 	else if (!binding->turns.kind && is_task)

@@ -27,8 +27,8 @@ struct native_target attachment_target(const struct attachment *attachment, pid_
 }
 
 static int charge(struct attachment *attachment, size_t n, struct refusal *refusal) {
-	struct payer *payer = attachment->binding->payer;
-	int r = payer->charge_descriptors(payer, n, refusal);
+	struct charged_user *charged_user = attachment->binding->charged_user;
+	int r = charged_user->charge_descriptors(charged_user, n, refusal);
 	attachment->n_charged += r == 0 ? n : 0;
 	return r;
 }
@@ -37,7 +37,7 @@ static void close_thread(struct attachment *attachment, size_t thread) {
 	const struct binding *binding = attachment->binding;
 	for (size_t i = 0; i < binding->n_groups; i++) {
 		struct native_group **native = &attachment->natives[thread * binding->n_groups + i];
-		native_close(binding->engine, binding->payer, group_ops(&binding->groups[i]), *native);
+		native_close(binding->engine, binding->charged_user, group_ops(&binding->groups[i]), *native);
 		*native = NULL;
 	}
 }
@@ -45,15 +45,15 @@ static void close_thread(struct attachment *attachment, size_t thread) {
 static int open_thread(struct attachment *attachment, pid_t tid, struct refusal *refusal) {
 	const struct binding *binding = attachment->binding;
 	struct native_target target = attachment_target(attachment, tid);
-	int r = charge(attachment, sentinel_descriptors(&target), refusal);
-	if (r == 0 && (r = sentinel_add(&attachment->sentinel, &target)) < 0)
+	int r = charge(attachment, exit_watch_descriptors(&target), refusal);
+	if (r == 0 && (r = exit_watch_add(&attachment->exit_watch, &target)) < 0)
 		r = perf_refuse(refusal, r);
 	if (r == 0)
 		exec_watch_add_thread(&attachment->exec_watch, &target);
 	struct native_group **natives = &attachment->natives[attachment->n_threads * binding->n_groups];
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
 		if (group_is_attached(binding, &binding->groups[i]))
-			r = native_open(binding->engine, binding->payer, &binding->groups[i], &target, &natives[i], refusal);
+			r = native_open(binding->engine, binding->charged_user, &binding->groups[i], &target, &natives[i], refusal);
 	/* Last, so that no child is forked with clocks that excuse the absence of counters. */
 	if (r == 0)
 		r = core_clocks_add_thread(&attachment->core_clocks, binding, &target, refusal);
@@ -84,7 +84,7 @@ static int add_witnesses(struct attachment *attachment, const struct tid_list *t
 	return 0;
 }
 
-/* A child that was forked between two members of a group has only part of it, and makes it unreadable. */
+/* A child that was forked between two members of a group has only subset of it, and makes it unreadable. */
 static bool has_torn_group(const struct attachment *attachment) {
 	const struct binding *binding = attachment->binding;
 	struct perf_group_values values;
@@ -115,7 +115,7 @@ static int attempt(struct attachment *attachment, bool watches_execs, struct tid
 	if (!(attachment->natives = calloc(before->n_tids * binding->n_groups, sizeof(*attachment->natives))))
 		return refuse_no_memory(refusal);
 	if (watches_execs)
-		exec_watch_open(&attachment->exec_watch, binding->payer, target, before->n_tids);
+		exec_watch_open(&attachment->exec_watch, binding->charged_user, target, before->n_tids);
 	size_t n_opened = 0;
 	for (size_t i = 0; i < before->n_tids; i++) {
 		if ((r = open_thread(attachment, before->tids[i], refusal)) < 0 && r != -ESRCH)
@@ -184,11 +184,11 @@ void attachment_close(struct attachment *attachment) {
 		ring_close(&attachment->witnesses[i].ring);
 	core_clocks_close(&attachment->core_clocks, attachment->binding);
 	exec_watch_close(&attachment->exec_watch);
-	sentinel_clear(&attachment->sentinel);
+	exit_watch_clear(&attachment->exit_watch);
 	free(attachment->natives);
 	free(attachment->witnesses);
 	const struct binding *binding = attachment->binding;
-	binding->payer->refund_descriptors(binding->payer, attachment->n_charged);
+	binding->charged_user->refund_descriptors(binding->charged_user, attachment->n_charged);
 	memset(attachment, 0, sizeof(*attachment));
 	attachment->binding = binding;
 }
@@ -200,5 +200,5 @@ uint64_t attachment_walk_ns(const struct attachment *attachment) {
 	uint64_t known_ns = attachment->n_threads * EVENT_READ_NS;
 	if (!target_follows_threads(&attachment->binding->target) || attachment->n_threads > TIMED_THREADS_MAX)
 		return known_ns;
-	return max_u64(known_ns, sentinel_time_heirs(&attachment->sentinel));
+	return max_u64(known_ns, exit_watch_time_heirs(&attachment->exit_watch));
 }

@@ -12,7 +12,7 @@ struct attachment {
 	struct native_group **natives; /* for each thread, one for each of the binding's groups; NULL if not attached */
 	size_t n_threads;
 	struct core_clocks core_clocks;
-	struct sentinel sentinel;
+	struct exit_watch exit_watch;
 	struct exec_watch exec_watch;
 	struct clone_witness *witnesses;
 	size_t n_witnesses;

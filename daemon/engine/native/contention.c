@@ -2,15 +2,16 @@
 
 #include "daemon/engine/native/cpu_group.h"
 
-void crowd_gather(struct crowd *crowd, const struct engine *engine, const struct pmu *pmu, unsigned cpu) {
+void contention_gather(struct contention *contention, const struct engine *engine, const struct pmu *pmu,
+                       unsigned cpu) {
 	struct shared_group *shared;
-	crowd->n_groups = 0;
+	contention->n_groups = 0;
 	if (cpu >= engine->cpu_limit)
 		return;
 	LIST_FOREACH (shared, &engine->shared_groups[cpu], link) {
-		if (shared->pmu == pmu && shared->n_enabled && crowd->n_groups < CROWD_MAX) {
-			crowd->groups[crowd->n_groups] = shared;
-			crowd->contenders[crowd->n_groups++] = shared_group_contender(shared);
+		if (shared->pmu == pmu && shared->n_enabled && contention->n_groups < CONTENTION_MAX) {
+			contention->groups[contention->n_groups] = shared;
+			contention->contenders[contention->n_groups++] = shared_group_contender(shared);
 		}
 	}
 }
@@ -28,7 +29,7 @@ static void add_demand(struct demands *demands, const struct task_demand *demand
 	for (size_t i = 0; i < demands->n_demands; i++)
 		if (demands_equal(&demands->demands[i], demand))
 			return;
-	if (demands->n_demands < CROWD_MAX)
+	if (demands->n_demands < CONTENTION_MAX)
 		demands->demands[demands->n_demands++] = *demand;
 	else
 		demands->has_more = true;
@@ -56,29 +57,32 @@ void demands_add(struct demands *demands, const struct binding *binding, struct 
 	}
 }
 
-bool crowd_fits(const struct crowd *crowd, uint64_t mask, struct trial *trial, const struct task_demand *demand) {
-	struct contender contenders[CROWD_MAX + DEMAND_MAX];
+bool contention_fits(const struct contention *contention, uint64_t mask, struct trial *trial,
+                     const struct task_demand *demand) {
+	struct contender contenders[CONTENTION_MAX + DEMAND_MAX];
 	size_t n_contenders = 0;
-	FOR_EACH_BIT (i, mask & low_bits((unsigned)crowd->n_groups))
-		contenders[n_contenders++] = crowd->contenders[i];
+	FOR_EACH_BIT (i, mask & low_bits((unsigned)contention->n_groups))
+		contenders[n_contenders++] = contention->contenders[i];
 	for (size_t i = 0; demand && i < demand->n_groups; i++)
 		contenders[n_contenders++] = demand->contenders[i];
 	return trial_count_fitting(trial, contenders, n_contenders) == (int)n_contenders;
 }
 
-static bool leaves_room(const struct crowd *crowd, uint64_t mask, struct trial *trial, const struct demands *demands) {
+static bool leaves_room(const struct contention *contention, uint64_t mask, struct trial *trial,
+                        const struct demands *demands) {
 	bool has_room = !demands->has_more;
 	for (size_t i = 0; has_room && i < demands->n_demands; i++)
-		has_room = crowd_fits(crowd, mask, trial, &demands->demands[i]);
+		has_room = contention_fits(contention, mask, trial, &demands->demands[i]);
 	return has_room;
 }
 
-uint64_t crowd_find_giving_way(const struct crowd *crowd, struct trial *trial, const struct demands *demands) {
-	uint64_t all = low_bits((unsigned)crowd->n_groups), staying = 0;
-	if (leaves_room(crowd, all, trial, demands))
+uint64_t contention_find_giving_way(const struct contention *contention, struct trial *trial,
+                                    const struct demands *demands) {
+	uint64_t all = low_bits((unsigned)contention->n_groups), staying = 0;
+	if (leaves_room(contention, all, trial, demands))
 		return 0;
 	FOR_EACH_BIT (i, all)
-		staying |= leaves_room(crowd, staying | BIT(i), trial, demands) ? BIT(i) : 0;
+		staying |= leaves_room(contention, staying | BIT(i), trial, demands) ? BIT(i) : 0;
 	return all & ~staying;
 }
 
@@ -92,14 +96,14 @@ static bool is_counted_by(const struct shared_group *shared, const struct shared
 	return true;
 }
 
-bool crowd_thin(const struct crowd *crowd) {
-	for (size_t i = 0; i < crowd->n_groups; i++) {
-		struct shared_group *shared = crowd->groups[i];
+bool contention_thin(const struct contention *contention) {
+	for (size_t i = 0; i < contention->n_groups; i++) {
+		struct shared_group *shared = contention->groups[i];
 		bool is_waste = !shared->members[0].n_users && !pmu_needs_no_pic(shared->encodings[0].pmu);
-		for (size_t j = 0; !is_waste && j < crowd->n_groups; j++)
-			is_waste = is_counted_by(shared, crowd->groups[j]);
+		for (size_t j = 0; !is_waste && j < contention->n_groups; j++)
+			is_waste = is_counted_by(shared, contention->groups[j]);
 		if (is_waste && !shared->is_retired) {
-			lanes_leave(shared);
+			cpu_groups_leave(shared);
 			return true;
 		}
 	}

@@ -3,14 +3,14 @@
 
 #include "daemon/engine/native/shared_group.h"
 
-#define CROWD_MAX 32
+#define CONTENTION_MAX 32
 #define DEMAND_MAX 16
 
 /* The newest first. Groups beyond the limit are left out, and cannot all fit anyway. */
-struct crowd {
+struct contention {
 	size_t n_groups;
-	struct shared_group *groups[CROWD_MAX];
-	struct contender contenders[CROWD_MAX];
+	struct shared_group *groups[CONTENTION_MAX];
+	struct contender contenders[CONTENTION_MAX];
 };
 
 /* As many of a task's groups as fit on the PMU alone. A larger set makes several. */
@@ -22,23 +22,25 @@ struct task_demand {
 /* The distinct ones on a PMU. Starts zeroed. */
 struct demands {
 	size_t n_demands;
-	struct task_demand demands[CROWD_MAX];
+	struct task_demand demands[CONTENTION_MAX];
 	bool has_more; /* all shared groups then give way */
 };
 
-void crowd_gather(struct crowd *crowd, const struct engine *engine, const struct pmu *pmu, unsigned cpu);
+void contention_gather(struct contention *contention, const struct engine *engine, const struct pmu *pmu, unsigned cpu);
 
 /* Adds those of a task's binding on the trial's PMU. */
 void demands_add(struct demands *demands, const struct binding *binding, struct trial *trial);
 
-/* Whether those of the crowd in `mask` fit at one time, and with them the demand, which may be NULL. */
-bool crowd_fits(const struct crowd *crowd, uint64_t mask, struct trial *trial, const struct task_demand *demand);
+/* Whether those of the contention in `mask` fit at one time, and with them the demand, which may be NULL. */
+bool contention_fits(const struct contention *contention, uint64_t mask, struct trial *trial,
+                     const struct task_demand *demand);
 
 /* The groups that have to pause, so that each demand fits beside the rest. */
-uint64_t crowd_find_giving_way(const struct crowd *crowd, struct trial *trial, const struct demands *demands);
+uint64_t contention_find_giving_way(const struct contention *contention, struct trial *trial,
+                                    const struct demands *demands);
 
 /*
- * Closes one group that holds a PIC for nothing, if there is one, and the crowd must then be gathered again. It costs
- * that group's users their exactness, so it is for when PICs are short.
+ * Closes one group that holds a PIC for nothing, if there is one, and the contention must then be gathered again. It
+ * costs that group's users their exactness, so it is for when PICs are short.
  */
-bool crowd_thin(const struct crowd *crowd);
+bool contention_thin(const struct contention *contention);

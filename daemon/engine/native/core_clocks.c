@@ -37,7 +37,7 @@ static int add_clock(struct core_clocks *clocks, const struct binding *binding, 
 	struct encoding dummy = perf_dummy_encoding(&binding->engine->pcbe->pmus);
 	struct group group = {.lead = &dummy, .members = &dummy, .n_members = 1};
 	struct core_clock clock = {.type = type};
-	int r = native_open(binding->engine, binding->payer, &group, target, &clock.native, refusal);
+	int r = native_open(binding->engine, binding->charged_user, &group, target, &clock.native, refusal);
 	if (r < 0)
 		refusal->request = -1;
 	else
@@ -66,7 +66,7 @@ int core_clocks_add_thread(struct core_clocks *clocks, const struct binding *bin
 
 void core_clocks_close(struct core_clocks *clocks, const struct binding *binding) {
 	for (size_t i = 0; i < clocks->n_clocks; i++)
-		native_close(binding->engine, binding->payer, &perf_ops, clocks->clocks[i].native);
+		native_close(binding->engine, binding->charged_user, &perf_ops, clocks->clocks[i].native);
 	free(clocks->clocks);
 	*clocks = (struct core_clocks){0};
 }

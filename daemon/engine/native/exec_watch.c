@@ -32,7 +32,7 @@ struct exec_log {
 	struct execs *execs;
 	struct pollfd *alarms; /* each ring's, and then the one that stops the reader */
 	pthread_t reader;
-	size_t n_reserved; /* sources; under the payer's lock */
+	size_t n_reserved; /* sources; under the charged user's lock */
 
 	pthread_mutex_t lock; /* also for each watch's findings */
 	void *sources;
@@ -62,11 +62,11 @@ static void *read_log(void *context) {
 	return NULL;
 }
 
-static void log_free(struct exec_log *log, struct payer *payer) {
+static void log_free(struct exec_log *log, struct charged_user *charged_user) {
 	if (log->alarms)
 		close_fd(&log->alarms[log->n_cpus].fd);
 	execs_free(log->execs);
-	payer->refund_descriptors(payer, log->n_cpus + 1);
+	charged_user->refund_descriptors(charged_user, log->n_cpus + 1);
 	free(log->alarms);
 	free(log);
 }
@@ -80,9 +80,9 @@ static int start_reader(struct exec_log *log) {
 	return log->alarms[log->n_cpus].fd < 0 ? -EMFILE : start_thread(&log->reader, "cpcd-execs", read_log, log);
 }
 
-static struct exec_log *log_new(struct payer *payer, const struct cpu_list *cpus) {
+static struct exec_log *log_new(struct charged_user *charged_user, const struct cpu_list *cpus) {
 	struct exec_log *log = calloc(1, sizeof(*log));
-	if (!log || payer->charge_descriptors(payer, cpu_list_count(cpus) + 1, &(struct refusal){0}) < 0) {
+	if (!log || charged_user->charge_descriptors(charged_user, cpu_list_count(cpus) + 1, &(struct refusal){0}) < 0) {
 		free(log);
 		return NULL;
 	}
@@ -92,13 +92,13 @@ static struct exec_log *log_new(struct payer *payer, const struct cpu_list *cpus
 	pthread_mutex_init(&log->lock, NULL);
 	if (execs_new(cpus, &log->execs) == 0 && start_reader(log) == 0)
 		return log;
-	log_free(log, payer);
+	log_free(log, charged_user);
 	return NULL;
 }
 
-/* Gives the number of sources, or 0. With the payer's lock. */
-static size_t reserve_sources(struct payer *payer, size_t n_threads, size_t limit) {
-	struct exec_log *log = payer->exec_log;
+/* Gives the number of sources, or 0. With the charged user's lock. */
+static size_t reserve_sources(struct charged_user *charged_user, size_t n_threads, size_t limit) {
+	struct exec_log *log = charged_user->exec_log;
 	struct cpu_list cpus;
 	if (log)
 		cpus = log->cpus;
@@ -106,35 +106,36 @@ static size_t reserve_sources(struct payer *payer, size_t n_threads, size_t limi
 		return 0;
 	size_t n = n_threads * cpu_list_count(&cpus);
 	if (!n || n > limit || (log && log->n_reserved + n > SOURCES_PER_USER) ||
-	    payer->charge_descriptors(payer, n, &(struct refusal){0}) < 0)
+	    charged_user->charge_descriptors(charged_user, n, &(struct refusal){0}) < 0)
 		return 0;
-	if (!log && !(log = payer->exec_log = log_new(payer, &cpus))) {
-		payer->refund_descriptors(payer, n);
+	if (!log && !(log = charged_user->exec_log = log_new(charged_user, &cpus))) {
+		charged_user->refund_descriptors(charged_user, n);
 		return 0;
 	}
 	log->n_reserved += n;
 	return n;
 }
 
-void exec_watch_open(struct exec_watch *watch, struct payer *payer, const struct target *target, size_t n_threads) {
-	pthread_mutex_lock(&payer->exec_log_lock);
+void exec_watch_open(struct exec_watch *watch, struct charged_user *charged_user, const struct target *target,
+                     size_t n_threads) {
+	pthread_mutex_lock(&charged_user->exec_log_lock);
 	watch->n_charged = reserve_sources(
-		payer, n_threads, target->inherit || target->on_exec ? SOURCES_PER_WATCH : SOURCES_PER_LONE_PROCESS);
-	pthread_mutex_unlock(&payer->exec_log_lock);
+		charged_user, n_threads, target->inherit || target->on_exec ? SOURCES_PER_WATCH : SOURCES_PER_LONE_PROCESS);
+	pthread_mutex_unlock(&charged_user->exec_log_lock);
 	if (!watch->n_charged)
 		return;
-	watch->payer = payer;
+	watch->charged_user = charged_user;
 	watch->pid = target->task.pid;
 	watch->sources = calloc(watch->n_charged, sizeof(struct exec_source *));
 	watch->findings.is_whole = watch->sources;
-	lock_and_drain(payer->exec_log);
-	watch->n_earlier_gaps = payer->exec_log->n_gaps;
-	pthread_mutex_unlock(&payer->exec_log->lock);
+	lock_and_drain(charged_user->exec_log);
+	watch->n_earlier_gaps = charged_user->exec_log->n_gaps;
+	pthread_mutex_unlock(&charged_user->exec_log->lock);
 }
 
 /* With the log's lock, or the reader could come upon a source that it does not know yet. */
 static int add_source(struct exec_watch *watch, size_t ring, const struct native_target *thread) {
-	struct exec_log *log = watch->payer->exec_log;
+	struct exec_log *log = watch->charged_user->exec_log;
 	uint64_t id;
 	int fd = execs_add_source(log->execs, ring, thread, &id);
 	if (fd < 0)
@@ -152,7 +153,7 @@ static int add_source(struct exec_watch *watch, size_t ring, const struct native
 void exec_watch_add_thread(struct exec_watch *watch, const struct native_target *thread) {
 	if (!watch->findings.is_whole)
 		return;
-	struct exec_log *log = watch->payer->exec_log;
+	struct exec_log *log = watch->charged_user->exec_log;
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < log->n_cpus; i++) {
 		pthread_mutex_lock(&log->lock);
@@ -169,9 +170,9 @@ static bool has_every_cpu(const struct exec_log *log) {
 }
 
 struct exec_findings exec_watch_look(struct exec_watch *watch) {
-	if (!watch->payer)
+	if (!watch->charged_user)
 		return watch->findings;
-	struct exec_log *log = watch->payer->exec_log;
+	struct exec_log *log = watch->charged_user->exec_log;
 	bool has_cpus = has_every_cpu(log);
 	lock_and_drain(log);
 	watch->findings.is_whole &= has_cpus && log->n_gaps == watch->n_earlier_gaps;
@@ -180,25 +181,25 @@ struct exec_findings exec_watch_look(struct exec_watch *watch) {
 	return findings;
 }
 
-static void release_sources(struct payer *payer, size_t n) {
-	payer->refund_descriptors(payer, n);
-	pthread_mutex_lock(&payer->exec_log_lock);
-	struct exec_log *log = payer->exec_log;
+static void release_sources(struct charged_user *charged_user, size_t n) {
+	charged_user->refund_descriptors(charged_user, n);
+	pthread_mutex_lock(&charged_user->exec_log_lock);
+	struct exec_log *log = charged_user->exec_log;
 	bool is_unused = !(log->n_reserved -= n);
 	if (is_unused)
-		payer->exec_log = NULL;
-	pthread_mutex_unlock(&payer->exec_log_lock);
+		charged_user->exec_log = NULL;
+	pthread_mutex_unlock(&charged_user->exec_log_lock);
 	if (!is_unused)
 		return;
 	eventfd_write(log->alarms[log->n_cpus].fd, 1);
 	pthread_join(log->reader, NULL);
-	log_free(log, payer);
+	log_free(log, charged_user);
 }
 
 void exec_watch_close(struct exec_watch *watch) {
-	if (!watch->payer)
+	if (!watch->charged_user)
 		return;
-	struct exec_log *log = watch->payer->exec_log;
+	struct exec_log *log = watch->charged_user->exec_log;
 	for (size_t i = 0; i < watch->n_sources; i++) {
 		close(watch->sources[i]->fd);
 		pthread_mutex_lock(&log->lock);
@@ -207,6 +208,6 @@ void exec_watch_close(struct exec_watch *watch) {
 		free(watch->sources[i]);
 	}
 	free(watch->sources);
-	release_sources(watch->payer, watch->n_charged);
+	release_sources(watch->charged_user, watch->n_charged);
 	*watch = (struct exec_watch){0};
 }

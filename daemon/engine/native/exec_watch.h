@@ -7,7 +7,7 @@
 
 /* Starts zeroed, and sees nothing until it is opened. */
 struct exec_watch {
-	struct payer *payer; /* NULL unless it is open */
+	struct charged_user *charged_user; /* NULL unless it is open */
 	pid_t pid;
 	struct exec_source **sources;
 	size_t n_sources;
@@ -24,10 +24,11 @@ struct exec_watch {
  * It takes a descriptor for each thread and CPU. Where that is too many, or anything fails, its findings are not whole.
  * That never refuses a bind.
  */
-void exec_watch_open(struct exec_watch *watch, struct payer *payer, const struct target *target, size_t n_threads);
+void exec_watch_open(struct exec_watch *watch, struct charged_user *charged_user, const struct target *target,
+                     size_t n_threads);
 
 static inline bool exec_watch_is_open(const struct exec_watch *watch) {
-	return watch->payer;
+	return watch->charged_user;
 }
 
 /* Before the thread gets counters, so that no heir has those without this. */

@@ -10,26 +10,26 @@
 struct forecast {
 	struct forecast *next;
 	const struct pmu *pmu;
-	struct crowd crowd;     /* its groups may be gone by the time that it is played */
-	struct demands demands; /* of the enabled tasks */
+	struct contention contention; /* its groups may be gone by the time that it is played */
+	struct demands demands;       /* of the enabled tasks */
 	struct encoding *copies;
 
 	/* For a binding whose groups would be shared. */
-	size_t n_counting;                /* the first of the crowd; the binding would start the others */
-	size_t n_left_out;                /* of the crowd, for want of room */
-	uint8_t places[SET_REQUESTS_MAX]; /* in the crowd, by a group's first request */
+	size_t n_counting;                /* the first of the contention; the binding would start the others */
+	size_t n_left_out;                /* of the contention, for want of room */
+	uint8_t places[SET_REQUESTS_MAX]; /* in the contention, by a group's first request */
 };
 
 /* Groups that the kernel rotates: it takes them in order until one does not fit, and then starts one further on. */
 struct rota {
-	struct contender contenders[2 * CROWD_MAX];
+	struct contender contenders[2 * CONTENTION_MAX];
 	size_t n_ahead;    /* these come first, and do not rotate */
 	size_t n_rotating; /* which may be more than there is room for here */
-	double shares[CROWD_MAX];
+	double shares[CONTENTION_MAX];
 };
 
 static size_t rota_add(struct rota *rota, struct contender contender) {
-	if (rota->n_rotating < CROWD_MAX)
+	if (rota->n_rotating < CONTENTION_MAX)
 		rota->contenders[rota->n_ahead + rota->n_rotating] = contender;
 	return rota->n_rotating++;
 }
@@ -38,7 +38,7 @@ static size_t rota_add(struct rota *rota, struct contender contender) {
 static int rotate(struct rota *rota, const struct pmu *pmu, bool by_real_runs) {
 	struct trial trial = trial_of(pmu);
 	struct contender *rotating = rota->contenders + rota->n_ahead;
-	size_t n = min_u64(rota->n_rotating, CROWD_MAX);
+	size_t n = min_u64(rota->n_rotating, CONTENTION_MAX);
 	for (size_t start = 0; start < n; start++) {
 		int r = trial_count_fitting(&trial, rota->contenders, rota->n_ahead + n);
 		if (r < 0)
@@ -57,7 +57,7 @@ static int rotate(struct rota *rota, const struct pmu *pmu, bool by_real_runs) {
 
 /* Groups beyond the limit are taken to be like those within. */
 static double share_of(const struct rota *rota, size_t index) {
-	return (double)(float)rota->shares[index % CROWD_MAX];
+	return (double)(float)rota->shares[index % CONTENTION_MAX];
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -71,11 +71,11 @@ static unsigned find_busiest_cpu(const struct binding *binding, const struct gro
 	group_readers(group, target_is_task(&binding->target) ? &group->lead->pmu->cpus : &binding->target.cpus, &readers);
 	unsigned busiest = cpu_list_next(&readers, 0), most = 0;
 	FOR_EACH_CPU (cpu, &readers) {
-		struct crowd crowd;
-		crowd_gather(&crowd, binding->engine, group->lead->pmu, cpu);
+		struct contention contention;
+		contention_gather(&contention, binding->engine, group->lead->pmu, cpu);
 		unsigned n_members = 0;
-		for (size_t i = 0; i < crowd.n_groups; i++)
-			n_members += count_bits(crowd.contenders[i].mask);
+		for (size_t i = 0; i < contention.n_groups; i++)
+			n_members += count_bits(contention.contenders[i].mask);
 		if (n_members > most) {
 			busiest = cpu;
 			most = n_members;
@@ -86,22 +86,22 @@ static unsigned find_busiest_cpu(const struct binding *binding, const struct gro
 
 static uint64_t find_giving_way(struct forecast *forecast, const struct binding *binding) {
 	struct trial trial = trial_of(forecast->pmu);
-	if (target_is_task(&binding->target) && forecast->crowd.n_groups)
+	if (target_is_task(&binding->target) && forecast->contention.n_groups)
 		demands_add(&forecast->demands, binding, &trial);
-	return crowd_find_giving_way(&forecast->crowd, &trial, &forecast->demands);
+	return contention_find_giving_way(&forecast->contention, &trial, &forecast->demands);
 }
 
 /* A task's groups get what the shared ones leave, in the shared groups' turn and in the tasks'. */
 static int play_task(struct forecast *forecast, struct binding *binding) {
 	const struct pmu *pmu = forecast->pmu;
-	const struct crowd *crowd = &forecast->crowd;
+	const struct contention *contention = &forecast->contention;
 	uint64_t giving_way = find_giving_way(forecast, binding);
 	struct rota turns[2] = {0};
 	for (size_t turn = 0; turn < ARRAY_SIZE(turns); turn++) {
 		struct rota *rota = &turns[turn];
-		for (size_t i = 0; i < crowd->n_groups; i++)
+		for (size_t i = 0; i < contention->n_groups; i++)
 			if (!turn || !(giving_way & BIT(i)))
-				rota->contenders[rota->n_ahead++] = crowd->contenders[i];
+				rota->contenders[rota->n_ahead++] = contention->contenders[i];
 		FOR_EACH_GROUP_ON (group, binding, pmu)
 			rota_add(rota, group_contender(group));
 		int r = turn && !giving_way ? 0 : rotate(rota, pmu, !giving_way);
@@ -116,55 +116,55 @@ static int play_task(struct forecast *forecast, struct binding *binding) {
 	return 0;
 }
 
-static size_t find_in_crowd(const struct crowd *crowd, const struct shared_group *shared) {
+static size_t find_in_contention(const struct contention *contention, const struct shared_group *shared) {
 	size_t index = 0;
-	while (index < crowd->n_groups && crowd->groups[index] != shared)
+	while (index < contention->n_groups && contention->groups[index] != shared)
 		index++;
 	return index;
 }
 
 /* The shared groups rotate among themselves, but for those of other cgroups. */
-static void join_crowd(struct forecast *forecast, const struct binding *binding, unsigned cpu) {
-	bool has_cgroup = binding->target.kind == TARGET_CGROUP && !binding->is_sampled;
+static void join_contention(struct forecast *forecast, const struct binding *binding, unsigned cpu) {
+	bool has_cgroup = binding->target.kind == TARGET_CGROUP && !binding->uses_bpf;
 	uint64_t cgroup_id = has_cgroup ? binding->target.cgroup.id : 0;
-	struct crowd counting = forecast->crowd, *crowd = &forecast->crowd;
-	*crowd = (struct crowd){0};
+	struct contention counting = forecast->contention, *contention = &forecast->contention;
+	*contention = (struct contention){0};
 	/* The kernel has the oldest first. */
 	for (size_t i = counting.n_groups; i--;) {
 		if (!has_cgroup || !counting.groups[i]->cgroup_id || counting.groups[i]->cgroup_id == cgroup_id) {
-			crowd->groups[crowd->n_groups] = counting.groups[i];
-			crowd->contenders[crowd->n_groups++] = counting.contenders[i];
+			contention->groups[contention->n_groups] = counting.groups[i];
+			contention->contenders[contention->n_groups++] = counting.contenders[i];
 		}
 	}
-	forecast->n_counting = crowd->n_groups;
+	forecast->n_counting = contention->n_groups;
 	FOR_EACH_GROUP_ON (group, binding, forecast->pmu) {
 		struct shared_group *shared = shared_group_find(binding->engine, group, cpu, cgroup_id);
-		size_t index = find_in_crowd(crowd, shared);
-		forecast->places[group->requests[0]] = (uint8_t)(index % CROWD_MAX);
-		forecast->n_left_out += index == CROWD_MAX;
-		if (!shared || index == CROWD_MAX)
+		size_t index = find_in_contention(contention, shared);
+		forecast->places[group->requests[0]] = (uint8_t)(index % CONTENTION_MAX);
+		forecast->n_left_out += index == CONTENTION_MAX;
+		if (!shared || index == CONTENTION_MAX)
 			continue;
-		if (index == crowd->n_groups) {
-			crowd->groups[crowd->n_groups] = shared;
-			crowd->contenders[crowd->n_groups++] = (struct contender){shared->encodings, BIT(0)};
+		if (index == contention->n_groups) {
+			contention->groups[contention->n_groups] = shared;
+			contention->contenders[contention->n_groups++] = (struct contender){shared->encodings, BIT(0)};
 		}
-		crowd->contenders[index].mask |= shared_group_mask(shared, group);
+		contention->contenders[index].mask |= shared_group_mask(shared, group);
 	}
 }
 
 /* Some shared groups count in their own turn only. */
 static int play_shared(struct forecast *forecast, struct binding *binding) {
-	const struct crowd *crowd = &forecast->crowd;
-	struct rota rota = {.n_rotating = crowd->n_groups + forecast->n_left_out};
-	for (size_t i = 0; i < crowd->n_groups; i++)
-		rota.contenders[i] = crowd->contenders[i];
+	const struct contention *contention = &forecast->contention;
+	struct rota rota = {.n_rotating = contention->n_groups + forecast->n_left_out};
+	for (size_t i = 0; i < contention->n_groups; i++)
+		rota.contenders[i] = contention->contenders[i];
 	int r = rotate(&rota, forecast->pmu, false);
 	if (r < 0)
 		return r;
 	uint64_t halved = find_giving_way(forecast, binding);
 	/* With another program's groups on the CPU, all that can be told is that there would be turns. */
-	if (share_of(&rota, 0) == 1 && trial_runs(forecast->pmu, crowd->contenders + forecast->n_counting,
-	                                          crowd->n_groups - forecast->n_counting) == 0)
+	if (share_of(&rota, 0) == 1 && trial_runs(forecast->pmu, contention->contenders + forecast->n_counting,
+	                                          contention->n_groups - forecast->n_counting) == 0)
 		halved = UINT64_MAX;
 	FOR_EACH_GROUP_ON (group, binding, forecast->pmu) {
 		size_t index = forecast->places[group->requests[0]];
@@ -186,7 +186,7 @@ static size_t copy_members(struct contender *contenders, size_t n_contenders, st
 }
 
 static size_t copy_all_members(struct forecast *forecast, struct encoding *copies) {
-	size_t n = copy_members(forecast->crowd.contenders, forecast->crowd.n_groups, copies);
+	size_t n = copy_members(forecast->contention.contenders, forecast->contention.n_groups, copies);
 	for (size_t i = 0; i < forecast->demands.n_demands; i++) {
 		struct task_demand *demand = &forecast->demands.demands[i];
 		n += copy_members(demand->contenders, demand->n_groups, copies ? copies + n : NULL);
@@ -195,7 +195,7 @@ static size_t copy_all_members(struct forecast *forecast, struct encoding *copie
 }
 
 static bool is_attached_task(const struct binding *binding) {
-	return target_is_task(&binding->target) && !binding->is_sampled;
+	return target_is_task(&binding->target) && !binding->uses_bpf;
 }
 
 static int add_pmu(struct forecast **list, const struct binding *binding, const struct pmu *pmu, unsigned cpu) {
@@ -205,10 +205,10 @@ static int add_pmu(struct forecast **list, const struct binding *binding, const 
 	forecast->next = *list;
 	forecast->pmu = pmu;
 	*list = forecast;
-	crowd_gather(&forecast->crowd, binding->engine, pmu, cpu);
+	contention_gather(&forecast->contention, binding->engine, pmu, cpu);
 	if (!is_attached_task(binding))
-		join_crowd(forecast, binding, cpu);
-	if (forecast->crowd.n_groups) {
+		join_contention(forecast, binding, cpu);
+	if (forecast->contention.n_groups) {
 		struct trial trial = trial_of(pmu);
 		arbiter_add_demands(binding->engine->arbiter, &trial, &forecast->demands);
 	}
@@ -262,7 +262,7 @@ struct obstacles binding_find_obstacles(const struct binding *binding, size_t re
 	struct rota own = {0};
 	FOR_EACH_GROUP_ON (group, binding, pmu)
 		rota_add(&own, group_contender(group));
-	size_t n = min_u64(own.n_rotating, CROWD_MAX);
+	size_t n = min_u64(own.n_rotating, CONTENTION_MAX);
 	obstacles.own_groups = trial_count_fitting(&trial, own.contenders, n) < (int)n;
 	return obstacles;
 }

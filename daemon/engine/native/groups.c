@@ -1,4 +1,4 @@
-/* What the parts that count through the kernel have in common. */
+/* What the subsets that count through the kernel have in common. */
 #include "daemon/engine/subset.h"
 #include "pcbe/perf/group.h"
 #include "pcbe/perf/perf.h"
@@ -28,15 +28,15 @@ int native_check_fit(const struct group *group, struct refusal *refusal) {
 	return r;
 }
 
-int native_open(struct engine *engine, struct payer *payer, const struct group *group,
+int native_open(struct engine *engine, struct charged_user *charged_user, const struct group *group,
                 const struct native_target *target, struct native_group **out, struct refusal *refusal) {
 	size_t n_descriptors = group->n_members + perf_adds_leader(group->members, group->n_members);
-	int r = payer->charge_descriptors(payer, n_descriptors, refusal);
+	int r = charged_user->charge_descriptors(charged_user, n_descriptors, refusal);
 	if (r < 0)
 		return r;
 	r = group_ops(group)->open_group(group->members, group->n_members, target, out, refusal);
 	if (r < 0) {
-		payer->refund_descriptors(payer, n_descriptors);
+		charged_user->refund_descriptors(charged_user, n_descriptors);
 		if (r == -ESRCH)
 			refusal->request = -1;
 		else if (refusal->request >= 0 && group->requests)
@@ -47,11 +47,12 @@ int native_open(struct engine *engine, struct payer *payer, const struct group *
 	return 0;
 }
 
-void native_close(struct engine *engine, struct payer *payer, const struct pcbe_ops *ops, struct native_group *native) {
+void native_close(struct engine *engine, struct charged_user *charged_user, const struct pcbe_ops *ops,
+                  struct native_group *native) {
 	if (!native)
 		return;
 	size_t n_descriptors = native->n_members + (perf_find_leader(native) == native->n_members);
 	engine->n_native_counters -= native->n_members;
 	ops->close_group(native);
-	payer->refund_descriptors(payer, n_descriptors);
+	charged_user->refund_descriptors(charged_user, n_descriptors);
 }

@@ -8,32 +8,33 @@
 
 #define LEADER BIT(0)
 
-static int charge_nobody(struct payer *payer, size_t n, struct refusal *refusal) {
-	(void)payer;
+static int charge_nobody(struct charged_user *charged_user, size_t n, struct refusal *refusal) {
+	(void)charged_user;
 	(void)n;
 	(void)refusal;
 	return 0;
 }
 
-static void move_nothing(struct payer *payer, size_t n) {
-	(void)payer;
+static void move_nothing(struct charged_user *charged_user, size_t n) {
+	(void)charged_user;
 	(void)n;
 }
 
 /* For what no one user holds. All of it is closed with some group that a user does pay for. */
-static struct payer daemon_payer = {
+static struct charged_user daemon_charged_user = {
 	.charge_descriptors = charge_nobody,
 	.inherit_descriptors = move_nothing,
 	.refund_descriptors = move_nothing,
 };
 
-void shared_group_set_payer(struct shared_group *shared, unsigned index, struct payer *payer) {
-	struct payer **present = index == PERF_GROUP_MAX ? &shared->payer : &shared->members[index].payer;
+void shared_group_set_charged_user(struct shared_group *shared, unsigned index, struct charged_user *charged_user) {
+	struct charged_user **present =
+		index == PERF_GROUP_MAX ? &shared->charged_user : &shared->members[index].charged_user;
 	size_t n_descriptors = index < PERF_GROUP_MAX || shared->cgroup_fd >= 0;
-	payer = payer ? payer : &daemon_payer;
-	payer->inherit_descriptors(payer, n_descriptors);
+	charged_user = charged_user ? charged_user : &daemon_charged_user;
+	charged_user->inherit_descriptors(charged_user, n_descriptors);
 	(*present)->refund_descriptors(*present, n_descriptors);
-	*present = payer;
+	*present = charged_user;
 }
 
 unsigned shared_group_index(const struct shared_group *shared, const struct encoding *encoding) {
@@ -91,7 +92,7 @@ struct shared_group *shared_group_find(const struct engine *engine, const struct
 }
 
 static void forget_member(struct shared_group *shared, unsigned index) {
-	shared->members[index].payer->refund_descriptors(shared->members[index].payer, 1);
+	shared->members[index].charged_user->refund_descriptors(shared->members[index].charged_user, 1);
 	shared->engine->n_native_counters--;
 	shared->open &= ~BIT(index);
 	shared->switched_off &= ~BIT(index);
@@ -112,7 +113,7 @@ static void shared_group_free(struct shared_group *shared) {
 	shared_group_put(shared->canary, shared_group_dummy_mask(shared->canary));
 	shared_group_put(shared->clock, shared_group_dummy_mask(shared->clock));
 	if (shared->cgroup_fd >= 0)
-		shared->payer->refund_descriptors(shared->payer, 1);
+		shared->charged_user->refund_descriptors(shared->charged_user, 1);
 	close_fd(&shared->cgroup_fd);
 	FOR_EACH_BIT (i, shared->open)
 		forget_member(shared, i);
@@ -154,23 +155,23 @@ static bool can_grow(const struct shared_group *shared, const struct group *grou
 	return trial_count_fitting(&trial, both, ARRAY_SIZE(both)) == ARRAY_SIZE(both);
 }
 
-static int add_member(struct shared_group *shared, struct payer *payer, const struct encoding *encoding) {
+static int add_member(struct shared_group *shared, struct charged_user *charged_user, const struct encoding *encoding) {
 	unsigned index = highest_bit(shared->open) + 1;
 	struct encoding *encodings = reallocarray(shared->encodings, index + 1, sizeof(*encodings));
 	shared->encodings = encodings ? encodings : shared->encodings;
 	struct shared_member *members = reallocarray(shared->members, index + 1, sizeof(*members));
 	shared->members = members ? members : shared->members;
 	struct refusal refusal;
-	int r = encodings && members ? payer->charge_descriptors(payer, 1, &refusal) : -ENOMEM;
+	int r = encodings && members ? charged_user->charge_descriptors(charged_user, 1, &refusal) : -ENOMEM;
 	if (r < 0)
 		return r;
 	bool takes_pic = !pmu_needs_no_pic(shared->pmu);
 	if ((r = perf_add_member(&shared->native, encoding, &shared->target, !takes_pic, &refusal)) < 0) {
-		payer->refund_descriptors(payer, 1);
+		charged_user->refund_descriptors(charged_user, 1);
 		return r;
 	}
 	encodings[index] = *encoding;
-	members[index] = (struct shared_member){.payer = payer};
+	members[index] = (struct shared_member){.charged_user = charged_user};
 	shared->open |= BIT(index);
 	shared->switched_off |= takes_pic ? BIT(index) : 0;
 	shared->engine->n_native_counters++;
@@ -178,8 +179,8 @@ static int add_member(struct shared_group *shared, struct payer *payer, const st
 }
 
 /* Adds the rest to whichever has the most of the group. A failure is left for a group of its own to report. */
-static struct shared_group *grow(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
-                                 uint64_t cgroup_id) {
+static struct shared_group *grow(struct engine *engine, struct charged_user *charged_user, const struct group *group,
+                                 unsigned cpu, uint64_t cgroup_id) {
 	struct shared_group *shared, *best = NULL;
 	size_t fewest = group->n_members;
 	LIST_FOREACH (shared, &engine->shared_groups[cpu], link) {
@@ -191,7 +192,7 @@ static struct shared_group *grow(struct engine *engine, struct payer *payer, con
 	}
 	for (size_t i = 0; best && i < group->n_members; i++) {
 		if (shared_group_index(best, &group->members[i]) == PERF_GROUP_MAX &&
-		    add_member(best, payer, &group->members[i]) < 0) {
+		    add_member(best, charged_user, &group->members[i]) < 0) {
 			close_idle_members(best);
 			return NULL;
 		}
@@ -200,11 +201,11 @@ static struct shared_group *grow(struct engine *engine, struct payer *payer, con
 }
 
 static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cgroup, struct refusal *refusal) {
-	int r = shared->payer->charge_descriptors(shared->payer, 1, refusal);
+	int r = shared->charged_user->charge_descriptors(shared->charged_user, 1, refusal);
 	if (r < 0)
 		return r;
 	if ((shared->cgroup_fd = fcntl(cgroup->dir_fd, F_DUPFD_CLOEXEC, 0)) < 0) {
-		shared->payer->refund_descriptors(shared->payer, 1);
+		shared->charged_user->refund_descriptors(shared->charged_user, 1);
 		return perf_refuse(refusal, -EMFILE);
 	}
 	shared->cgroup_id = cgroup->id;
@@ -212,12 +213,12 @@ static int narrow_to_cgroup(struct shared_group *shared, const struct cgroup *cg
 	struct encoding dummy = perf_dummy_encoding(&shared->engine->pcbe->pmus);
 	struct group group = {.lead = &dummy, .members = &dummy, .n_members = 1};
 	unsigned cpu = (unsigned)shared->target.cpu;
-	if ((r = shared_group_get(shared->engine, &daemon_payer, &group, cpu, NULL, &shared->canary, refusal)) < 0)
+	if ((r = shared_group_get(shared->engine, &daemon_charged_user, &group, cpu, NULL, &shared->canary, refusal)) < 0)
 		return r;
 	shared->gap_ns = shared->canary->gap_ns;
 	if (shared->pmu->kind != PMU_CORE)
 		return 0;
-	return shared_group_get(shared->engine, &daemon_payer, &group, cpu, cgroup, &shared->clock, refusal);
+	return shared_group_get(shared->engine, &daemon_charged_user, &group, cpu, cgroup, &shared->clock, refusal);
 }
 
 /* Each encoding once, with slots first if there are shares of it. `origins` gives the member that asked for each. */
@@ -245,25 +246,25 @@ static int open_members(struct shared_group *shared, const struct group *group, 
 	size_t origins[PERF_GROUP_MAX + 1];
 	struct group distinct = {.lead = group->lead, .members = shared->encodings};
 	distinct.n_members = list_distinct(group, shared->encodings, origins);
-	int r = native_open(shared->engine, shared->payer, &distinct, &shared->target, &shared->native, refusal);
+	int r = native_open(shared->engine, shared->charged_user, &distinct, &shared->target, &shared->native, refusal);
 	if (r < 0 && refusal->request >= 0)
 		refusal->request =
 			(int)(group->requests ? group->requests[origins[refusal->request]] : origins[refusal->request]);
 	for (size_t i = 0; r == 0 && i < distinct.n_members; i++) {
-		shared->members[i].payer = shared->payer;
+		shared->members[i].charged_user = shared->charged_user;
 		shared->open |= BIT(i);
 	}
 	return r;
 }
 
-static int open_new(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
+static int open_new(struct engine *engine, struct charged_user *charged_user, const struct group *group, unsigned cpu,
                     const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal) {
 	struct shared_group *shared = malloc(sizeof(*shared));
 	if (!shared)
 		return refuse_no_memory(refusal);
 	*shared = (struct shared_group){
 		.engine = engine,
-		.payer = payer,
+		.charged_user = charged_user,
 		.pmu = group->lead->pmu,
 		.target = {.tid = -1, .cpu = (int)cpu},
 		.cgroup_fd = -1,
@@ -282,12 +283,12 @@ static int open_new(struct engine *engine, struct payer *payer, const struct gro
 	return 0;
 }
 
-int shared_group_get(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
+int shared_group_get(struct engine *engine, struct charged_user *charged_user, const struct group *group, unsigned cpu,
                      const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal) {
 	uint64_t cgroup_id = cgroup ? cgroup->id : 0;
 	struct shared_group *shared = shared_group_find(engine, group, cpu, cgroup_id);
-	if (!shared && !(shared = grow(engine, payer, group, cpu, cgroup_id))) {
-		int r = open_new(engine, payer, group, cpu, cgroup, &shared, refusal);
+	if (!shared && !(shared = grow(engine, charged_user, group, cpu, cgroup_id))) {
+		int r = open_new(engine, charged_user, group, cpu, cgroup, &shared, refusal);
 		if (r < 0)
 			return r;
 	}

@@ -8,7 +8,7 @@
 #include "pcbe/perf/trial.h"
 
 struct shared_member {
-	struct payer *payer; /* one of its users; the daemon itself if it has none */
+	struct charged_user *charged_user; /* one of its users; the daemon itself if it has none */
 	size_t n_users;
 	size_t n_enabled;
 	bool is_lent; /* the kernel keeps it in the group for a while after BPF has let go, so it is never closed alone */
@@ -18,7 +18,7 @@ struct shared_member {
 
 struct shared_group {
 	struct engine *engine;
-	struct payer *payer; /* for the cgroup's descriptor */
+	struct charged_user *charged_user; /* for the cgroup's descriptor */
 	const struct pmu *pmu;
 	struct native_target target;
 	struct native_group *native; /* NULL while the CPU is offline */
@@ -35,7 +35,7 @@ struct shared_group {
 	bool gives_way;  /* the arbiter pauses it for the tasks' turns */
 	bool is_paused;  /* time then passes as enabled, but not running */
 	bool is_retired; /* it takes no new users */
-	LIST_HEAD(, lane) lanes;
+	LIST_HEAD(, cpu_group) cpu_groups;
 	LIST_ENTRY(shared_group) link;
 
 	struct shared_group *canary; /* a cgroup's time says nothing of its CPU, so a dummy on the whole CPU does */
@@ -52,12 +52,12 @@ struct shared_group *shared_group_find(const struct engine *engine, const struct
                                        uint64_t cgroup_id);
 
 /* Finds, grows or opens one. `cgroup` may be NULL. Until shared_group_put(), the user holds shared_group_mask(). */
-int shared_group_get(struct engine *engine, struct payer *payer, const struct group *group, unsigned cpu,
+int shared_group_get(struct engine *engine, struct charged_user *charged_user, const struct group *group, unsigned cpu,
                      const struct cgroup *cgroup, struct shared_group **out, struct refusal *refusal);
 void shared_group_put(struct shared_group *shared, uint64_t mask);
 
 /* Moves the charge for a member, or with PERF_GROUP_MAX for the cgroup's descriptor. NULL is the daemon itself. */
-void shared_group_set_payer(struct shared_group *shared, unsigned index, struct payer *payer);
+void shared_group_set_charged_user(struct shared_group *shared, unsigned index, struct charged_user *charged_user);
 
 /* The member that counts an encoding; PERF_GROUP_MAX if there is none. */
 unsigned shared_group_index(const struct shared_group *shared, const struct encoding *encoding);

@@ -1,5 +1,5 @@
 /*
- * Counts a task through the kernel, which saves and restores its counters. Every task target has this part, since it
+ * Counts a task through the kernel, which saves and restores its counters. Every task target has this subset, since it
  * also tells when the task has ended.
  *
  * On a hybrid, a request's time is that of several events, which are switched and read one after another. They are
@@ -16,7 +16,7 @@
 #define CLOCK_OVERRUN_NS NS_PER_MS
 
 struct native_task {
-	struct part part;
+	struct subset subset;
 	struct attachment attachment;
 	bool has_started;
 	Cpcd__Ending ending;
@@ -34,30 +34,30 @@ struct native_task {
 	} * requests;
 };
 
-static struct native_task *native_task_of(const struct part *part) {
-	return CONTAINER_OF(part, struct native_task, part);
+static struct native_task *native_task_of(const struct subset *subset) {
+	return CONTAINER_OF(subset, struct native_task, subset);
 }
 
-const struct native_group *native_task_group(const struct part *part, size_t group) {
-	return native_task_of(part)->attachment.natives[group];
+const struct native_group *native_task_group(const struct subset *subset, size_t group) {
+	return native_task_of(subset)->attachment.natives[group];
 }
 
-static int open_task(struct part *part, struct refusal *refusal) {
-	struct native_task *self = native_task_of(part);
-	const struct binding *binding = self->attachment.binding = part->binding;
+static int open_task(struct subset *subset, struct refusal *refusal) {
+	struct native_task *self = native_task_of(subset);
+	const struct binding *binding = self->attachment.binding = subset->binding;
 	if (!(self->requests = calloc(binding->n_requests, sizeof(*self->requests))))
 		return refuse_no_memory(refusal);
 	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++)
 		for (size_t i = 0; !group->same_as_previous && i < group->n_members; i++)
 			self->requests[group->requests[i]].group = group;
 	/* A client would take time on another core type for time off a PIC. */
-	part->binding->direct &= !core_clocks_are_needed(binding);
+	subset->binding->direct &= !core_clocks_are_needed(binding);
 	return attachment_open(&self->attachment, refusal);
 }
 
 /* Adds one thread's counters to each request's `now`. */
 static int read_thread(struct native_task *self, struct native_group *const *natives) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	struct tally sums[PERF_GROUP_MAX];
 	size_t n_sums = 0;
 	for (size_t i = 0; i < binding->n_groups; i++) {
@@ -92,7 +92,7 @@ static uint64_t excess(uint64_t a, uint64_t b) {
  */
 static uint64_t time_elsewhere_ns(const struct native_task *self, const struct native_request *request) {
 	const struct core_clocks *clocks = &self->attachment.core_clocks;
-	uint64_t elsewhere_ns = core_clocks_elsewhere_ns(clocks, self->part.binding, request->group);
+	uint64_t elsewhere_ns = core_clocks_elsewhere_ns(clocks, self->subset.binding, request->group);
 	if (elsewhere_ns)
 		elsewhere_ns += excess(request->now.enabled_ns, core_clocks_task_ns(clocks) - self->armed_ns);
 	return excess(elsewhere_ns, request->surplus_ns);
@@ -111,14 +111,14 @@ static struct tally settle(const struct native_task *self, struct native_request
 	/* The nesting can only understate the time off a PIC. */
 	uint64_t off_ns = max_u64(request->seen.enabled_ns - request->seen.running_ns, excess(idle_ns, elsewhere_ns));
 	uint64_t overrun_ns = excess(elsewhere_ns, excess(idle_ns, off_ns));
-	*is_in_doubt = self->part.binding->overflow.period && idle_ns && overrun_ns > CLOCK_OVERRUN_NS;
+	*is_in_doubt = self->subset.binding->overflow.period && idle_ns && overrun_ns > CLOCK_OVERRUN_NS;
 	steady.enabled_ns = steady.running_ns + off_ns;
 	request->surplus_ns += excess(overrun_ns, skew_ns);
 	return steady;
 }
 
 static int catch_up(struct native_task *self, bool counts, bool is_stopped) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	for (size_t i = 0; i < binding->n_requests; i++)
 		self->requests[i].now = (struct tally){0};
 	bool has_skew = self->attachment.core_clocks.n_clocks && !is_stopped;
@@ -146,7 +146,7 @@ static int refuse_read(struct refusal *refusal, int error) {
 }
 
 static void switch_counters(const struct native_task *self, bool enabled) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	core_clocks_set_enabled(&self->attachment.core_clocks, enabled ? CLOCKS_OF_TYPES : CLOCKS_OF_TASK, enabled);
 	for (size_t n = self->attachment.n_threads * binding->n_groups, step = 0; step < n; step++) {
 		size_t i = enabled ? n - 1 - step : step;
@@ -157,23 +157,23 @@ static void switch_counters(const struct native_task *self, bool enabled) {
 }
 
 static bool ended_at_privileged_exec(struct native_task *self) {
-	const struct target *target = &self->part.binding->target;
+	const struct target *target = &self->subset.binding->target;
 	if (!target_follows_threads(target))
-		return sentinel_saw_privileged_exec(&self->attachment.sentinel);
+		return exit_watch_saw_privileged_exec(&self->attachment.exit_watch);
 	struct exec_findings findings = exec_watch_look(&self->attachment.exec_watch);
 	return findings.in_own_process || (!findings.is_whole && task_ran_privileged(&target->task));
 }
 
-static Cpcd__Ending task_ending(struct part *part) {
-	struct native_task *self = native_task_of(part);
-	if (sentinel_has_ended(&self->attachment.sentinel))
+static Cpcd__Ending task_ending(struct subset *subset) {
+	struct native_task *self = native_task_of(subset);
+	if (exit_watch_has_ended(&self->attachment.exit_watch))
 		self->ending = ended_at_privileged_exec(self) ? CPCD__ENDING__PRIVILEGED_EXEC : CPCD__ENDING__EXITED;
 	return self->ending;
 }
 
 /* Only with inheritance can a task leave the counting while the binding goes on. */
 static Cpcd__Cause find_exec_loss(struct native_task *self) {
-	const struct target *target = &self->part.binding->target;
+	const struct target *target = &self->subset.binding->target;
 	if (self->ending == CPCD__ENDING__PRIVILEGED_EXEC)
 		return CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC;
 	if (!target_follows_threads(target) || (!target->inherit && !self->ending))
@@ -181,8 +181,8 @@ static Cpcd__Cause find_exec_loss(struct native_task *self) {
 	struct exec_findings findings = exec_watch_look(&self->attachment.exec_watch);
 	if (findings.in_any_task)
 		return CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC;
-	return !findings.is_whole && sentinel_saw_exec(&self->attachment.sentinel) ? CPCD__CAUSE__CAUSE_LOST_RECORDS
-	                                                                           : CPCD__CAUSE__NO_CAUSE;
+	return !findings.is_whole && exit_watch_saw_exec(&self->attachment.exit_watch) ? CPCD__CAUSE__CAUSE_LOST_RECORDS
+	                                                                               : CPCD__CAUSE__NO_CAUSE;
 }
 
 /* After the counters have been read, so that whatever they lack has happened by now. */
@@ -196,16 +196,16 @@ static void stop(struct native_task *self) {
 	switch_counters(self, false);
 	if (catch_up(self, true, true) < 0)
 		self->loss = cause_or(self->loss, CPCD__CAUSE__CAUSE_NO_COUNTER);
-	task_ending(&self->part);
+	task_ending(&self->subset);
 	book_losses(self);
 }
 
 /*
  * Nothing tells for sure whether a group has had its notice, so each stretch of counting gets a new one, which runs for
- * what is left of the period. The sentinel then shows that the thread is still the one that was bound.
+ * what is left of the period. The exit watch then shows that the thread is still the one that was bound.
  */
 static int arm(struct native_task *self, struct refusal *refusal) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	const struct group *group = &binding->groups[0];
 	uint64_t counted = self->requests[binding->overflow.request].raw.count - self->armed_at;
 	if (counted >= binding->overflow.period)
@@ -214,13 +214,14 @@ static int arm(struct native_task *self, struct refusal *refusal) {
 	target.overflow_period = binding->overflow.period - counted;
 	target.overflow_signal = binding->overflow.signal;
 	struct native_group *native;
-	int r = native_open(binding->engine, binding->payer, group, &target, &native, refusal);
+	int r = native_open(binding->engine, binding->charged_user, group, &target, &native, refusal);
 	if (r < 0)
 		return r;
 	const struct core_clocks *clocks = &self->attachment.core_clocks;
 	core_clocks_set_enabled(clocks, CLOCKS_OF_TYPES, true);
-	r = sentinel_has_ended(&self->attachment.sentinel) ? -ESRCH : group_ops(group)->arm_group(native);
-	native_close(binding->engine, binding->payer, group_ops(group), r < 0 ? native : self->attachment.natives[0]);
+	r = exit_watch_has_ended(&self->attachment.exit_watch) ? -ESRCH : group_ops(group)->arm_group(native);
+	native_close(binding->engine, binding->charged_user, group_ops(group),
+	             r < 0 ? native : self->attachment.natives[0]);
 	if (r < 0)
 		return perf_refuse(refusal, r);
 	self->attachment.natives[0] = native;
@@ -233,23 +234,23 @@ static int arm(struct native_task *self, struct refusal *refusal) {
 	return 0;
 }
 
-static int restart_task(struct part *part, struct refusal *refusal) {
-	struct native_task *self = native_task_of(part);
+static int restart_task(struct subset *subset, struct refusal *refusal) {
+	struct native_task *self = native_task_of(subset);
 	stop(self);
-	self->armed_at = self->requests[part->binding->overflow.request].raw.count;
+	self->armed_at = self->requests[subset->binding->overflow.request].raw.count;
 	return arm(self, refusal);
 }
 
-static int set_task_enabled(struct part *part, bool enabled, struct refusal *refusal) {
-	struct native_task *self = native_task_of(part);
+static int set_task_enabled(struct subset *subset, bool enabled, struct refusal *refusal) {
+	struct native_task *self = native_task_of(subset);
 	if (!enabled) {
 		stop(self);
 		return 0;
 	}
-	if (part->binding->overflow.period)
+	if (subset->binding->overflow.period)
 		return arm(self, refusal);
 	/* An exec enables the counters even if they were disabled before it. */
-	bool on_exec = part->binding->target.on_exec;
+	bool on_exec = subset->binding->target.on_exec;
 	int r = on_exec && self->has_started ? catch_up(self, false, false) : 0;
 	if (r < 0)
 		return refuse_read(refusal, r);
@@ -259,22 +260,22 @@ static int set_task_enabled(struct part *part, bool enabled, struct refusal *ref
 	return 0;
 }
 
-static int sample_task(struct part *part, struct sample *sample, struct refusal *refusal) {
-	struct native_task *self = native_task_of(part);
-	const struct binding *binding = part->binding;
-	int r = part->is_enabled ? catch_up(self, true, false) : 0;
+static int sample_task(struct subset *subset, struct sample *sample, struct refusal *refusal) {
+	struct native_task *self = native_task_of(subset);
+	const struct binding *binding = subset->binding;
+	int r = subset->is_enabled ? catch_up(self, true, false) : 0;
 	if (r < 0)
 		return refuse_read(refusal, r);
 	Cpcd__Cause loss =
 		attachment_may_have_missed(&self->attachment) ? CPCD__CAUSE__CAUSE_MISSED_THREAD : CPCD__CAUSE__NO_CAUSE;
-	if (part->is_enabled)
+	if (subset->is_enabled)
 		book_losses(self);
-	/* The sampler follows tasks by itself, and knows whose rows a loss concerns. */
-	if (binding->is_sampled && binding->n_parts == 2)
+	/* The collector follows tasks by itself, and knows whose rows a loss concerns. */
+	if (binding->uses_bpf && binding->n_subsets == 2)
 		return 0;
-	/* The other parts have been sampled, and they too let go of a task at a privileged exec. */
+	/* The other subsets have been sampled, and they too let go of a task at a privileged exec. */
 	for (size_t i = 0; i < binding->n_requests; i++) {
-		if (!request_is_programmed(&binding->requests[i]) && !binding->is_sampled)
+		if (!request_is_programmed(&binding->requests[i]) && !binding->uses_bpf)
 			sample->totals[i] = meter_total(&self->requests[i].meter, &self->requests[i].raw, loss);
 		tally_add(&sample->totals[i], &self->losses);
 	}
@@ -283,10 +284,10 @@ static int sample_task(struct part *part, struct sample *sample, struct refusal 
 	return 0;
 }
 
-static void close_task(struct part *part) {
-	struct native_task *self = native_task_of(part);
+static void close_task(struct subset *subset) {
+	struct native_task *self = native_task_of(subset);
 	/* The client may still hold the descriptors. */
-	if (part->is_enabled && part->binding->direct)
+	if (subset->is_enabled && subset->binding->direct)
 		switch_counters(self, false);
 	if (self->attachment.binding)
 		attachment_close(&self->attachment);
@@ -294,12 +295,12 @@ static void close_task(struct part *part) {
 	free(self);
 }
 
-static uint64_t task_walk_ns(struct part *part) {
-	return attachment_walk_ns(&native_task_of(part)->attachment);
+static uint64_t task_walk_ns(struct subset *subset) {
+	return attachment_walk_ns(&native_task_of(subset)->attachment);
 }
 
-struct part *native_task_part_new(void) {
-	static const struct part_ops ops = {
+struct subset *native_task_subset_new(void) {
+	static const struct subset_ops ops = {
 		.open = open_task,
 		.walk_ns = task_walk_ns,
 		.set_enabled = set_task_enabled,
@@ -308,5 +309,5 @@ struct part *native_task_part_new(void) {
 		.sample = sample_task,
 		.close = close_task,
 	};
-	return part_new(&ops, sizeof(struct native_task));
+	return subset_new(&ops, sizeof(struct native_task));
 }

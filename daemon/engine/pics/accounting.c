@@ -59,17 +59,17 @@ static void advance_slot(const struct pmu *pmu, struct slot *slot, unsigned pic,
 }
 
 static bool apportion_slot(const struct ledger *ledger, struct slot *slot) {
-	const struct excerpt *excerpt = &ledger->excerpt;
+	const struct slice_copy *slice_copy = &ledger->slice_copy;
 	if (slot->is_apportioned)
 		return true;
 	if (!slot->estimator) {
 		if (!(slot->estimator = calloc(1, sizeof(*slot->estimator))))
 			return false;
-		memoirs_read(&ledger->memoirs, &slot->need.encoding, slot->estimator);
+		remembered_rates_read(&ledger->remembered_rates, &slot->need.encoding, slot->estimator);
 	}
-	bool idle_counts = !excerpt->zero_is_idle || slot->need.encoding.mode & CPCD__MODE__MODE_KERNEL;
+	bool idle_counts = !slice_copy->zero_is_idle || slot->need.encoding.mode & CPCD__MODE__MODE_KERNEL;
 	slot->is_apportioned =
-		apportion_interval(&slot->apportionment, &excerpt->line, &slot->interval, idle_counts, slot->estimator) == 0;
+		apportion_interval(&slot->apportionment, &slice_copy->line, &slot->interval, idle_counts, slot->estimator) == 0;
 	return slot->is_apportioned;
 }
 
@@ -122,9 +122,9 @@ void ledger_book_watches(struct ledger *ledger) {
 		if (!tap->demand->span.from_ns)
 			continue;
 		if (tap->rows.table)
-			book_rows(tap, &ledger->excerpt.line);
+			book_rows(tap, &ledger->slice_copy.line);
 		if (!tap_counts_whole_cpu(tap))
-			book_watch(tap, &ledger->excerpt.line, &ledger->findings);
+			book_watch(tap, &ledger->slice_copy.line, &ledger->findings);
 	}
 	ledger->concerned = NULL;
 }

@@ -5,7 +5,7 @@
 static int check_fit(struct bank *bank, struct tap *const *taps, size_t n_taps, struct refusal *refusal) {
 	int r = ticker_survey(bank, refusal);
 	for (size_t i = 0; r == 0 && i < n_taps; i++)
-		if ((r = misfit_check(bank, taps[i], refusal)) < 0)
+		if ((r = group_fit_check(bank, taps[i], refusal)) < 0)
 			refusal->request = (int)i;
 	return r;
 }
@@ -98,7 +98,7 @@ bool bank_is_faulty(const struct bank *bank) {
 }
 
 bool bank_splits(const struct bank *bank, struct tap *const *taps, size_t n_taps) {
-	return misfit_takes_turns(bank, taps, n_taps);
+	return group_fit_takes_turns(bank, taps, n_taps);
 }
 
 int bank_forecast(struct bank *bank, struct tap *const *taps, size_t n_taps, double *coverage,

@@ -20,7 +20,7 @@ struct bank_setting {
 	unsigned n_host_cpus;
 	atomic_uint n_rotating;
 	atomic_uint n_pics_in_use;
-	struct troubles troubles;
+	struct pic_faults pic_faults;
 };
 
 struct bank;

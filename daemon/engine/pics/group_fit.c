@@ -87,7 +87,7 @@ static int refuse_crowded(const struct bank *bank, const struct tap *tap, struct
 	              bank->cpu, pics_in_words(bank->pmu->pics).text, holders.text, remedies.text);
 }
 
-int misfit_check(const struct bank *bank, const struct tap *tap, struct refusal *refusal) {
+int group_fit_check(const struct bank *bank, const struct tap *tap, struct refusal *refusal) {
 	const struct pmu *pmu = bank->pmu;
 	if (fits(tap, bank->available.pics, bank->available.extras))
 		return 0;
@@ -103,7 +103,7 @@ int misfit_check(const struct bank *bank, const struct tap *tap, struct refusal 
 	              bank->cpu, tap->n_members > 1 ? "its group" : "it");
 }
 
-bool misfit_takes_turns(const struct bank *bank, struct tap *const *taps, size_t n_taps) {
+bool group_fit_takes_turns(const struct bank *bank, struct tap *const *taps, size_t n_taps) {
 	return n_taps > 1 && fits(taps[0], bank->available.pics, bank->available.extras) &&
 	       !all_fit((const struct tap *const *)taps, n_taps, bank->available);
 }

@@ -40,7 +40,7 @@ static void put_slot(struct ledger *ledger, struct slot *slot) {
 	LIST_REMOVE(slot, link);
 	apportionment_clear(&slot->apportionment);
 	if (slot->estimator)
-		memoirs_write(&ledger->memoirs, &slot->need.encoding, slot->estimator);
+		remembered_rates_write(&ledger->remembered_rates, &slot->need.encoding, slot->estimator);
 	free(slot->estimator);
 	free(slot);
 }
@@ -165,9 +165,9 @@ static void concern_watch(void *ledger, const struct watch *watch) {
 }
 
 void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline, unsigned cpu) {
-	excerpt_take(&ledger->excerpt, timeline, cpu);
+	slice_copy_take(&ledger->slice_copy, timeline, cpu);
 	ledger->needs_tree = false;
-	if (timeline_visit_watches(timeline, &ledger->excerpt.line, concern_watch, ledger))
+	if (timeline_visit_watches(timeline, &ledger->slice_copy.line, concern_watch, ledger))
 		return;
 	const struct demand *demand;
 	struct tap *tap;
@@ -334,7 +334,7 @@ int ledger_forecast(struct ledger *ledger, struct tap *const *taps, size_t n_tap
 }
 
 void ledger_clear(struct ledger *ledger) {
-	excerpt_clear(&ledger->excerpt);
+	slice_copy_clear(&ledger->slice_copy);
 	rotation_clear(&ledger->rotation);
 	free(ledger->claims);
 	*ledger = (struct ledger){.pmu = ledger->pmu};

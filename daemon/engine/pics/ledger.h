@@ -112,8 +112,8 @@ struct ledger {
 	uint64_t pics; /* those that have a slot */
 
 	void *taps_by_watch;
-	struct memoirs memoirs;
-	struct excerpt excerpt;
+	struct remembered_rates remembered_rates;
+	struct slice_copy slice_copy;
 	struct tap *concerned; /* the taps whose watches may have run in the excerpt */
 	bool needs_tree;       /* one of those watches does */
 	struct findings findings;

@@ -6,29 +6,29 @@
 static const struct {
 	const char *topic;
 	const char *fix;
-} kinds[N_TROUBLES] = {
-	[TROUBLE_PIC_TAKEN] =
-		{"pic-taken", "stop other users of the counters, such as perf or likwid, or leave them PICs with 'reserve'"},
-	[TROUBLE_PIC_STOPPED] = {"pic-stopped", "cpcd has moved to another PIC, or started it again; if this recurs, stop "
-                                            "other users of the counters, or use the perf back end"},
-	[TROUBLE_DEVICE] = {"device-fault", "cpcd keeps trying, and counts again once the cause is gone"},
+} kinds[N_PIC_FAULTS] = {
+	[PIC_FAULT_TAKEN] = {"pic-taken",
+                         "stop other users of the counters, such as perf or likwid, or leave them PICs with 'reserve'"},
+	[PIC_FAULT_STOPPED] = {"pic-stopped", "cpcd has moved to another PIC, or started it again; if this recurs, stop "
+                                          "other users of the counters, or use the perf back end"},
+	[PIC_FAULT_DEVICE] = {"device-fault", "cpcd keeps trying, and counts again once the cause is gone"},
 };
 
-void troubles_note(struct troubles *troubles, enum trouble_kind kind, const char *format, ...) {
+void pic_faults_note(struct pic_faults *pic_faults, enum pic_fault_kind kind, const char *format, ...) {
 	va_list arguments;
 	va_start(arguments, format);
-	pthread_mutex_lock(&troubles->lock);
-	troubles->latest[kind].time_ns = monotonic_ns();
-	vsnprintf(troubles->latest[kind].text, sizeof(troubles->latest[kind].text), format, arguments);
-	pthread_mutex_unlock(&troubles->lock);
+	pthread_mutex_lock(&pic_faults->lock);
+	pic_faults->latest[kind].time_ns = monotonic_ns();
+	vsnprintf(pic_faults->latest[kind].text, sizeof(pic_faults->latest[kind].text), format, arguments);
+	pthread_mutex_unlock(&pic_faults->lock);
 	va_end(arguments);
 }
 
-bool troubles_describe(struct troubles *troubles, enum trouble_kind kind, struct pcbe_note *note) {
-	pthread_mutex_lock(&troubles->lock);
-	uint64_t time_ns = troubles->latest[kind].time_ns;
+bool pic_faults_describe(struct pic_faults *pic_faults, enum pic_fault_kind kind, struct pcbe_note *note) {
+	pthread_mutex_lock(&pic_faults->lock);
+	uint64_t time_ns = pic_faults->latest[kind].time_ns;
 	note_fill(note, kinds[kind].topic, kinds[kind].fix, "%ju s ago, %s",
-	          (uintmax_t)((monotonic_ns() - time_ns) / NS_PER_S), troubles->latest[kind].text);
-	pthread_mutex_unlock(&troubles->lock);
+	          (uintmax_t)((monotonic_ns() - time_ns) / NS_PER_S), pic_faults->latest[kind].text);
+	pthread_mutex_unlock(&pic_faults->lock);
 	return time_ns;
 }

@@ -5,23 +5,23 @@
 
 #include "pcbe/note.h"
 
-enum trouble_kind {
-	TROUBLE_PIC_TAKEN,
-	TROUBLE_PIC_STOPPED,
-	TROUBLE_DEVICE,
-	N_TROUBLES,
+enum pic_fault_kind {
+	PIC_FAULT_TAKEN,
+	PIC_FAULT_STOPPED,
+	PIC_FAULT_DEVICE,
+	N_PIC_FAULTS,
 };
 
 /* Starts zeroed but for its lock. */
-struct troubles {
+struct pic_faults {
 	pthread_mutex_t lock;
 	struct {
 		uint64_t time_ns; /* 0: never */
 		char text[400];
-	} latest[N_TROUBLES];
+	} latest[N_PIC_FAULTS];
 };
 
-void troubles_note(struct troubles *troubles, enum trouble_kind kind, const char *format, ...) PRINTF_LIKE(3);
+void pic_faults_note(struct pic_faults *pic_faults, enum pic_fault_kind kind, const char *format, ...) PRINTF_LIKE(3);
 
 /* The latest trouble of a kind, if there has been any. */
-bool troubles_describe(struct troubles *troubles, enum trouble_kind kind, struct pcbe_note *note);
+bool pic_faults_describe(struct pic_faults *pic_faults, enum pic_fault_kind kind, struct pcbe_note *note);

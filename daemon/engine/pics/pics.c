@@ -24,7 +24,7 @@ struct lane {
 };
 
 struct programmed {
-	struct part part;
+	struct subset subset;
 	struct lane *lanes;
 	size_t n_lanes;
 
@@ -45,8 +45,8 @@ struct programmed {
 	} * requests;
 };
 
-static struct programmed *programmed_of(struct part *part) {
-	return CONTAINER_OF(part, struct programmed, part);
+static struct programmed *programmed_of(struct subset *subset) {
+	return CONTAINER_OF(subset, struct programmed, subset);
 }
 
 static struct group_tap *group_tap_of(struct tap *tap) {
@@ -54,15 +54,15 @@ static struct group_tap *group_tap_of(struct tap *tap) {
 }
 
 static struct tracker *tracker_of(const struct programmed *self) {
-	return self->part.binding->engine->bank_setting.tracker;
+	return self->subset.binding->engine->bank_setting.tracker;
 }
 
 static bool counts_cpus(const struct programmed *self) {
-	return self->part.binding->target.kind == TARGET_CPUS;
+	return self->subset.binding->target.kind == TARGET_CPUS;
 }
 
 static int add_tap(struct programmed *self, struct lane *lane, const struct group *group) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	struct group_tap *added = calloc(1, sizeof(*added));
 	struct tap **place = added ? ARRAY_APPEND(lane->taps, lane->n_taps) : NULL;
 	if (!place) {
@@ -75,7 +75,7 @@ static int add_tap(struct programmed *self, struct lane *lane, const struct grou
 	added->tap = (struct tap){
 		.members = group->members,
 		.n_members = group->n_members,
-		.uid = binding->payer->uid,
+		.uid = binding->charged_user->uid,
 		.binding_id = binding->id,
 		.events = group->events,
 		.watch = self->watch,
@@ -86,7 +86,7 @@ static int add_tap(struct programmed *self, struct lane *lane, const struct grou
 }
 
 static int add_lane(struct programmed *self, const struct engine_bank *bank, const struct cpu_list *readers) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	struct lane *lane = NULL;
 	for (size_t i = 0; i < binding->n_groups; i++) {
 		if (binding->groups[i].lead->pmu != bank->pmu || !cpu_list_has(&readers[i], bank->cpu))
@@ -102,7 +102,7 @@ static int add_lane(struct programmed *self, const struct engine_bank *bank, con
 }
 
 static int add_lanes(struct programmed *self) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	const struct engine *engine = binding->engine;
 	struct cpu_list *readers = calloc(binding->n_groups, sizeof(*readers));
 	int r = readers ? 0 : -ENOMEM;
@@ -118,7 +118,7 @@ static int add_lanes(struct programmed *self) {
 
 /* The lanes must have stopped moving. */
 static void aim_taps_at_rows(struct programmed *self) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
 		lane->rows.n_requests = binding->n_requests;
 		for (size_t i = 0; i < lane->n_taps; i++)
@@ -137,7 +137,8 @@ static int blame_request(const struct lane *lane, int result, struct refusal *re
 static bool can_do_without(const struct programmed *self, const struct refusal *refusal) {
 	if (refusal->code == CPCD__CODE__CONFLICTING_REQS)
 		return false;
-	return !counts_cpus(self) || (self->part.binding->target.all_cpus && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL);
+	return !counts_cpus(self) ||
+	       (self->subset.binding->target.all_cpus && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL);
 }
 
 /* Whether it is not known which PMU of this kind the CPU has. */
@@ -157,9 +158,9 @@ static bool has_blind_cpu(const struct binding *binding) {
 	return false;
 }
 
-static int open_programmed(struct part *part, struct refusal *refusal) {
-	struct programmed *self = programmed_of(part);
-	const struct binding *binding = part->binding;
+static int open_programmed(struct subset *subset, struct refusal *refusal) {
+	struct programmed *self = programmed_of(subset);
+	const struct binding *binding = subset->binding;
 	int r = 0;
 	self->has_blind_cpu = counts_cpus(self) && has_blind_cpu(binding);
 	if (!binding_counts_whole_cpus(binding)) {
@@ -186,16 +187,16 @@ static int open_programmed(struct part *part, struct refusal *refusal) {
 	return n_usable ? 0 : r;
 }
 
-static int forecast_programmed(struct part *part, struct refusal *refusal) {
-	struct programmed *self = programmed_of(part);
-	double *coverage = calloc(part->binding->n_groups, sizeof(*coverage));
+static int forecast_programmed(struct subset *subset, struct refusal *refusal) {
+	struct programmed *self = programmed_of(subset);
+	double *coverage = calloc(subset->binding->n_groups, sizeof(*coverage));
 	int r = coverage ? 0 : refuse_no_memory(refusal);
 	for (struct lane *lane = self->lanes; r == 0 && lane < self->lanes + self->n_lanes; lane++) {
 		if (lane->is_unusable)
 			continue;
 		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, coverage, refusal), refusal);
 		for (size_t i = 0; r == 0 && i < lane->n_taps; i++)
-			group_limit_coverage(group_tap_of(lane->taps[i])->group, part->binding, coverage[i]);
+			group_limit_coverage(group_tap_of(lane->taps[i])->group, subset->binding, coverage[i]);
 	}
 	free(coverage);
 	return r;
@@ -203,7 +204,7 @@ static int forecast_programmed(struct part *part, struct refusal *refusal) {
 
 /* Deals with the time that the task ran where no bank sees it. Gives why the watch may miss counts, if it does. */
 static Cpcd__Cause consult_timeline(struct programmed *self, bool counts) {
-	const struct binding *binding = self->part.binding;
+	const struct binding *binding = self->subset.binding;
 	uint64_t now_ns;
 	const struct timeline *timeline = tracker_lock_checked(tracker_of(self), &now_ns);
 	for (unsigned cpu = 0; cpu < binding->engine->cpu_limit; cpu++) {
@@ -224,8 +225,8 @@ static void stop_lanes(struct programmed *self, size_t n_lanes) {
 		bank_remove_taps(self->lanes[i].bank, self->lanes[i].taps, self->lanes[i].n_taps);
 }
 
-static int set_programmed_enabled(struct part *part, bool enabled, struct refusal *refusal) {
-	struct programmed *self = programmed_of(part);
+static int set_programmed_enabled(struct subset *subset, bool enabled, struct refusal *refusal) {
+	struct programmed *self = programmed_of(subset);
 	if (!enabled)
 		stop_lanes(self, self->n_lanes);
 	for (size_t i = 0; enabled && i < self->n_lanes; i++) {
@@ -267,9 +268,9 @@ static void note_obstacles(struct binding *binding, const struct lane *lane) {
 static void collect_lane(void *context) {
 	struct collection *collection = context;
 	struct lane *lane = collection->lane;
-	note_obstacles(collection->self->part.binding, lane);
+	note_obstacles(collection->self->subset.binding, lane);
 	row_table_merge(&collection->sample->gathered, &lane->rows);
-	bool by_cpu = collection->self->part.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
+	bool by_cpu = collection->self->subset.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
 	for (size_t i = 0; i < lane->n_taps; i++) {
 		const struct group_tap *tap = group_tap_of(lane->taps[i]);
 		for (size_t j = 0; j < tap->group->n_members; j++) {
@@ -301,10 +302,10 @@ static void withhold_variances(struct row_table *rows) {
 				row->tallies[i].variance = 0;
 }
 
-static int sample_programmed(struct part *part, struct sample *sample, struct refusal *refusal) {
-	struct programmed *self = programmed_of(part);
-	const struct binding *binding = part->binding;
-	Cpcd__Cause loss = self->watch ? consult_timeline(self, part->is_enabled) : CPCD__CAUSE__NO_CAUSE;
+static int sample_programmed(struct subset *subset, struct sample *sample, struct refusal *refusal) {
+	struct programmed *self = programmed_of(subset);
+	const struct binding *binding = subset->binding;
+	Cpcd__Cause loss = self->watch ? consult_timeline(self, subset->is_enabled) : CPCD__CAUSE__NO_CAUSE;
 	for (size_t i = 0; self->watch && i < binding->n_requests; i++) {
 		self->requests[i].raw = counts_cpus(self) ? (struct tally){0} : self->blind_losses;
 		self->requests[i].turns = (struct turn_sums){0};
@@ -333,9 +334,9 @@ static int sample_programmed(struct part *part, struct sample *sample, struct re
 	return collection.failed ? refuse_no_memory(refusal) : 0;
 }
 
-static void close_programmed(struct part *part) {
-	struct programmed *self = programmed_of(part);
-	if (part->is_enabled)
+static void close_programmed(struct subset *subset) {
+	struct programmed *self = programmed_of(subset);
+	if (subset->is_enabled)
 		stop_lanes(self, self->n_lanes);
 	for (size_t i = 0; i < self->n_lanes; i++) {
 		for (size_t j = 0; j < self->lanes[i].n_taps; j++) {
@@ -355,8 +356,8 @@ static void close_programmed(struct part *part) {
 	free(self);
 }
 
-struct part *programmed_part_new(void) {
-	static const struct part_ops ops = {
+struct subset *pics_subset_new(void) {
+	static const struct subset_ops ops = {
 		.blocks = true,
 		.open = open_programmed,
 		.forecast = forecast_programmed,
@@ -364,5 +365,5 @@ struct part *programmed_part_new(void) {
 		.sample = sample_programmed,
 		.close = close_programmed,
 	};
-	return part_new(&ops, sizeof(struct programmed));
+	return subset_new(&ops, sizeof(struct programmed));
 }

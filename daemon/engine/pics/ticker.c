@@ -58,7 +58,7 @@ static void follow_timeline(struct bank *bank, struct timeline *timeline, uint64
 	timeline->cpus[bank->cpu].keep_from_ns = watching ? keep_from_ns : UINT64_MAX;
 	timeline_trim(timeline, bank->cpu);
 	if (!watching)
-		excerpt_clear(&bank->ledger.excerpt);
+		slice_copy_clear(&bank->ledger.slice_copy);
 }
 
 void ticker_check_timeline(struct bank *bank) {
@@ -86,7 +86,7 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 	follow_timeline(bank, timeline, started_ns);
 	tracker_unlock(tracker);
 
-	const struct cpu_timeline *line = &ledger->excerpt.line;
+	const struct cpu_timeline *line = &ledger->slice_copy.line;
 	bank->pace.solo_ns = solo_follow(&bank->solo, line, bank->setting->pid);
 	bank->pace.is_in_the_way = line->n_slices && line->slices[line->n_slices - 1].pid == bank->setting->pid;
 	ledger_take(ledger, snapshot);
@@ -149,16 +149,16 @@ void ticker_settle(struct bank *bank) {
 
 /* A PIC that we have lost is either someone else's now, or was stopped, or is a task's that is not running. */
 static void explain_losses(struct bank *bank) {
-	struct troubles *troubles = &bank->setting->troubles;
+	struct pic_faults *pic_faults = &bank->setting->pic_faults;
 	FOR_EACH_BIT (pic, bank->lost_pics) {
 		if (bank->free_pics & BIT(pic))
-			troubles_note(troubles, TROUBLE_PIC_STOPPED,
-			              "someone used or reset PIC %u of %s on CPU %u, or cleared the global enable", pic,
-			              bank->pmu->name, bank->cpu);
+			pic_faults_note(pic_faults, PIC_FAULT_STOPPED,
+			                "someone used or reset PIC %u of %s on CPU %u, or cleared the global enable", pic,
+			                bank->pmu->name, bank->cpu);
 		else
-			troubles_note(troubles, TROUBLE_PIC_TAKEN,
-			              "someone took PIC %u of %s on CPU %u while cpcd was counting on it", pic, bank->pmu->name,
-			              bank->cpu);
+			pic_faults_note(pic_faults, PIC_FAULT_TAKEN,
+			                "someone took PIC %u of %s on CPU %u while cpcd was counting on it", pic, bank->pmu->name,
+			                bank->cpu);
 	}
 }
 
@@ -172,7 +172,7 @@ int ticker_survey(struct bank *bank, struct refusal *refusal) {
 	if (r == 0)
 		explain_losses(bank);
 	else
-		troubles_note(&bank->setting->troubles, TROUBLE_DEVICE, "%s", refusal->text);
+		pic_faults_note(&bank->setting->pic_faults, PIC_FAULT_DEVICE, "%s", refusal->text);
 	bank->lost_pics = 0;
 	/* The kernel takes PICs from the lowest up, so those are the ones to leave to it. */
 	unsigned reserve = bank->pmu->kind == PMU_CORE ? reserve_on(&bank->setting->reserve, bank->cpu) : 0;
@@ -190,7 +190,7 @@ static int put_on_pics(const struct bank *bank, const struct turn *turn, struct 
 		frame.pics[turn->places[i].pic] = (struct frame_entry){&turn->needs[i]->encoding, turn->places[i].extra};
 	int r = bank->pmu->ops->program(bank->pmu, bank->cpu, &frame, refusal);
 	if (r < 0 && refusal->code == CPCD__CODE__DEVICE_FAULT)
-		troubles_note(&bank->setting->troubles, TROUBLE_DEVICE, "%s", refusal->text);
+		pic_faults_note(&bank->setting->pic_faults, PIC_FAULT_DEVICE, "%s", refusal->text);
 	return r;
 }
 

@@ -20,17 +20,19 @@ static double largest_error(const struct estimator *estimator) {
 	return KNOWN_PART * highest + KNOWN_RATE;
 }
 
-/* MEMOIRS if there is none. */
-static size_t find_memoir(const struct memoirs *memoirs, const struct encoding *encoding) {
-	for (size_t i = 0; i < min_u64(memoirs->n_written, MEMOIRS); i++)
-		if (encoding_equal(&memoirs->events[i].encoding, encoding))
+/* REMEMBERED RATES if there is none. */
+static size_t find_memoir(const struct remembered_rates *remembered_rates, const struct encoding *encoding) {
+	for (size_t i = 0; i < min_u64(remembered_rates->n_written, REMEMBERED_RATES); i++)
+		if (encoding_equal(&remembered_rates->events[i].encoding, encoding))
 			return i;
-	return MEMOIRS;
+	return REMEMBERED_RATES;
 }
 
-void memoirs_write(struct memoirs *memoirs, const struct encoding *encoding, const struct estimator *estimator) {
-	size_t index = find_memoir(memoirs, encoding);
-	struct memoir *memoir = &memoirs->events[index < MEMOIRS ? index : memoirs->n_written++ % MEMOIRS];
+void remembered_rates_write(struct remembered_rates *remembered_rates, const struct encoding *encoding,
+                            const struct estimator *estimator) {
+	size_t index = find_memoir(remembered_rates, encoding);
+	struct memoir *memoir =
+		&remembered_rates->events[index < REMEMBERED_RATES ? index : remembered_rates->n_written++ % REMEMBERED_RATES];
 	memoir->encoding = *encoding;
 	memoir->n_tasks = 0;
 	double limit = largest_error(estimator);
@@ -46,8 +48,9 @@ void memoirs_write(struct memoirs *memoirs, const struct encoding *encoding, con
 	}
 }
 
-void memoirs_read(const struct memoirs *memoirs, const struct encoding *encoding, struct estimator *estimator) {
-	size_t index = find_memoir(memoirs, encoding);
-	for (size_t i = 0; index < MEMOIRS && i < memoirs->events[index].n_tasks; i++)
-		estimator_introduce(estimator, &memoirs->events[index].tasks[i]);
+void remembered_rates_read(const struct remembered_rates *remembered_rates, const struct encoding *encoding,
+                           struct estimator *estimator) {
+	size_t index = find_memoir(remembered_rates, encoding);
+	for (size_t i = 0; index < REMEMBERED_RATES && i < remembered_rates->events[index].n_tasks; i++)
+		estimator_introduce(estimator, &remembered_rates->events[index].tasks[i]);
 }

@@ -7,19 +7,21 @@
 #include "daemon/engine/timer/estimator.h"
 #include "pcbe/pcbe.h"
 
-#define MEMOIRS 8
+#define REMEMBERED_RATES 8
 
 /* Starts zeroed. */
-struct memoirs {
+struct remembered_rates {
 	struct memoir {
 		struct encoding encoding;
 		size_t n_tasks;
 		struct former_task tasks[ESTIMATOR_TASKS];
-	} events[MEMOIRS];
+	} events[REMEMBERED_RATES];
 	size_t n_written;
 };
 
-void memoirs_write(struct memoirs *memoirs, const struct encoding *encoding, const struct estimator *estimator);
+void remembered_rates_write(struct remembered_rates *remembered_rates, const struct encoding *encoding,
+                            const struct estimator *estimator);
 
 /* For a new estimator. */
-void memoirs_read(const struct memoirs *memoirs, const struct encoding *encoding, struct estimator *estimator);
+void remembered_rates_read(const struct remembered_rates *remembered_rates, const struct encoding *encoding,
+                           struct estimator *estimator);

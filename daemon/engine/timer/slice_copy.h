@@ -4,7 +4,7 @@
 #include "daemon/engine/timer/timeline.h"
 
 /* Starts zeroed. It shares memberships with the timeline, so taking and clearing it need that lock. */
-struct excerpt {
+struct slice_copy {
 	struct cpu_timeline line;
 	bool zero_is_idle;
 	struct slice *room;
@@ -12,5 +12,5 @@ struct excerpt {
 	struct slice unknown; /* stands for all of them when there is no memory */
 };
 
-void excerpt_take(struct excerpt *excerpt, const struct timeline *timeline, unsigned cpu);
-void excerpt_clear(struct excerpt *excerpt);
+void slice_copy_take(struct slice_copy *slice_copy, const struct timeline *timeline, unsigned cpu);
+void slice_copy_clear(struct slice_copy *slice_copy);

@@ -4,22 +4,22 @@
 #include "proto/util/support.h"
 
 /* A thread's last slice ends after the record of its exit, so it is forgotten only this many exits later. */
-#define HOMES_EXITS_KEPT 1024
+#define THREAD_CGROUPS_EXITS_KEPT 1024
 
 /* Starts zeroed. */
-struct homes {
+struct thread_cgroups {
 	void *by_tid;
-	pid_t exited[HOMES_EXITS_KEPT];
+	pid_t exited[THREAD_CGROUPS_EXITS_KEPT];
 	size_t n_exits;
 };
 
 /* 0 if it is not known. */
-uint64_t homes_find(const struct homes *homes, pid_t tid);
+uint64_t thread_cgroups_find(const struct thread_cgroups *thread_cgroups, pid_t tid);
 
-void homes_set(struct homes *homes, pid_t tid, uint64_t cgroup);
+void thread_cgroups_set(struct thread_cgroups *thread_cgroups, pid_t tid, uint64_t cgroup);
 
 /* A child starts in its parent's cgroup. */
-void homes_take_fork(struct homes *homes, pid_t parent_tid, pid_t tid);
-void homes_take_exit(struct homes *homes, pid_t tid);
+void thread_cgroups_take_fork(struct thread_cgroups *thread_cgroups, pid_t parent_tid, pid_t tid);
+void thread_cgroups_take_exit(struct thread_cgroups *thread_cgroups, pid_t tid);
 
-void homes_clear(struct homes *homes);
+void thread_cgroups_clear(struct thread_cgroups *thread_cgroups);

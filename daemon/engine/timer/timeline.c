@@ -67,7 +67,7 @@ static bool is_known_cgroup(const struct cgroup_tree *tree, uint64_t cgroup) {
 
 /* A cgroup that the tree lacks may be below any. */
 static bool is_watched(const struct timeline *timeline, const struct slice *slice, unsigned cpu, uint64_t run_ns) {
-	uint64_t former = slice->cgroup ? slice->former_cgroup : homes_find(&timeline->homes, slice->tid);
+	uint64_t former = slice->cgroup ? slice->former_cgroup : thread_cgroups_find(&timeline->thread_cgroups, slice->tid);
 	return credit_cgroup(timeline, slice->cgroup, cpu, run_ns) || slice->membership || slice->tid == TID_UNKNOWN ||
 	       (slice->tid && !LIST_EMPTY(&timeline->everything)) || credit_cgroup(timeline, former, cpu, 0) ||
 	       (slice->cgroup && timeline->tree && !is_known_cgroup(timeline->tree, slice->cgroup));
@@ -158,7 +158,8 @@ static void replace_membership(struct timeline *timeline, pid_t tid, struct memb
 
 /* Whether a watch may count one of these tasks and not the other. */
 static bool differ_to_a_watch(struct timeline *timeline, const struct slice *slice, pid_t tid, unsigned cpu) {
-	uint64_t home = homes_find(&timeline->homes, slice->tid), other = homes_find(&timeline->homes, tid);
+	uint64_t home = thread_cgroups_find(&timeline->thread_cgroups, slice->tid),
+			 other = thread_cgroups_find(&timeline->thread_cgroups, tid);
 	return slice->membership || *find_link(timeline, tid) ||
 	       (home != other && (credit_cgroup(timeline, home, cpu, 0) || credit_cgroup(timeline, other, cpu, 0)));
 }
@@ -187,9 +188,10 @@ static void take_cgroup(struct timeline *timeline, const struct switch_record *r
 	pid_t tid = current_slice(line)->tid;
 	if (!tid || tid == TID_UNKNOWN || (record->tid != tid && record->tid != -1))
 		return;
-	uint64_t former = current_slice(line)->cgroup ? current_slice(line)->cgroup : homes_find(&timeline->homes, tid);
+	uint64_t former =
+		current_slice(line)->cgroup ? current_slice(line)->cgroup : thread_cgroups_find(&timeline->thread_cgroups, tid);
 	bool has_moved = former && former != record->cgroup;
-	homes_set(&timeline->homes, tid, record->cgroup);
+	thread_cgroups_set(&timeline->thread_cgroups, tid, record->cgroup);
 	for (size_t i = line->n_slices;
 	     i-- && line->slices[i].tid == tid && (i + 1 == line->n_slices || !line->slices[i].cgroup);) {
 		line->slices[i].cgroup = record->cgroup;
@@ -291,7 +293,7 @@ void timeline_take(struct timeline *timeline, const struct switch_record *record
 		take_switch(timeline, record);
 		break;
 	case SWITCH_FORK:
-		homes_take_fork(&timeline->homes, record->parent_tid, record->tid);
+		thread_cgroups_take_fork(&timeline->thread_cgroups, record->parent_tid, record->tid);
 		take_fork(timeline, record);
 		break;
 	case SWITCH_CGROUP:
@@ -304,7 +306,7 @@ void timeline_take(struct timeline *timeline, const struct switch_record *record
 		take_map(timeline, record);
 		break;
 	case SWITCH_EXIT:
-		homes_take_exit(&timeline->homes, record->tid);
+		thread_cgroups_take_exit(&timeline->thread_cgroups, record->tid);
 		take_exit(timeline, record);
 		break;
 	case SWITCH_LOST:
@@ -435,7 +437,7 @@ void timeline_free(struct timeline *timeline) {
 			membership_unref(timeline->cpus[cpu].slices[i].membership);
 		free(timeline->cpus[cpu].slices);
 	}
-	homes_clear(&timeline->homes);
+	thread_cgroups_clear(&timeline->thread_cgroups);
 	free(timeline->cpus);
 	free(timeline);
 }

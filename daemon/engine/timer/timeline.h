@@ -80,7 +80,7 @@ struct timeline {
 	LIST_HEAD(, watch) watches;
 	LIST_HEAD(, cgroup_user) everything;
 	struct cgroup_tree *tree; /* set by the owner, while a watch needs it; each record's cgroup must be in it */
-	struct homes homes;       /* the owner fills it when it sets the tree, and clears it with the tree */
+	struct thread_cgroups thread_cgroups; /* the owner fills it when it sets the tree, and clears it with the tree */
 	struct membership *buckets[TIMELINE_BUCKETS];
 };
 

@@ -57,7 +57,7 @@ static void take_record(void *context, const struct switch_record *record) {
 void tracker_find_cgroup(struct tracker *tracker, unsigned cpu, uint64_t now_ns) {
 	const struct cpu_timeline *line = &tracker->timeline->cpus[cpu];
 	pid_t tid = tracker->timeline->tree && line->n_slices ? line->slices[line->n_slices - 1].tid : 0;
-	uint64_t home = tid > 0 ? homes_find(&tracker->timeline->homes, tid) : 0;
+	uint64_t home = tid > 0 ? thread_cgroups_find(&tracker->timeline->thread_cgroups, tid) : 0;
 	uint64_t cgroup = tid > 0 ? cgroup_tree_task_cgroup(tracker->timeline->tree, tid, home) : 0;
 	/* A task that has gone from /proc has left its cgroup in the record of its last switch, or is about to. */
 	if (cgroup)
@@ -179,8 +179,8 @@ static int start_tracking(struct tracker *tracker, struct refusal *refusal) {
 	              refusal->text);
 }
 
-static void note_home(void *homes, pid_t tid, uint64_t cgroup) {
-	homes_set(homes, tid, cgroup);
+static void note_home(void *thread_cgroups, pid_t tid, uint64_t cgroup) {
+	thread_cgroups_set(thread_cgroups, tid, cgroup);
 }
 
 static int start_following_cgroups(struct tracker *tracker, struct refusal *refusal) {
@@ -194,7 +194,7 @@ static int start_following_cgroups(struct tracker *tracker, struct refusal *refu
 	if (r < 0)
 		return r;
 	/* Or a task that is moved in its first slice would seem to have been in the new cgroup all along. */
-	cgroup_tree_visit_threads(tracker->timeline->tree, note_home, &tracker->timeline->homes);
+	cgroup_tree_visit_threads(tracker->timeline->tree, note_home, &tracker->timeline->thread_cgroups);
 	return (r = switches_tell_cgroups(tracker->switches, true)) < 0 ? perf_refuse(refusal, r) : 0;
 }
 
@@ -205,7 +205,7 @@ static void stop_following_cgroups_if_unwatched(struct tracker *tracker) {
 	switches_tell_cgroups(tracker->switches, false);
 	cgroup_tree_free(timeline->tree);
 	timeline->tree = NULL;
-	homes_clear(&timeline->homes);
+	thread_cgroups_clear(&timeline->thread_cgroups);
 }
 
 static void stop_if_unwatched(struct tracker *tracker) {

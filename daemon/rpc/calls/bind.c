@@ -195,13 +195,13 @@ static void finish_discard(struct binding *binding, int result, const struct ref
 		connection_refuse(connection, &connection->failure);
 	else
 		answer_bound(connection, binding);
-	holding_free(connection, connection->subject);
+	client_binding_free(connection, connection->subject);
 	connection_end_wait(connection);
 }
 
 static void discard(struct connection *connection) {
 	name_bound_request(connection->subject->binding, &connection->failure);
-	holding_run(connection, STEP_CLOSE, finish_discard);
+	client_binding_run(connection, STEP_CLOSE, finish_discard);
 }
 
 static void finish_start(struct binding *binding, int result, const struct refusal *refusal, void *context) {
@@ -217,8 +217,9 @@ static void finish_start(struct binding *binding, int result, const struct refus
 
 static void make_decision(struct job *job) {
 	struct connection *connection = CONTAINER_OF(job, struct connection, decision);
-	struct holding *holding = connection->subject;
-	if (policy_decide(&connection->applicant, holding->binding, &holding->needed_grants, &connection->failure) == 0)
+	struct client_binding *client_binding = connection->subject;
+	if (policy_decide(&connection->applicant, client_binding->binding, &client_binding->needed_grants,
+	                  &connection->failure) == 0)
 		connection->failure = (struct refusal){.request = -1};
 }
 
@@ -233,9 +234,9 @@ static void start_if_allowed(struct job *job) {
 	if (connection->failure.code)
 		discard(connection);
 	else if (connection->is_dry_run)
-		holding_run(connection, STEP_FORECAST, finish_start);
+		client_binding_run(connection, STEP_FORECAST, finish_start);
 	else
-		holding_run(connection, connection->starts_disabled ? STEP_DISABLE : STEP_ENABLE, finish_start);
+		client_binding_run(connection, connection->starts_disabled ? STEP_DISABLE : STEP_ENABLE, finish_start);
 }
 
 static void finish_open(struct binding *binding, int result, const struct refusal *refusal, void *context) {
@@ -250,25 +251,25 @@ static void open_if_allowed(struct job *job) {
 	if (connection->failure.code)
 		discard(connection);
 	else
-		holding_run(connection, STEP_OPEN, finish_open);
+		client_binding_run(connection, STEP_OPEN, finish_open);
 }
 
 int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refusal *refusal) {
 	if (!bind->set || !bind->set->n_requests || bind->set->n_requests > SET_REQUESTS_MAX)
 		return refuse(refusal, BAD_CALL, "a set holds from 1 to %d requests", SET_REQUESTS_MAX);
 	connection->subject = connection->unfinished;
-	int r = connection->subject
-	            ? 0
-	            : holding_new(connection, bind->set->n_requests, breakdown_needs_judge(bind->breakdown), refusal);
+	int r = connection->subject ? 0
+	                            : client_binding_new(connection, bind->set->n_requests,
+	                                                 breakdown_needs_judge(bind->breakdown), refusal);
 	if (r < 0)
 		return r;
-	struct holding *holding = connection->subject;
-	struct binding *binding = holding->binding;
+	struct client_binding *client_binding = connection->subject;
+	struct binding *binding = client_binding->binding;
 	if ((r = resolve_set(connection, bind->set, refusal)) == 0 && connection->unfinished)
 		return 0;
 	if (r < 0 || (r = find_target(connection, bind, &binding->target, refusal)) < 0 ||
 	    (r = take_options(bind, binding, refusal)) < 0) {
-		holding_free(connection, holding);
+		client_binding_free(connection, client_binding);
 		return r;
 	}
 	binding->direct = binding->direct && !bind->dry_run && connection_can_pass_fds(connection);

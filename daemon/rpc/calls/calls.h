@@ -22,16 +22,16 @@ int call_on_binding(struct connection *connection, const Cpcd__Call *call, struc
 int call_explain(struct connection *connection, const struct binding *binding);
 
 /* Takes the connection's `subject` through a step. `done` must end the wait, or start another step. */
-void holding_run(struct connection *connection, enum binding_step step, step_done_fn *done);
+void client_binding_run(struct connection *connection, enum binding_step step, step_done_fn *done);
 
-/* Charges a new holding to the connection's account, and makes it the subject. */
-int holding_new(struct connection *connection, size_t n_requests, bool has_rows, struct refusal *refusal);
+/* Charges a new client binding to the connection's account, and makes it the subject. */
+int client_binding_new(struct connection *connection, size_t n_requests, bool has_rows, struct refusal *refusal);
 
 /* Its binding must be closed, or never have been opened. */
-void holding_free(struct connection *connection, struct holding *holding);
+void client_binding_free(struct connection *connection, struct client_binding *client_binding);
 
 /* Closes and frees it, and answers the client if that is still there. */
-void holding_release(struct connection *connection, struct holding *holding);
+void client_binding_release(struct connection *connection, struct client_binding *client_binding);
 
 /* Ends one binding that the connection's grants no longer allow. Gives whether there was one. */
 bool withdraw_next_binding(struct connection *connection);

@@ -14,7 +14,7 @@
 /* A breakdown's rows can take megabytes, so it is charged as this many more requests. */
 #define REQUESTS_PER_BREAKDOWN 1024
 
-int holding_new(struct connection *connection, size_t n_requests, bool has_rows, struct refusal *refusal) {
+int client_binding_new(struct connection *connection, size_t n_requests, bool has_rows, struct refusal *refusal) {
 	struct server *server = connection->server;
 	struct account *account = connection->account;
 	size_t weight = n_requests + (has_rows ? REQUESTS_PER_BREAKDOWN : 0);
@@ -28,37 +28,38 @@ int holding_new(struct connection *connection, size_t n_requests, bool has_rows,
 	       (r = account_charge(account, charges[n_charged].kind, charges[n_charged].amount, refusal)) == 0)
 		n_charged++;
 	uint64_t id = server->last_binding_id + 1;
-	struct holding *holding = r == 0 ? id_map_add(&connection->holdings_by_id, id, sizeof(*holding)) : NULL;
-	if (!holding || !(holding->binding = binding_new(server->engine, n_requests))) {
-		id_map_remove(&connection->holdings_by_id, id);
-		free(holding);
+	struct client_binding *client_binding =
+		r == 0 ? id_map_add(&connection->client_bindings_by_id, id, sizeof(*client_binding)) : NULL;
+	if (!client_binding || !(client_binding->binding = binding_new(server->engine, n_requests))) {
+		id_map_remove(&connection->client_bindings_by_id, id);
+		free(client_binding);
 		while (n_charged--)
 			account_refund(account, charges[n_charged].kind, charges[n_charged].amount);
 		return r < 0 ? r : refuse_no_memory(refusal);
 	}
-	holding->n_charged_requests = weight;
-	holding->binding->id = server->last_binding_id = id;
-	holding->binding->payer = &account->payer;
-	LIST_INSERT_HEAD(&connection->holdings, holding, link);
+	client_binding->n_charged_requests = weight;
+	client_binding->binding->id = server->last_binding_id = id;
+	client_binding->binding->charged_user = &account->charged_user;
+	LIST_INSERT_HEAD(&connection->client_bindings, client_binding, link);
 	server->n_bindings++;
-	connection->subject = holding;
+	connection->subject = client_binding;
 	return 0;
 }
 
-void holding_free(struct connection *connection, struct holding *holding) {
+void client_binding_free(struct connection *connection, struct client_binding *client_binding) {
 	account_refund(connection->account, QUOTA_BINDINGS, 1);
-	account_refund(connection->account, QUOTA_REQUESTS, holding->n_charged_requests);
+	account_refund(connection->account, QUOTA_REQUESTS, client_binding->n_charged_requests);
 	account_refund(connection->account, QUOTA_DESCRIPTORS, 1);
 	connection->server->n_bindings--;
-	if (connection->unfinished == holding)
+	if (connection->unfinished == client_binding)
 		connection->unfinished = NULL;
-	LIST_REMOVE(holding, link);
-	id_map_remove(&connection->holdings_by_id, holding->id);
-	binding_free(holding->binding);
-	free(holding);
+	LIST_REMOVE(client_binding, link);
+	id_map_remove(&connection->client_bindings_by_id, client_binding->id);
+	binding_free(client_binding->binding);
+	free(client_binding);
 }
 
-void holding_run(struct connection *connection, enum binding_step step, step_done_fn *done) {
+void client_binding_run(struct connection *connection, enum binding_step step, step_done_fn *done) {
 	if (!connection->is_waiting)
 		connection_begin_wait(connection);
 	binding_run(connection->subject->binding, step, done, connection);
@@ -80,12 +81,12 @@ static void finish_release(struct binding *binding, int result, const struct ref
 	(void)binding;
 	struct connection *connection = context;
 	answer_done(NULL, result, refusal, connection);
-	holding_free(connection, connection->subject);
+	client_binding_free(connection, connection->subject);
 }
 
-void holding_release(struct connection *connection, struct holding *holding) {
-	connection->subject = holding;
-	holding_run(connection, STEP_CLOSE, finish_release);
+void client_binding_release(struct connection *connection, struct client_binding *client_binding) {
+	connection->subject = client_binding;
+	client_binding_run(connection, STEP_CLOSE, finish_release);
 }
 
 static void finish_withdrawal(struct binding *binding, int result, const struct refusal *refusal, void *context) {
@@ -99,12 +100,13 @@ static void finish_withdrawal(struct binding *binding, int result, const struct 
 }
 
 bool withdraw_next_binding(struct connection *connection) {
-	struct holding *holding;
-	LIST_FOREACH (holding, &connection->holdings, link) {
-		if (!holding->binding->sample.ended && !grants_cover(connection->applicant.grants, holding->needed_grants)) {
-			connection->subject = holding;
-			holding->n_rows_sent = 0;
-			holding_run(connection, STEP_END, finish_withdrawal);
+	struct client_binding *client_binding;
+	LIST_FOREACH (client_binding, &connection->client_bindings, link) {
+		if (!client_binding->binding->sample.ended &&
+		    !grants_cover(connection->applicant.grants, client_binding->needed_grants)) {
+			connection->subject = client_binding;
+			client_binding->n_rows_sent = 0;
+			client_binding_run(connection, STEP_END, finish_withdrawal);
 			return true;
 		}
 	}
@@ -119,10 +121,10 @@ static void fill_readings(const struct tally *tallies, size_t n, Cpcd__Reading *
 }
 
 /* Puts the next page of rows into a message, in one block that the caller frees. */
-static void *add_rows(struct holding *holding, Cpcd__Sample *message) {
-	const struct sample *sample = &holding->binding->sample;
-	const struct row *first = sample->rows + holding->n_rows_sent;
-	size_t n_left = sample->n_rows - holding->n_rows_sent, n_rows = 0, n = sample->n_requests;
+static void *add_rows(struct client_binding *client_binding, Cpcd__Sample *message) {
+	const struct sample *sample = &client_binding->binding->sample;
+	const struct row *first = sample->rows + client_binding->n_rows_sent;
+	size_t n_left = sample->n_rows - client_binding->n_rows_sent, n_rows = 0, n = sample->n_requests;
 	for (size_t size = 0; n_rows < n_left && size < ROWS_PAGE_SIZE; n_rows++)
 		size += ROW_SIZE_MAX + n * READING_SIZE_MAX + (first[n_rows].name ? strlen(first[n_rows].name) : 0);
 	Cpcd__Row *rows =
@@ -145,13 +147,13 @@ static void *add_rows(struct holding *holding, Cpcd__Sample *message) {
 	}
 	message->n_rows = n_rows;
 	message->more_rows = n_rows < n_left;
-	holding->n_rows_sent += n_rows;
+	client_binding->n_rows_sent += n_rows;
 	return rows;
 }
 
-static int send_sample(struct connection *connection, struct holding *holding, bool with_totals,
+static int send_sample(struct connection *connection, struct client_binding *client_binding, bool with_totals,
                        struct refusal *refusal) {
-	const struct sample *sample = &holding->binding->sample;
+	const struct sample *sample = &client_binding->binding->sample;
 	Cpcd__Reading readings[SET_REQUESTS_MAX], *pointers[SET_REQUESTS_MAX];
 	Cpcd__Sample message = CPCD__SAMPLE__INIT;
 	if (with_totals) {
@@ -163,7 +165,7 @@ static int send_sample(struct connection *connection, struct holding *holding, b
 		fill_readings(sample->totals, sample->n_requests, readings, pointers);
 	}
 	void *rows = NULL;
-	if (holding->n_rows_sent < sample->n_rows && !(rows = add_rows(holding, &message)))
+	if (client_binding->n_rows_sent < sample->n_rows && !(rows = add_rows(client_binding, &message)))
 		return refuse_no_memory(refusal);
 	Cpcd__Reply reply = CPCD__REPLY__INIT;
 	reply.body_case = CPCD__REPLY__BODY_SAMPLE;
@@ -193,35 +195,36 @@ static int restart(struct connection *connection, uint64_t period, struct refusa
 		return refuse(refusal, REQ_INVALID_FLAGS,
 		              "a restart needs a binding with an overflow notice, and a period from 1 to 2^63-1");
 	binding->overflow.period = period;
-	holding_run(connection, STEP_RESTART, answer_done);
+	client_binding_run(connection, STEP_RESTART, answer_done);
 	return 0;
 }
 
 int call_on_binding(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal) {
 	/* All the other bodies are a BindingId, in one union. */
 	uint64_t id = call->body_case == CPCD__CALL__BODY_RESTART ? call->restart->binding : call->sample->binding;
-	struct holding *holding = connection->subject = id_map_find(&connection->holdings_by_id, id);
-	if (!holding)
+	struct client_binding *client_binding = connection->subject = id_map_find(&connection->client_bindings_by_id, id);
+	if (!client_binding)
 		return refuse(refusal, NO_SUCH_BINDING, "this connection has no binding %" PRIu64 "; bind first", id);
 	switch (call->body_case) {
 	case CPCD__CALL__BODY_SAMPLE:
 		/* An ended binding has no new rows, so it must not send its last ones twice. */
-		if (holding->binding->sample.ended)
-			return send_sample(connection, holding, true, refusal);
-		holding->binding->asked_ns = connection->sent_by_ns;
-		holding_run(connection, STEP_SAMPLE, answer_sample);
+		if (client_binding->binding->sample.ended)
+			return send_sample(connection, client_binding, true, refusal);
+		client_binding->binding->asked_ns = connection->sent_by_ns;
+		client_binding_run(connection, STEP_SAMPLE, answer_sample);
 		return 0;
 	case CPCD__CALL__BODY_MORE_ROWS:
-		return send_sample(connection, holding, false, refusal);
+		return send_sample(connection, client_binding, false, refusal);
 	case CPCD__CALL__BODY_RESTART:
 		return restart(connection, call->restart->period, refusal);
 	case CPCD__CALL__BODY_EXPLAIN:
-		return call_explain(connection, holding->binding);
+		return call_explain(connection, client_binding->binding);
 	case CPCD__CALL__BODY_RELEASE:
-		holding_release(connection, holding);
+		client_binding_release(connection, client_binding);
 		return 0;
 	default:
-		holding_run(connection, call->body_case == CPCD__CALL__BODY_ENABLE ? STEP_ENABLE : STEP_DISABLE, answer_done);
+		client_binding_run(connection, call->body_case == CPCD__CALL__BODY_ENABLE ? STEP_ENABLE : STEP_DISABLE,
+		                   answer_done);
 		return 0;
 	}
 }

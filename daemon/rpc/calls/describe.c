@@ -65,14 +65,14 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 	}
 }
 
-#define PRESENT_NOTES_MAX (N_TROUBLES + 5)
+#define PRESENT_NOTES_MAX (N_PIC_FAULTS + 5)
 
 /* What the back end could not know at its start. */
 static void add_present_notes(struct pool *pool, struct engine *engine, const char *why_not_bpf,
                               Cpcd__Description *description) {
 	struct pcbe_note note;
-	for (enum trouble_kind kind = 0; kind < N_TROUBLES; kind++)
-		if (troubles_describe(&engine->bank_setting.troubles, kind, &note))
+	for (enum pic_fault_kind kind = 0; kind < N_PIC_FAULTS; kind++)
+		if (pic_faults_describe(&engine->bank_setting.pic_faults, kind, &note))
 			add_note(pool, description, note.topic, note.cause, note.fix);
 	for (size_t i = 0; i < engine->pcbe->pmus.n_pmus; i++) {
 		if (perf_finds_not_counting(engine->pcbe->pmus.pmus[i], &note)) {

@@ -23,7 +23,7 @@ static bool is_rival(const struct binding *binding, const struct pmu *pmu, const
 	/* The kernel switches a task's counters with the task. */
 	if (other == binding || !other->is_enabled ||
 	    (!pmu_is_programmed(pmu) && target_is_task(&binding->target) && target_is_task(&other->target) &&
-	     !other->is_sampled && binding->target.task.pid != other->target.task.pid))
+	     !other->uses_bpf && binding->target.task.pid != other->target.task.pid))
 		return false;
 	for (size_t i = 0; i < other->n_requests; i++)
 		for (size_t j = 0; j < other->requests[i].resolution.n_encodings; j++)
@@ -33,9 +33,9 @@ static bool is_rival(const struct binding *binding, const struct pmu *pmu, const
 }
 
 static bool has_rival(const struct binding *binding, const struct pmu *pmu, const struct connection *connection) {
-	const struct holding *holding;
-	LIST_FOREACH (holding, &connection->holdings, link)
-		if (is_rival(binding, pmu, holding->binding))
+	const struct client_binding *client_binding;
+	LIST_FOREACH (client_binding, &connection->client_bindings, link)
+		if (is_rival(binding, pmu, client_binding->binding))
 			return true;
 	return false;
 }
@@ -72,7 +72,7 @@ static void explain_request(const struct connection *connection, const struct bi
 	const struct pmu *pmu = binding->requests[request].resolution.encodings[0].pmu;
 	struct obstacles obstacles = binding_find_obstacles(binding, request);
 	if (obstacles.device) {
-		troubles_describe(&binding->engine->bank_setting.troubles, TROUBLE_DEVICE, note);
+		pic_faults_describe(&binding->engine->bank_setting.pic_faults, PIC_FAULT_DEVICE, note);
 		return;
 	}
 	char holders[sizeof(note->cause)] = "", fix[sizeof(note->fix)] = "";

@@ -66,14 +66,15 @@ struct visible_binding {
 static struct visible_binding *list_visible(struct pool *pool, const struct connection *viewer, size_t *n_visible) {
 	struct visible_binding *visible = pool_array(pool, viewer->server->n_bindings, sizeof(*visible));
 	const struct connection *connection;
-	const struct holding *holding;
+	const struct client_binding *client_binding;
 	*n_visible = 0;
 	if (!visible)
 		return NULL;
 	TAILQ_FOREACH (connection, &viewer->server->connections, link)
-		LIST_FOREACH (holding, &connection->holdings, link)
-			if (connection_may_see(viewer, connection) && holding != connection->unfinished)
-				visible[(*n_visible)++] = (struct visible_binding){holding->binding->id, connection, holding->binding};
+		LIST_FOREACH (client_binding, &connection->client_bindings, link)
+			if (connection_may_see(viewer, connection) && client_binding != connection->unfinished)
+				visible[(*n_visible)++] =
+					(struct visible_binding){client_binding->binding->id, connection, client_binding->binding};
 	qsort(visible, *n_visible, sizeof(*visible), compare_ids);
 	return visible;
 }
