@@ -88,10 +88,6 @@ static struct rule *find_rule(const struct policy *policy, enum rule_kind kind, 
 	return NULL;
 }
 
-static int add_rule(struct policy *policy, struct rule rule, struct refusal *refusal) {
-	return policy_add_rule(policy, rule) < 0 ? refuse_no_memory(refusal) : 0;
-}
-
 struct parse {
 	struct config *config;
 	enum {
@@ -146,7 +142,7 @@ static int take_grants(struct parse *parse, const struct config_line *line, stru
 	if (find_rule(&parse->config->policy, rule.kind, rule.id))
 		return refuse(refusal, BAD_SPEC, "[%.60s] already has an 'allow'; put all its grants on one line",
 		              line->section);
-	return add_rule(&parse->config->policy, rule, refusal);
+	return policy_add_rule(&parse->config->policy, rule, refusal);
 }
 
 static int take_daemon_key(struct parse *parse, const struct config_line *line, struct refusal *refusal) {
@@ -177,9 +173,9 @@ static int add_default_rules(struct policy *policy, struct refusal *refusal) {
 	int r = 0;
 	unsigned gid;
 	if (!find_rule(policy, RULE_EVERYONE, 0))
-		r = add_rule(policy, (struct rule){RULE_EVERYONE, 0, GRANT_OWN_TASKS}, refusal);
+		r = policy_add_rule(policy, (struct rule){RULE_EVERYONE, 0, GRANT_OWN_TASKS}, refusal);
 	if (r == 0 && find_id(RULE_GROUP, DEFAULT_GROUP, &gid) && !find_rule(policy, RULE_GROUP, gid))
-		r = add_rule(policy, (struct rule){RULE_GROUP, gid, ALL_GRANTS}, refusal);
+		r = policy_add_rule(policy, (struct rule){RULE_GROUP, gid, ALL_GRANTS}, refusal);
 	return r;
 }
 

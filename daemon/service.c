@@ -159,9 +159,7 @@ static int make_private(struct policy *policy, struct refusal *refusal) {
 	log_be_quiet();
 	signal(SIGQUIT, SIG_IGN);
 	policy->is_private = true;
-	return policy_add_rule(policy, (struct rule){RULE_EVERYONE, 0, grants_within_reach()}) < 0
-	           ? refuse_no_memory(refusal)
-	           : 0;
+	return policy_add_rule(policy, (struct rule){RULE_EVERYONE, 0, grants_within_reach()}, refusal);
 }
 
 /* Calls are served outside libevent's callbacks, where the time that it would read after each wait is of no use. */
@@ -196,7 +194,7 @@ static int start(struct service *service, int private_fd, struct refusal *refusa
 	apply_limits(service);
 	if (!is_private)
 		return listener_new(server, config->paths[KEY_SOCKET], &service->listener, refusal);
-	server_admit(server, private_fd);
+	connection_admit(server, private_fd);
 	server->stops_when_empty = true;
 	return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
+#include <string.h>
 
 #include "proto/util/support.h"
 
@@ -16,6 +17,12 @@
 #define CALL_SIZE_MAX ((size_t)64 * 1024)
 #define REPLY_SIZE_MAX ((size_t)1024 * 1024)
 #define REPLY_FDS_MAX 64
+
+static inline bool has_feature(char *const *features, size_t n_features, const char *feature) {
+	while (n_features && strcmp(features[n_features - 1], feature) != 0)
+		n_features--;
+	return n_features;
+}
 
 /* The length of the encoding that follows this header. */
 static inline size_t framing_length(const uint8_t *header) {

@@ -88,6 +88,10 @@ static inline bool tally_is_bounded(const struct tally *tally) {
 	return tally->running_ns >= tally->enabled_ns;
 }
 
+static inline double tally_coverage(const struct tally *tally, double if_never_enabled) {
+	return tally->enabled_ns ? (double)tally->running_ns / (double)tally->enabled_ns : if_never_enabled;
+}
+
 /* A difference that was off a PIC throughout is an estimate if a count was made up for it. */
 static inline Cpcd__State tally_state(const struct tally *tally) {
 	if (tally_is_bounded(tally))

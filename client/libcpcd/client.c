@@ -111,17 +111,10 @@ void reply_free(Cpcd__Reply *reply) {
 		cpcd__reply__free_unpacked(reply, NULL);
 }
 
-static bool has_feature(const Cpcd__Welcome *welcome, const char *feature) {
-	for (size_t i = 0; i < welcome->n_features; i++)
-		if (!strcmp(welcome->features[i], feature))
-			return true;
-	return false;
-}
-
 static void take_welcome(struct cpcd_client *client, const Cpcd__Welcome *welcome, const struct passed_fds *passed) {
 	client->tick_hz = welcome->tick_hz;
-	client->offers_direct = has_feature(welcome, FEATURE_DIRECT);
-	if (passed->n_fds != 1 || !has_feature(welcome, FEATURE_LIFELINE))
+	client->offers_direct = has_feature(welcome->features, welcome->n_features, FEATURE_DIRECT);
+	if (passed->n_fds != 1 || !has_feature(welcome->features, welcome->n_features, FEATURE_LIFELINE))
 		return;
 	void *word = mmap(NULL, sizeof(*client->lifeline), PROT_READ, MAP_SHARED, passed->fds[0], 0);
 	client->lifeline = word == MAP_FAILED ? NULL : word;

@@ -14,10 +14,10 @@ struct caller {
 	char command[64];
 	ino_t user_namespace;
 	ino_t pid_namespace;
-	pid_t own_pid;          /* in that namespace */
-	size_t pid_level;       /* how far its PID namespace is below ours */
-	bool is_root;           /* uid 0, in our own PID and user namespaces */
-	uid_t charged_user_uid; /* its uid, or the owner of its user namespace */
+	pid_t own_pid;     /* in that namespace */
+	size_t pid_level;  /* how far its PID namespace is below ours */
+	bool is_root;      /* uid 0, in our own PID and user namespaces */
+	uid_t charged_uid; /* its own, or the owner of its user namespace */
 };
 
 /* The task that the caller knows by `id`, in our PID namespace. -ESRCH if there is none. */

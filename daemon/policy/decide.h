@@ -4,13 +4,6 @@
 #include "daemon/engine/binding.h"
 #include "daemon/policy/grants.h"
 
-/* A caller with its grants. */
-struct applicant {
-	const struct caller *caller;
-	unsigned grants;
-	bool is_private; /* its grants are the daemon's own privileges, which no configuration can add to */
-};
-
 /*
  * Judges the final encodings, and the target as it is now: call it before opening counters, and again before enabling
  * them. Gives the grants that the binding rests on. Clears `direct` where that is not allowed, and sets the judge of

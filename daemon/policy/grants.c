@@ -20,10 +20,10 @@ int grant_parse(const char *word, unsigned *grants) {
 	return *grants || !strcasecmp(word, "none") ? 0 : -EINVAL;
 }
 
-int policy_add_rule(struct policy *policy, struct rule rule) {
+int policy_add_rule(struct policy *policy, struct rule rule, struct refusal *refusal) {
 	struct rule *added = ARRAY_APPEND(policy->rules, policy->n_rules);
 	if (!added)
-		return -ENOMEM;
+		return refuse_no_memory(refusal);
 	*added = rule;
 	return 0;
 }

@@ -40,7 +40,14 @@ struct policy {
 	bool is_private; /* of a daemon with one client, which has the rules' grants even if it is root */
 };
 
-int policy_add_rule(struct policy *policy, struct rule rule);
+/* A caller with its grants. */
+struct applicant {
+	const struct caller *caller;
+	unsigned grants;
+	bool is_private; /* its grants are the daemon's own privileges, which no configuration can add to */
+};
+
+int policy_add_rule(struct policy *policy, struct rule rule, struct refusal *refusal);
 unsigned policy_grants(const struct policy *policy, const struct caller *caller);
 
 /* Whether the `held` grants allow all that the `needed` ones do. */

@@ -39,15 +39,21 @@ int account_charge(struct account *account, enum quota_kind kind, uint64_t amoun
 	return 0;
 }
 
-int account_charge_held(struct account *account, enum quota_kind kind, uint64_t amount, struct refusal *refusal) {
-	int r = account_charge(account, kind, amount, refusal);
-	if (r < 0)
-		account->used[kind] += amount;
+void account_refund(struct account *account, enum quota_kind kind, uint64_t amount) {
+	account->used[kind] -= amount;
+}
+
+int account_charge_all(struct account *account, const uint64_t amounts[N_QUOTAS], struct refusal *refusal) {
+	int r = 0;
+	for (enum quota_kind kind = 0; kind < N_QUOTAS; kind++)
+		if (r < 0 || (r = account_charge(account, kind, amounts[kind], refusal)) < 0)
+			account->used[kind] += amounts[kind];
 	return r;
 }
 
-void account_refund(struct account *account, enum quota_kind kind, uint64_t amount) {
-	account->used[kind] -= amount;
+void account_refund_all(struct account *account, const uint64_t amounts[N_QUOTAS]) {
+	for (enum quota_kind kind = 0; kind < N_QUOTAS; kind++)
+		account_refund(account, kind, amounts[kind]);
 }
 
 static int charge_descriptors(struct charged_user *charged_user, size_t n, struct refusal *refusal) {

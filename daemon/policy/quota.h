@@ -45,10 +45,11 @@ struct account *quotas_account(struct quotas *quotas, uid_t uid);
 void quotas_clear(struct quotas *quotas);
 
 int account_charge(struct account *account, enum quota_kind kind, uint64_t amount, struct refusal *refusal);
-
-/* For what is held already: it is charged even if that goes over the limit, and is refused then. */
-int account_charge_held(struct account *account, enum quota_kind kind, uint64_t amount, struct refusal *refusal);
 void account_refund(struct account *account, enum quota_kind kind, uint64_t amount);
+
+/* An amount of each kind, for a thing whose teardown refunds them. So all are charged, even if one is refused. */
+int account_charge_all(struct account *account, const uint64_t amounts[N_QUOTAS], struct refusal *refusal);
+void account_refund_all(struct account *account, const uint64_t amounts[N_QUOTAS]);
 
 /* Logs what one of its clients did wrong, at a rate that it cannot flood the log with. */
 void account_log(struct account *account, pid_t pid, const char *text);

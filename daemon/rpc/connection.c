@@ -5,32 +5,31 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/peer.h"
 
 #define SMALL_BUFFER ((size_t)512)
 
-static int buffer_resize(struct connection *connection, struct buffer *buffer, size_t capacity,
-                         struct refusal *refusal) {
-	size_t size = buffer->end - buffer->start;
-	account_refund(connection->account, QUOTA_BUFFERED_BYTES, buffer->capacity);
-	int r = account_charge(connection->account, QUOTA_BUFFERED_BYTES, capacity, refusal);
-	uint8_t *bytes = r == 0 && capacity ? malloc(capacity) : NULL;
-	if (r == 0 && capacity && !bytes) {
-		account_refund(connection->account, QUOTA_BUFFERED_BYTES, capacity);
-		r = refuse_no_memory(refusal);
-	}
-	if (bytes && size)
-		memcpy(bytes, buffer->bytes + buffer->start, size);
-	free(buffer->bytes);
-	*buffer = bytes ? (struct buffer){bytes, 0, size, capacity} : (struct buffer){0};
-	return r;
-}
+static const uint64_t charges[N_QUOTAS] = {[QUOTA_CONNECTIONS] = 1, [QUOTA_DESCRIPTORS] = 1};
 
 static void buffer_clear(struct connection *connection, struct buffer *buffer) {
 	account_refund(connection->account, QUOTA_BUFFERED_BYTES, buffer->capacity);
 	free(buffer->bytes);
 	*buffer = (struct buffer){0};
+}
+
+static int buffer_reserve(struct connection *connection, struct buffer *buffer, size_t capacity,
+                          struct refusal *refusal) {
+	if (capacity <= buffer->capacity)
+		return 0;
+	int r = account_charge(connection->account, QUOTA_BUFFERED_BYTES, capacity - buffer->capacity, refusal);
+	if (r < 0)
+		return r;
+	buffer->capacity = capacity;
+	uint8_t *bytes = realloc(buffer->bytes, capacity);
+	if (!bytes)
+		return refuse_no_memory(refusal);
+	buffer->bytes = bytes;
+	return 0;
 }
 
 void connection_wake(struct connection *connection) {
@@ -77,6 +76,11 @@ static void carry_on(struct connection *connection) {
 	}
 }
 
+void connection_end_turn(struct connection *connection) {
+	connection->is_ready = false;
+	carry_on(connection);
+}
+
 static void note_readable(evutil_socket_t fd, short what, void *context) {
 	(void)fd;
 	(void)what;
@@ -110,7 +114,7 @@ static void send_output(evutil_socket_t fd, short what, void *context) {
 
 static void keep_output(struct connection *connection, const uint8_t *bytes, size_t size) {
 	struct refusal refusal;
-	if (buffer_resize(connection, &connection->output, size, &refusal) < 0 || !connection->output.bytes) {
+	if (buffer_reserve(connection, &connection->output, size, &refusal) < 0) {
 		account_log(connection->account, connection->caller.pid, refusal.text);
 		connection_hang_up(connection);
 		return;
@@ -122,8 +126,6 @@ static void keep_output(struct connection *connection, const uint8_t *bytes, siz
 
 void connection_reply(struct connection *connection, Cpcd__Reply *reply, const int *fds, size_t n_fds) {
 	uint8_t *bytes = connection->server->reply_bytes;
-	if (connection->fd < 0)
-		return;
 	reply->id = connection->call_id;
 	/* A sample is paged by what it can take at most, and is too frequent to be measured as well as packed. */
 	if (reply->body_case != CPCD__REPLY__BODY_SAMPLE &&
@@ -134,13 +136,14 @@ void connection_reply(struct connection *connection, Cpcd__Reply *reply, const i
 		return;
 	}
 	size_t size = framing_pack(&reply->base, bytes);
-	ssize_t sent = framing_send(connection->fd, bytes, size, fds, n_fds);
+	ssize_t sent = connection->fd < 0 ? -EPIPE : framing_send(connection->fd, bytes, size, fds, n_fds);
 	if (sent == -EAGAIN && !n_fds)
 		sent = 0;
 	if (sent < 0)
 		connection_hang_up(connection);
 	else if ((size_t)sent < size)
 		keep_output(connection, bytes + sent, size - (size_t)sent);
+	connection_end_wait(connection);
 }
 
 void connection_refuse(struct connection *connection, const struct refusal *refusal) {
@@ -148,9 +151,6 @@ void connection_refuse(struct connection *connection, const struct refusal *refu
 	message.code = refusal->code;
 	message.request = refusal->request;
 	message.text = (char *)refusal->text;
-	Cpcd__Reply reply = CPCD__REPLY__INIT;
-	reply.body_case = CPCD__REPLY__BODY_REFUSAL;
-	reply.refusal = &message;
 	connection->server->n_refusals[refusal->code % CODE_LIMIT]++;
 	switch (refusal->code) {
 	case CPCD__CODE__BAD_CALL:
@@ -163,7 +163,7 @@ void connection_refuse(struct connection *connection, const struct refusal *refu
 	default:
 		break;
 	}
-	connection_reply(connection, &reply, NULL, 0);
+	connection_reply(connection, REPLY(REFUSAL, refusal, &message), NULL, 0);
 }
 
 bool connection_may_see(const struct connection *viewer, const struct connection *holder) {
@@ -179,26 +179,25 @@ bool connection_can_pass_fds(const struct connection *connection) {
 }
 
 void connection_begin_wait(struct connection *connection) {
+	connection->account->n_waiting_calls += !connection->is_waiting;
 	connection->is_waiting = true;
-	connection->account->n_waiting_calls++;
 }
 
 void connection_end_wait(struct connection *connection) {
+	connection->account->n_waiting_calls -= connection->is_waiting;
 	connection->is_waiting = false;
-	connection->account->n_waiting_calls--;
 	carry_on(connection);
 }
 
-static void turn_away(struct connection *connection, const struct refusal *refusal) {
+void connection_turn_away(struct connection *connection, const struct refusal *refusal) {
 	connection_refuse(connection, refusal);
 	connection_hang_up(connection);
 }
 
 static int receive(struct connection *connection, struct refusal *refusal) {
 	struct buffer *input = &connection->input;
-	size_t capacity = max_u64(first_call_size(input), SMALL_BUFFER);
-	int r = capacity != input->capacity ? buffer_resize(connection, input, capacity, refusal) : 0;
-	if (r < 0 || !input->bytes)
+	int r = buffer_reserve(connection, input, max_u64(first_call_size(input), SMALL_BUFFER), refusal);
+	if (r < 0)
 		return r;
 	memmove(input->bytes, input->bytes + input->start, input->end - input->start);
 	input->end -= input->start;
@@ -214,29 +213,30 @@ static int receive(struct connection *connection, struct refusal *refusal) {
 	return 0;
 }
 
-static void serve_call(struct connection *connection) {
+const uint8_t *connection_peek_call(struct connection *connection, size_t *size) {
 	struct buffer *input = &connection->input;
 	struct refusal refusal;
 	connection->call_id = 0;
 	int r = needs_more_input(input) ? receive(connection, &refusal) : 0;
-	size_t size = first_call_size(input);
-	if (r == 0 && size > FRAMING_HEADER_SIZE + CALL_SIZE_MAX)
+	*size = first_call_size(input) - FRAMING_HEADER_SIZE;
+	if (r == 0 && *size > CALL_SIZE_MAX)
 		r = refuse(&refusal, BAD_CALL,
 		           "a call of %zu bytes is over the limit of %zu; each starts with its length, in 4 big-endian bytes",
-		           size - FRAMING_HEADER_SIZE, CALL_SIZE_MAX);
-	if (r == 0 && input->end - input->start >= size) {
-		const uint8_t *encoding = input->bytes + input->start + FRAMING_HEADER_SIZE;
-		r = dispatch(connection, encoding, size - FRAMING_HEADER_SIZE, &refusal);
-		input->start += connection->unfinished || connection->awaits_tables ? 0 : size;
-		connection->sent_by_ns = connection->received_ns;
-		if (input->start == input->end && input->capacity > SMALL_BUFFER)
-			buffer_clear(connection, input);
-	}
+		           *size, CALL_SIZE_MAX);
 	if (r < 0)
-		turn_away(connection, &refusal);
+		connection_turn_away(connection, &refusal);
+	return r < 0 || needs_more_input(input) ? NULL : input->bytes + input->start + FRAMING_HEADER_SIZE;
 }
 
-static void connection_free(struct connection *connection) {
+void connection_drop_call(struct connection *connection) {
+	struct buffer *input = &connection->input;
+	input->start += first_call_size(input);
+	connection->sent_by_ns = connection->received_ns;
+	if (input->start == input->end && input->capacity > SMALL_BUFFER)
+		buffer_clear(connection, input);
+}
+
+void connection_free(struct connection *connection) {
 	struct server *server = connection->server;
 	TAILQ_REMOVE(&server->connections, connection, link);
 	server->n_clients--;
@@ -244,50 +244,24 @@ static void connection_free(struct connection *connection) {
 		workers_retire(server->engine->workers);
 	buffer_clear(connection, &connection->input);
 	buffer_clear(connection, &connection->output);
-	account_refund(connection->account, QUOTA_CONNECTIONS, 1);
-	account_refund(connection->account, QUOTA_DESCRIPTORS, 1);
-	peer_clear(&connection->caller);
+	account_refund_all(connection->account, charges);
+	free(connection->caller.groups);
 	free(connection);
 }
 
-/* Not before its turn, since a worker may be deciding by the old ones. */
-static void take_new_grants(struct connection *connection) {
-	connection->applicant.grants = policy_grants(connection->server->policy, &connection->caller);
-	connection->has_new_grants = withdraw_next_binding(connection);
-}
-
-void connection_serve(struct connection *connection) {
-	if (connection->is_waiting)
-		return;
-	if (connection->fd < 0 && LIST_EMPTY(&connection->client_bindings)) {
-		connection_free(connection);
-		return;
-	}
-	if (connection->fd < 0)
-		client_binding_release(connection, LIST_FIRST(&connection->client_bindings));
-	else if (connection->has_new_grants)
-		take_new_grants(connection);
-	else if (!connection->output.bytes)
-		serve_call(connection);
-	carry_on(connection);
-}
-
-void server_admit(struct server *server, int socket_fd) {
+void connection_admit(struct server *server, int socket_fd) {
+	struct caller caller;
+	struct refusal refusal, over_quota;
+	int r = peer_identify(socket_fd, &caller, &refusal);
 	struct connection *connection = calloc(1, sizeof(*connection));
-	struct refusal refusal;
-	int r = connection ? peer_identify(socket_fd, &connection->caller, &refusal) : -ENOMEM;
-	if (!connection || !(connection->account = quotas_account(&server->quotas, connection->caller.charged_user_uid))) {
-		if (connection)
-			peer_clear(&connection->caller);
+	if (!connection || !(connection->account = quotas_account(&server->quotas, caller.charged_uid))) {
+		free(caller.groups);
 		free(connection);
 		close(socket_fd);
 		return;
 	}
-	static const enum quota_kind charges[] = {QUOTA_CONNECTIONS, QUOTA_DESCRIPTORS};
-	for (size_t i = 0; i < ARRAY_SIZE(charges); i++) {
-		int charged = account_charge_held(connection->account, charges[i], 1, r < 0 ? &(struct refusal){0} : &refusal);
-		r = r < 0 ? r : charged;
-	}
+	bool is_over_quota = account_charge_all(connection->account, charges, &over_quota) < 0;
+	connection->caller = caller;
 	connection->server = server;
 	connection->fd = socket_fd;
 	TAILQ_INSERT_TAIL(&server->connections, connection, link);
@@ -297,8 +271,8 @@ void server_admit(struct server *server, int socket_fd) {
 	connection->writable = event_new(server->loop, socket_fd, EV_WRITE | EV_PERSIST, send_output, connection);
 	if (!connection->readable || !connection->writable) {
 		connection_hang_up(connection);
-	} else if (r < 0) {
-		turn_away(connection, &refusal);
+	} else if (r < 0 || is_over_quota) {
+		connection_turn_away(connection, r < 0 ? &refusal : &over_quota);
 	} else {
 		connection->applicant = (struct applicant){
 			.caller = &connection->caller,

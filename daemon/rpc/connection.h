@@ -1,22 +1,7 @@
-/*
- * One client. It is served one call at a time, and nothing more is read from it until the reply has gone.
- *
- * A binding ends when its client releases it or hangs up, when its grant is withdrawn, and when the daemon stops.
- * All of these wait for the connection's turn, so no binding is ever in two steps at once.
- */
+/* One client's socket. It has one call under way, and nothing more is read from it until the reply has gone. */
 #pragma once
 
-#include "daemon/rpc/server.h"
-
-/* A binding, with what the connection knows of it. */
-struct client_binding {
-	uint64_t id; /* the binding's; first, for the map */
-	struct binding *binding;
-	unsigned needed_grants;
-	size_t n_charged_requests;
-	size_t n_rows_sent;
-	LIST_ENTRY(client_binding) link;
-};
+#include "daemon/rpc/server_state.h"
 
 struct buffer {
 	uint8_t *bytes;
@@ -47,35 +32,45 @@ struct connection {
 	bool has_said_hello;
 	bool takes_fds;
 	bool has_new_grants;
-	bool is_waiting;    /* for the engine */
-	bool awaits_tables; /* its call stays in the input */
-	bool is_ready;
-	uint64_t call_id;
+	bool is_ready; /* it is queued for a turn, or is having one */
+
 	/* The call that is under way. */
-	struct client_binding *subject;
-	struct client_binding *unfinished; /* a bind that has names left to resolve. Its call stays in the input. */
-	size_t n_resolved;
-	bool is_dry_run;
-	bool starts_disabled;
-	struct job decision;
-	struct refusal failure; /* of a bind, while what it opened is being closed */
+	uint64_t call_id;
+	bool is_waiting;
+	bool awaits_tables;                /* it stays in the input, and is dispatched again */
+	struct client_binding *unfinished; /* the same, for a bind that has names left to resolve */
+	struct refusal failure;            /* of a bind, while what it opened is being closed */
 
 	TAILQ_ENTRY(connection) link;
 	TAILQ_ENTRY(connection) ready_link;
 };
 
-/* Queues it to be served. */
-void connection_wake(struct connection *connection);
+/* Takes over a connected socket, or refuses it and closes it. */
+void connection_admit(struct server *server, int socket_fd);
 
-/* Does the next thing: a call, or a step of taking the connection apart. It may be freed. */
-void connection_serve(struct connection *connection);
+/* It must have hung up, and have no bindings. */
+void connection_free(struct connection *connection);
+
+/* Queues it for a turn. */
+void connection_wake(struct connection *connection);
+void connection_end_turn(struct connection *connection);
+
+/* The encoding of the next call, or NULL if that has not all come yet. It stays the next until it is dropped. */
+const uint8_t *connection_peek_call(struct connection *connection, size_t *size);
+void connection_drop_call(struct connection *connection);
 
 /* Closes the socket. The bindings are released in the turns that follow. */
 void connection_hang_up(struct connection *connection);
 
-/* Each call gets exactly one of these. */
+#define REPLY(CASE, member, message)                                                                                   \
+	(&(Cpcd__Reply){.base = PROTOBUF_C_MESSAGE_INIT(&cpcd__reply__descriptor),                                         \
+	                .body_case = CPCD__REPLY__BODY_##CASE,                                                             \
+	                .member = (message)})
+
+/* Each call gets exactly one of these, which also ends its wait. The last hangs up as well. */
 void connection_reply(struct connection *connection, Cpcd__Reply *reply, const int *fds, size_t n_fds);
 void connection_refuse(struct connection *connection, const struct refusal *refusal);
+void connection_turn_away(struct connection *connection, const struct refusal *refusal);
 
 /* Whether one caller may know of another's bindings. */
 bool connection_may_see(const struct connection *viewer, const struct connection *holder);
@@ -83,6 +78,6 @@ bool connection_may_see(const struct connection *viewer, const struct connection
 /* Whether descriptors can go with the next reply. */
 bool connection_can_pass_fds(const struct connection *connection);
 
-/* Nothing else happens to the connection between these two. */
+/* It gets no turn between these two. Either may be called again. */
 void connection_begin_wait(struct connection *connection);
 void connection_end_wait(struct connection *connection);

@@ -1,8 +1,16 @@
+#include "daemon/rpc/dispatch.h"
+
 #include <string.h>
 
 #include "build_config.h"
-#include "daemon/rpc/calls/calls.h"
+#include "daemon/rpc/calls/bind.h"
+#include "daemon/rpc/calls/binding_calls.h"
+#include "daemon/rpc/calls/describe.h"
+#include "daemon/rpc/calls/list.h"
+#include "daemon/rpc/calls/status.h"
 #include "daemon/rpc/tables.h"
+
+static int check_known(const ProtobufCMessage *message, struct refusal *refusal);
 
 static bool is_present(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
 	uint32_t which;
@@ -34,8 +42,8 @@ static int check_field(const ProtobufCMessage *message, const ProtobufCFieldDesc
 	return r;
 }
 
-/* No message of ours can hold one of its own kind, so the nesting is bounded by the schema. */
-int check_known(const ProtobufCMessage *message, struct refusal *refusal) {
+/* Refuses a field or a value that this version lacks. No message can hold its own kind, so the nesting is bounded. */
+static int check_known(const ProtobufCMessage *message, struct refusal *refusal) {
 	const ProtobufCMessageDescriptor *type = message->descriptor;
 	if (message->n_unknown_fields)
 		return refuse(refusal, BAD_CALL, "cpcd %s does not know field %u of %s; upgrade it", CPCD_VERSION,
@@ -44,13 +52,6 @@ int check_known(const ProtobufCMessage *message, struct refusal *refusal) {
 	for (size_t i = 0; r == 0 && i < type->n_fields; i++)
 		r = is_present(message, &type->fields[i]) ? check_field(message, &type->fields[i], refusal) : 0;
 	return r;
-}
-
-static bool has_feature(const Cpcd__Hello *hello, const char *feature) {
-	for (size_t i = 0; i < hello->n_features; i++)
-		if (!strcmp(hello->features[i], feature))
-			return true;
-	return false;
 }
 
 static int greet(struct connection *connection, const Cpcd__Call *call, struct refusal *refusal) {
@@ -65,17 +66,14 @@ static int greet(struct connection *connection, const Cpcd__Call *call, struct r
 	welcome.release = CPCD_VERSION;
 	welcome.tick_hz = connection->server->engine->tick_hz;
 	welcome.features = features;
-	connection->takes_fds = has_feature(call->hello, FEATURE_DIRECT);
+	connection->takes_fds = has_feature(call->hello->features, call->hello->n_features, FEATURE_DIRECT);
 	/* A descriptor in flight counts against our limit, so one goes only to those who can have others too. */
 	int lifeline = connection->server->lifeline_fd;
 	bool passes_lifeline = lifeline >= 0 && connection->takes_fds && connection->applicant.grants & GRANT_DIRECT &&
-	                       has_feature(call->hello, FEATURE_LIFELINE);
+	                       has_feature(call->hello->features, call->hello->n_features, FEATURE_LIFELINE);
 	welcome.n_features = passes_lifeline ? 2 : connection->takes_fds;
 	connection->has_said_hello = true;
-	Cpcd__Reply reply = CPCD__REPLY__INIT;
-	reply.body_case = CPCD__REPLY__BODY_WELCOME;
-	reply.welcome = &welcome;
-	connection_reply(connection, &reply, &lifeline, passes_lifeline);
+	connection_reply(connection, REPLY(WELCOME, welcome, &welcome), &lifeline, passes_lifeline);
 	return 0;
 }
 
@@ -87,10 +85,13 @@ static int handle(struct connection *connection, const Cpcd__Call *call, struct 
 		return refuse(refusal, BAD_CALL, "hello comes only once, as the first call");
 	case CPCD__CALL__BODY_DESCRIBE:
 		/* Its notes tell of broken tables, but are no reason to read them. */
-		return connection->server->is_reading_tables && tables_await(connection) ? 0
-		                                                                         : call_describe(connection, refusal);
+		if (!connection->server->is_reading_tables || !tables_await(connection))
+			call_describe(connection);
+		return 0;
 	case CPCD__CALL__BODY_LIST:
-		return tables_await(connection) ? 0 : call_list(connection, call->list, refusal);
+		if (!tables_await(connection))
+			call_list(connection, call->list);
+		return 0;
 	case CPCD__CALL__BODY_STATUS:
 		return call_status(connection, call->status, refusal);
 	case CPCD__CALL__BODY_BIND:
@@ -100,18 +101,40 @@ static int handle(struct connection *connection, const Cpcd__Call *call, struct 
 	}
 }
 
-int dispatch(struct connection *connection, const uint8_t *encoding, size_t size, struct refusal *refusal) {
+static void serve_call(struct connection *connection, const uint8_t *encoding, size_t size) {
 	struct decode_space *space = &connection->server->decode_space;
 	const Cpcd__Call *call = (Cpcd__Call *)framing_decode(&cpcd__call__descriptor, encoding, size, space);
-	if (!call)
-		return refuse(refusal, BAD_CALL,
-		              space->exhausted ? "the call has too many parts; send a smaller one"
-		                               : "the message is not a Call of cpcd.proto");
+	struct refusal refusal;
+	if (!call) {
+		refusal_fill(&refusal, CPCD__CODE__BAD_CALL,
+		             space->exhausted ? "the call has too many parts; send a smaller one"
+		                              : "the message is not a Call of cpcd.proto");
+		connection_turn_away(connection, &refusal);
+		return;
+	}
 	connection->call_id = call->id;
-	int r = connection->unfinished ? 0 : check_known(&call->base, refusal);
-	if (!connection->has_said_hello)
-		return r < 0 ? r : greet(connection, call, refusal);
-	if (r < 0 || handle(connection, call, refusal) < 0)
-		connection_refuse(connection, refusal);
-	return 0;
+	int r = connection->unfinished ? 0 : check_known(&call->base, &refusal);
+	if (r < 0 || (connection->has_said_hello ? handle : greet)(connection, call, &refusal) < 0)
+		(connection->has_said_hello ? connection_refuse : connection_turn_away)(connection, &refusal);
+	if (!connection->unfinished && !connection->awaits_tables)
+		connection_drop_call(connection);
+}
+
+void dispatch_turn(struct connection *connection) {
+	const uint8_t *encoding;
+	size_t size;
+	if (connection->fd < 0 && LIST_EMPTY(&connection->client_bindings)) {
+		connection_free(connection);
+		return;
+	}
+	if (connection->fd < 0) {
+		client_binding_release(LIST_FIRST(&connection->client_bindings));
+	} else if (connection->has_new_grants) {
+		/* Not before its turn, since a worker may be judging by the old ones. */
+		connection->applicant.grants = policy_grants(connection->server->policy, &connection->caller);
+		connection->has_new_grants = withdraw_next_binding(connection);
+	} else if (!connection->output.bytes && (encoding = connection_peek_call(connection, &size))) {
+		serve_call(connection, encoding, size);
+	}
+	connection_end_turn(connection);
 }

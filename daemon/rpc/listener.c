@@ -8,6 +8,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/log.h"
+#include "daemon/rpc/connection.h"
 #include "daemon/safe_path.h"
 
 #ifndef SO_PASSRIGHTS
@@ -40,7 +41,7 @@ static void accept_clients(evutil_socket_t fd, short what, void *context) {
 		int client_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 		if (client_fd >= 0) {
 			listener->is_failing = false;
-			server_admit(listener->server, client_fd);
+			connection_admit(listener->server, client_fd);
 			continue;
 		}
 		if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)

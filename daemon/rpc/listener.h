@@ -1,7 +1,7 @@
 /* The socket that clients connect to: systemd's if it passed one, else our own. */
 #pragma once
 
-#include "daemon/rpc/server.h"
+#include "daemon/rpc/server_state.h"
 
 struct listener;
 

@@ -7,6 +7,7 @@ daemon_sources += files(
   'server.c',
   'tables.c',
   'calls/bind.c',
+  'calls/binding_calls.c',
   'calls/client_binding.c',
   'calls/describe.c',
   'calls/explain.c',

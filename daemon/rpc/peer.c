@@ -44,7 +44,7 @@ static int describe_process(const struct task *process, struct caller *caller, s
 	caller->pid_namespace = caller->pid_level ? task_namespace(process->dir_fd, "ns/pid") : 0;
 	bool in_our_namespace = caller->user_namespace == self.user_namespace;
 	caller->is_root = !caller->uid && in_our_namespace && !caller->pid_level;
-	if (in_our_namespace || user_namespace_owner(process->dir_fd, self.user_namespace, &caller->charged_user_uid) == 0)
+	if (in_our_namespace || user_namespace_owner(process->dir_fd, self.user_namespace, &caller->charged_uid) == 0)
 		return 0;
 	return refuse(refusal, DENIED,
 	              "cpcd (uid %u) cannot see which user namespace you are in; it serves other users only as root with "
@@ -57,7 +57,7 @@ int peer_identify(int socket_fd, struct caller *caller, struct refusal *refusal)
 	socklen_t size = sizeof(credentials);
 	int r = getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
 	*caller = (struct caller){
-		.pid = credentials.pid, .uid = credentials.uid, .gid = credentials.gid, .charged_user_uid = credentials.uid};
+		.pid = credentials.pid, .uid = credentials.uid, .gid = credentials.gid, .charged_uid = credentials.uid};
 	if (r < 0 || !caller->pid)
 		return refuse(refusal, DENIED, "cpcd cannot see your process from its PID namespace; run cpcd on the host");
 	if (read_groups(socket_fd, caller) < 0)
@@ -72,9 +72,4 @@ int peer_identify(int socket_fd, struct caller *caller, struct refusal *refusal)
 		r = refuse(refusal, DENIED, "the process that connected has exited or changed its uid; connect again");
 	task_close(&process);
 	return r;
-}
-
-void peer_clear(struct caller *caller) {
-	free(caller->groups);
-	caller->groups = NULL;
 }

@@ -1,6 +1,6 @@
 #include "daemon/rpc/server.h"
 
-#include "daemon/rpc/connection.h"
+#include "daemon/rpc/dispatch.h"
 #include "daemon/rpc/lifeline.h"
 
 /* Of the workers, however many connections the user has. */
@@ -56,8 +56,7 @@ static bool serve_round(struct server *server) {
 			continue;
 		}
 		size_t n_others = --server->n_ready;
-		connection->is_ready = false;
-		connection_serve(connection);
+		dispatch_turn(connection);
 		uint64_t start_ns = now_ns;
 		now_ns = monotonic_ns();
 		loop_share_spend(&account->loop_share, &server->users, account->charged_user.uid, start_ns, now_ns);

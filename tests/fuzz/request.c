@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "daemon/rpc/connection.h"
 #include "daemon/rpc/server.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -163,7 +164,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
 	struct event *reader = event_new(host->server.loop, fds[0], EV_READ | EV_PERSIST, take_replies, NULL);
 	REQUIRE(reader && event_add(reader, NULL) == 0);
-	server_admit(&host->server, fds[1]);
+	connection_admit(&host->server, fds[1]);
 	server_run(&host->server);
 	take_replies(fds[0], 0, NULL);
 	event_free(reader);

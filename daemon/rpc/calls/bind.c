@@ -1,21 +1,26 @@
-/* The bind call: resolve the names, decide, open disabled, decide again, enable. */
+#include "daemon/rpc/calls/bind.h"
+
 #include <signal.h>
 #include <string.h>
 
-#include "daemon/rpc/calls/calls.h"
+#include "daemon/rpc/calls/client_binding.h"
 #include "daemon/rpc/tables.h"
 #include "proto/spec.h"
 
 /* Between two looks at the clock. */
 #define NAMES_AT_ONCE 16
 
-void describe_request(const struct bound_request *request, Cpcd__BoundRequest *out) {
-	cpcd__bound_request__init(out);
-	out->event = (char *)request->resolution.event;
-	out->mode = request->resolution.mode;
-	out->unit = (char *)request->resolution.unit;
-	out->scale = request->resolution.scale;
-}
+enum bind_stage {
+	RESOLVE,
+	JUDGE,
+	OPEN,
+	JUDGE_AGAIN,
+	START,
+	CLOSE,
+	ANSWER,
+};
+
+static after_step_fn continue_bind;
 
 static void name_request(struct refusal *refusal, int request, const char *name) {
 	if (*name && !strstr(refusal->text, name))
@@ -23,40 +28,27 @@ static void name_request(struct refusal *refusal, int request, const char *name)
 	refusal->request = request;
 }
 
-/* For refusals by the policy and the engine, which speak of a request as "it". */
-static void name_bound_request(const struct binding *binding, struct refusal *refusal) {
-	if (refusal->request >= 0)
-		name_request(refusal, refusal->request, binding->requests[refusal->request].resolution.event);
-}
-
-/* Leaves the subject unfinished if its names take more than a turn. */
-static int resolve_set(struct connection *connection, const Cpcd__Set *set, struct refusal *refusal) {
-	const struct catalog *catalog = connection->server->engine->pcbe->catalog;
-	struct binding *binding = connection->subject->binding;
-	size_t first = connection->unfinished ? connection->n_resolved : 0;
+/* Leaves the bind unfinished if its names take more than a turn, or need the tables. */
+static int resolve_names(struct client_binding *client_binding, const Cpcd__Set *set, struct refusal *refusal) {
+	struct connection *connection = client_binding->connection;
 	uint64_t end_ns = monotonic_ns() + LOOP_TURN_NS;
-	connection->unfinished = NULL;
-	for (size_t i = first; i < set->n_requests; i++) {
-		if (i > first && i % NAMES_AT_ONCE == 0 && monotonic_ns() > end_ns) {
-			connection->unfinished = connection->subject;
-			connection->n_resolved = i;
-			break;
-		}
-		const Cpcd__Request *request = set->requests[i];
-		binding->requests[i].group = request->group;
-		int r = catalog_resolve(catalog, request, policy_default_mode(&connection->applicant),
-		                        &binding->requests[i].resolution, refusal);
+	size_t first = client_binding->bind.n_resolved, i;
+	for (i = first; i < set->n_requests && (i == first || i % NAMES_AT_ONCE || monotonic_ns() <= end_ns); i++) {
+		struct bound_request *request = &client_binding->binding->requests[i];
+		request->group = set->requests[i]->group;
+		int r = catalog_resolve(connection->server->engine->pcbe->catalog, set->requests[i],
+		                        policy_default_mode(&connection->applicant), &request->resolution, refusal);
 		if (r == CATALOG_NEEDS_TABLES) {
-			connection->unfinished = connection->subject;
-			connection->n_resolved = i;
 			tables_await(connection);
 			break;
 		}
 		if (r < 0) {
-			name_request(refusal, (int)i, request->text);
+			name_request(refusal, (int)i, set->requests[i]->text);
 			return r;
 		}
 	}
+	client_binding->bind.n_resolved = i;
+	connection->unfinished = i < set->n_requests ? client_binding : NULL;
 	return 0;
 }
 
@@ -154,10 +146,10 @@ static int take_options(const Cpcd__Bind *bind, struct binding *binding, struct 
 	return 0;
 }
 
-static void answer_bound(struct connection *connection, const struct binding *binding) {
+static void answer_bound(struct connection *connection, const struct binding *binding, bool is_kept) {
 	Cpcd__BoundRequest requests[SET_REQUESTS_MAX], *request_pointers[SET_REQUESTS_MAX];
 	Cpcd__Bound bound = CPCD__BOUND__INIT;
-	bound.binding = connection->is_dry_run ? 0 : binding->id;
+	bound.binding = is_kept ? binding->id : 0;
 	bound.requests = request_pointers;
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		describe_request(&binding->requests[i], request_pointers[bound.n_requests++] = &requests[i]);
@@ -180,102 +172,97 @@ static void answer_bound(struct connection *connection, const struct binding *bi
 			fds[n_fds] = binding_direct_group(binding, i)->fds[j];
 		}
 	}
-	Cpcd__Reply reply = CPCD__REPLY__INIT;
-	reply.body_case = CPCD__REPLY__BODY_BOUND;
-	reply.bound = &bound;
-	connection_reply(connection, &reply, fds, n_fds);
+	connection_reply(connection, REPLY(BOUND, bound, &bound), fds, n_fds);
 }
 
-/* A bind that failed, like a dry run, is answered once all that it opened is closed. */
-static void finish_discard(struct binding *binding, int result, const struct refusal *refusal, void *context) {
-	(void)result;
-	(void)refusal;
-	struct connection *connection = context;
-	if (connection->failure.code)
-		connection_refuse(connection, &connection->failure);
-	else
-		answer_bound(connection, binding);
-	client_binding_free(connection, connection->subject);
-	connection_end_wait(connection);
+static void judge(struct job *job) {
+	struct client_binding *client_binding = CONTAINER_OF(job, struct client_binding, bind.judging);
+	struct connection *connection = client_binding->connection;
+	struct refusal refusal;
+	if (policy_decide(&connection->applicant, client_binding->binding, &client_binding->needed_grants, &refusal) < 0)
+		connection->failure = refusal;
 }
 
-static void discard(struct connection *connection) {
-	name_bound_request(connection->subject->binding, &connection->failure);
-	client_binding_run(connection, STEP_CLOSE, finish_discard);
+static void take_verdict(struct job *job) {
+	struct client_binding *client_binding = CONTAINER_OF(job, struct client_binding, bind.judging);
+	const struct refusal *failure = &client_binding->connection->failure;
+	continue_bind(client_binding, failure->code ? failure : NULL);
 }
 
-static void finish_start(struct binding *binding, int result, const struct refusal *refusal, void *context) {
-	struct connection *connection = context;
-	if (result == 0 && !connection->is_dry_run) {
-		answer_bound(connection, binding);
-		connection_end_wait(connection);
-		return;
+/* Takes all that the bind needs from its message, unless it is left unfinished. */
+static int resolve(struct client_binding *client_binding, const Cpcd__Bind *call, struct refusal *refusal) {
+	struct connection *connection = client_binding->connection;
+	struct binding *binding = client_binding->binding;
+	int r = resolve_names(client_binding, call->set, refusal);
+	if (r < 0 || connection->unfinished || (r = find_target(connection, call, &binding->target, refusal)) < 0 ||
+	    (r = take_options(call, binding, refusal)) < 0)
+		return r;
+	binding->direct = binding->direct && !call->dry_run && connection_can_pass_fds(connection);
+	client_binding->bind.start = call->dry_run ? STEP_FORECAST : call->disabled ? STEP_DISABLE : STEP_ENABLE;
+	return 0;
+}
+
+/* The whole bind. A stage that may go to a worker comes back here when it is done. */
+static void continue_bind(struct client_binding *client_binding, const struct refusal *failure) {
+	struct connection *connection = client_binding->connection;
+	struct binding *binding = client_binding->binding;
+	struct bind_progress *bind = &client_binding->bind;
+	struct refusal refusal;
+	if (failure) {
+		connection->failure = *failure;
+		/* The policy and the engine speak of a request as "it". */
+		if (failure->request >= 0)
+			name_request(&connection->failure, failure->request, binding->requests[failure->request].resolution.event);
+		bind->next_stage = CLOSE;
 	}
-	connection->failure = result < 0 ? *refusal : (struct refusal){.request = -1};
-	discard(connection);
-}
-
-static void make_decision(struct job *job) {
-	struct connection *connection = CONTAINER_OF(job, struct connection, decision);
-	struct client_binding *client_binding = connection->subject;
-	if (policy_decide(&connection->applicant, client_binding->binding, &client_binding->needed_grants,
-	                  &connection->failure) == 0)
-		connection->failure = (struct refusal){.request = -1};
-}
-
-/* The policy looks at every thread of a process, which can be long work. */
-static void decide(struct connection *connection, void (*then)(struct job *job)) {
-	connection->decision = (struct job){.work = make_decision, .finish = then};
-	binding_do_job(connection->subject->binding, &connection->decision);
-}
-
-static void start_if_allowed(struct job *job) {
-	struct connection *connection = CONTAINER_OF(job, struct connection, decision);
-	if (connection->failure.code)
-		discard(connection);
-	else if (connection->is_dry_run)
-		client_binding_run(connection, STEP_FORECAST, finish_start);
-	else
-		client_binding_run(connection, connection->starts_disabled ? STEP_DISABLE : STEP_ENABLE, finish_start);
-}
-
-static void finish_open(struct binding *binding, int result, const struct refusal *refusal, void *context) {
-	if (result < 0)
-		finish_start(binding, result, refusal, context);
-	else
-		decide(context, start_if_allowed);
-}
-
-static void open_if_allowed(struct job *job) {
-	struct connection *connection = CONTAINER_OF(job, struct connection, decision);
-	if (connection->failure.code)
-		discard(connection);
-	else
-		client_binding_run(connection, STEP_OPEN, finish_open);
+	bool is_kept = !connection->failure.code && bind->start != STEP_FORECAST;
+	switch ((enum bind_stage)bind->next_stage++) {
+	case RESOLVE: /* the names, and the target */
+		if (resolve(client_binding, bind->call, &refusal) < 0) {
+			connection_refuse(connection, &refusal);
+			client_binding_free(client_binding);
+		} else if (!connection->unfinished) {
+			continue_bind(client_binding, NULL);
+		}
+		return;
+	case JUDGE:
+	case JUDGE_AGAIN: /* since the task may have changed hands while its counters were opened */
+		connection_begin_wait(connection);
+		bind->judging = (struct job){.work = judge, .finish = take_verdict};
+		binding_do_job(binding, &bind->judging);
+		return;
+	case OPEN: /* forms the groups, and opens a subset for each way that they are counted */
+		client_binding_run(client_binding, STEP_OPEN, continue_bind);
+		return;
+	case START:
+		client_binding_run(client_binding, bind->start, continue_bind);
+		return;
+	case CLOSE: /* a bind that failed, like a dry run, is answered once all that it opened is closed */
+		if (is_kept)
+			continue_bind(client_binding, NULL);
+		else
+			client_binding_run(client_binding, STEP_CLOSE, continue_bind);
+		return;
+	case ANSWER:
+		if (connection->failure.code)
+			connection_refuse(connection, &connection->failure);
+		else
+			answer_bound(connection, binding, is_kept);
+		if (!is_kept)
+			client_binding_free(client_binding);
+	}
 }
 
 int call_bind(struct connection *connection, const Cpcd__Bind *bind, struct refusal *refusal) {
 	if (!bind->set || !bind->set->n_requests || bind->set->n_requests > SET_REQUESTS_MAX)
 		return refuse(refusal, BAD_CALL, "a set holds from 1 to %d requests", SET_REQUESTS_MAX);
-	connection->subject = connection->unfinished;
-	int r = connection->subject ? 0
-	                            : client_binding_new(connection, bind->set->n_requests,
-	                                                 breakdown_needs_judge(bind->breakdown), refusal);
-	if (r < 0)
-		return r;
-	struct client_binding *client_binding = connection->subject;
-	struct binding *binding = client_binding->binding;
-	if ((r = resolve_set(connection, bind->set, refusal)) == 0 && connection->unfinished)
-		return 0;
-	if (r < 0 || (r = find_target(connection, bind, &binding->target, refusal)) < 0 ||
-	    (r = take_options(bind, binding, refusal)) < 0) {
-		client_binding_free(connection, client_binding);
-		return r;
-	}
-	binding->direct = binding->direct && !bind->dry_run && connection_can_pass_fds(connection);
-	connection->is_dry_run = bind->dry_run;
-	connection->starts_disabled = bind->disabled;
-	connection_begin_wait(connection);
-	decide(connection, open_if_allowed);
+	struct client_binding *client_binding = connection->unfinished;
+	if (!client_binding && !(client_binding = client_binding_new(connection, bind->set->n_requests,
+	                                                             breakdown_needs_judge(bind->breakdown), refusal)))
+		return refusal_result(refusal);
+	connection->failure.code = 0;
+	client_binding->bind.call = bind;
+	client_binding->bind.next_stage = RESOLVE;
+	continue_bind(client_binding, NULL);
 	return 0;
 }

@@ -1,8 +1,8 @@
-/* The describe call: what this machine has, and what of it the caller may use. */
+#include "daemon/rpc/calls/describe.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/calls/pool.h"
 #include "pcbe/models/models.h"
 #include "pcbe/perf/denial.h"
@@ -20,7 +20,7 @@ static Cpcd__Pmu *describe_pmu(struct pool *pool, const struct pmu *pmu) {
 	message->general_pics = count_bits(pmu->pics & GENERAL_PICS);
 	message->fixed_pics = count_bits(pmu->pics & ~GENERAL_PICS);
 	message->width = pmu->general_width;
-	message->cpus = pool_keep(pool, cpu_list_format(&pmu->cpus));
+	message->cpus = pool_cpus(pool, &pmu->cpus);
 	message->attributes = attributes;
 	for (size_t i = 0; i < pmu->n_formats; i++)
 		attributes[message->n_attributes++] = pmu->formats[i].name;
@@ -97,14 +97,14 @@ static void add_present_notes(struct pool *pool, struct engine *engine, const ch
 		         "for 'cpcctl top', --per-thread and cheap cgroups, use a cpcd that runs as root on a kernel with BTF");
 }
 
-int call_describe(struct connection *connection, struct refusal *refusal) {
+void call_describe(struct connection *connection) {
 	const struct pcbe *pcbe = connection->server->engine->pcbe;
 	catalog_look_again(pcbe->catalog);
 	struct pool pool = {0};
 	Cpcd__Description description = CPCD__DESCRIPTION__INIT;
 	description.backend = (char *)pcbe->backend;
 	description.processor = (char *)pcbe->processor;
-	description.cpus = pool_keep(&pool, cpu_list_format(&pcbe->cpus));
+	description.cpus = pool_cpus(&pool, &pcbe->cpus);
 	description.uid = connection->caller.uid;
 	const char *why_not_bpf;
 	description.cgroup_method = (char *)engine_cgroup_method(connection->server->engine, &why_not_bpf);
@@ -135,8 +135,5 @@ int call_describe(struct connection *connection, struct refusal *refusal) {
 		quotas[kind].limit = connection->server->quotas.limits[kind];
 	}
 
-	Cpcd__Reply reply = CPCD__REPLY__INIT;
-	reply.body_case = CPCD__REPLY__BODY_DESCRIPTION;
-	reply.description = &description;
-	return pool_reply(&pool, connection, &reply, refusal);
+	pool_reply(&pool, connection, REPLY(DESCRIPTION, description, &description));
 }

@@ -1,20 +1,17 @@
-/* The explain call: what has kept a binding off the PICs, and who holds them. */
+#include "daemon/rpc/calls/explain.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/rpc/calls/calls.h"
+#include "daemon/rpc/calls/client_binding.h"
 
 /* Names that do not fit are cut off, and the rest of the sentence stays. */
 #define NAMES_SIZE 200
 
-static double coverage_of(const struct tally *total) {
-	return total->enabled_ns ? (double)total->running_ns / (double)total->enabled_ns : 1;
-}
-
 static size_t find_worst_request(const struct binding *binding) {
 	size_t worst = 0;
 	for (size_t i = 1; i < binding->n_requests; i++)
-		if (coverage_of(&binding->sample.totals[i]) < coverage_of(&binding->sample.totals[worst]))
+		if (tally_coverage(&binding->sample.totals[i], 1) < tally_coverage(&binding->sample.totals[worst], 1))
 			worst = i;
 	return worst;
 }
@@ -94,19 +91,15 @@ static void explain_request(const struct connection *connection, const struct bi
 	          takes_turns ? "no turn came while the target ran" : "no PIC was free", holders);
 }
 
-int call_explain(struct connection *connection, const struct binding *binding) {
+void call_explain(struct connection *connection, const struct binding *binding) {
 	size_t request = find_worst_request(binding);
 	struct pcbe_note found = {0};
-	if (coverage_of(&binding->sample.totals[request]) < 1 &&
+	if (tally_coverage(&binding->sample.totals[request], 1) < 1 &&
 	    !pmu_needs_no_pic(binding->requests[request].resolution.encodings[0].pmu))
 		explain_request(connection, binding, request, &found);
 	Cpcd__Note note = CPCD__NOTE__INIT;
 	note.topic = found.topic;
 	note.cause = found.cause;
 	note.fix = found.fix;
-	Cpcd__Reply reply = CPCD__REPLY__INIT;
-	reply.body_case = CPCD__REPLY__BODY_NOTE;
-	reply.note = &note;
-	connection_reply(connection, &reply, NULL, 0);
-	return 0;
+	connection_reply(connection, REPLY(NOTE, note, &note), NULL, 0);
 }

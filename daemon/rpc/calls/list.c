@@ -1,6 +1,5 @@
-/* The list call: a page of the catalogue, with what the caller can count of it. */
+#include "daemon/rpc/calls/list.h"
 
-#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/calls/pool.h"
 #include "pcbe/perf/denial.h"
 #include "pcbe/perf/perf.h"
@@ -96,7 +95,7 @@ static void add_metric(struct pool *pool, const struct catalog *catalog, size_t 
 	listing->metrics[listing->n_metrics++] = metric;
 }
 
-int call_list(struct connection *connection, const Cpcd__List *list, struct refusal *refusal) {
+void call_list(struct connection *connection, const Cpcd__List *list) {
 	const struct catalog *catalog = connection->server->engine->pcbe->catalog;
 	if (!list->cursor && !list->metrics)
 		catalog_look_again(catalog);
@@ -116,8 +115,5 @@ int call_list(struct connection *connection, const Cpcd__List *list, struct refu
 			add_event(&pool, connection, &denials, index, list->pattern, &listing);
 	}
 	listing.next = index < n_entries ? (uint32_t)index : 0;
-	Cpcd__Reply reply = CPCD__REPLY__INIT;
-	reply.body_case = CPCD__REPLY__BODY_LISTING;
-	reply.listing = &listing;
-	return pool_reply(&pool, connection, &reply, refusal);
+	pool_reply(&pool, connection, REPLY(LISTING, listing, &listing));
 }

@@ -1,18 +1,9 @@
 #include "daemon/rpc/calls/pool.h"
 
-#include <string.h>
-
-static void *adopt(struct pool *pool, void *block) {
-	void **place = block ? ARRAY_APPEND(pool->blocks, pool->n_blocks) : NULL;
-	if (place)
-		return *place = block;
-	free(block);
-	pool->failed = true;
-	return NULL;
-}
-
 void *pool_array(struct pool *pool, size_t n, size_t size) {
-	return adopt(pool, calloc(n ? n : 1, size));
+	void *array = arena_alloc(&pool->arena, n * size);
+	pool->failed |= !array;
+	return array;
 }
 
 void *pool_message(struct pool *pool, const ProtobufCMessageDescriptor *type) {
@@ -22,20 +13,23 @@ void *pool_message(struct pool *pool, const ProtobufCMessageDescriptor *type) {
 	return message;
 }
 
-char *pool_keep(struct pool *pool, char *text) {
-	char *kept = adopt(pool, text);
-	return kept ? kept : (char *)protobuf_c_empty_string;
-}
-
 char *pool_text(struct pool *pool, const char *text) {
-	return text && *text ? pool_keep(pool, strdup(text)) : (char *)protobuf_c_empty_string;
+	char *copy = text ? pool_array(pool, strlen(text) + 1, 1) : NULL;
+	return copy ? memcpy(copy, text, strlen(text) + 1) : (char *)protobuf_c_empty_string;
 }
 
-int pool_reply(struct pool *pool, struct connection *connection, Cpcd__Reply *reply, struct refusal *refusal) {
-	if (!pool->failed)
+char *pool_cpus(struct pool *pool, const struct cpu_list *cpus) {
+	char *text = cpu_list_format(cpus), *copy = pool_text(pool, text);
+	pool->failed |= !text;
+	free(text);
+	return copy;
+}
+
+void pool_reply(struct pool *pool, struct connection *connection, Cpcd__Reply *reply) {
+	struct refusal refusal;
+	if (pool->failed && refuse_no_memory(&refusal))
+		connection_refuse(connection, &refusal);
+	else
 		connection_reply(connection, reply, NULL, 0);
-	for (size_t i = 0; i < pool->n_blocks; i++)
-		free(pool->blocks[i]);
-	free(pool->blocks);
-	return pool->failed ? refuse_no_memory(refusal) : 0;
+	arena_clear(&pool->arena);
 }

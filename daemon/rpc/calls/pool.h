@@ -2,20 +2,20 @@
 #pragma once
 
 #include "daemon/rpc/connection.h"
+#include "proto/util/arena.h"
 
 /* Starts zeroed. Once out of memory it gives NULL, and is `failed`. */
 struct pool {
-	void **blocks;
-	size_t n_blocks;
+	struct arena arena;
 	bool failed;
 };
 
 void *pool_array(struct pool *pool, size_t n, size_t size);
 void *pool_message(struct pool *pool, const ProtobufCMessageDescriptor *type);
 
-/* Takes over a malloc'ed text, or copies one. Never NULL. */
-char *pool_keep(struct pool *pool, char *text);
+/* Neither gives NULL. */
 char *pool_text(struct pool *pool, const char *text);
+char *pool_cpus(struct pool *pool, const struct cpu_list *cpus);
 
-/* Sends the reply unless the pool has failed, and frees the pool. */
-int pool_reply(struct pool *pool, struct connection *connection, Cpcd__Reply *reply, struct refusal *refusal);
+/* Sends the reply, or a refusal if the pool has failed, and frees the pool. */
+void pool_reply(struct pool *pool, struct connection *connection, Cpcd__Reply *reply);

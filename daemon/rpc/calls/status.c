@@ -1,7 +1,8 @@
-/* The status call. Its pages give the bindings first, and then the PICs, which only a worker may look at. */
+#include "daemon/rpc/calls/status.h"
+
 #include <string.h>
 
-#include "daemon/rpc/calls/calls.h"
+#include "daemon/rpc/calls/client_binding.h"
 #include "daemon/rpc/calls/pool.h"
 #include "proto/util/id_map.h"
 
@@ -50,7 +51,7 @@ static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *vie
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		const struct tally *total = &binding->sample.totals[i];
 		describe_request(&binding->requests[i], holder->requests[holder->n_requests++] = &requests[i]);
-		requests[i].coverage = total->enabled_ns ? (double)total->running_ns / (double)total->enabled_ns : -1;
+		requests[i].coverage = tally_coverage(total, -1);
 		requests[i].cause = total->cause;
 	}
 	return holder;
@@ -79,16 +80,12 @@ static struct visible_binding *list_visible(struct pool *pool, const struct conn
 	return visible;
 }
 
-static int send_status(struct pool *pool, struct connection *connection, Cpcd__Status *status,
-                       struct refusal *refusal) {
+static void send_status(struct pool *pool, struct connection *connection, Cpcd__Status *status) {
 	status->health = describe_health(pool, connection->server);
-	Cpcd__Reply reply = CPCD__REPLY__INIT;
-	reply.body_case = CPCD__REPLY__BODY_STATUS;
-	reply.status = status;
-	return pool_reply(pool, connection, &reply, refusal);
+	pool_reply(pool, connection, REPLY(STATUS, status, status));
 }
 
-static int send_holders(struct connection *connection, size_t index, struct refusal *refusal) {
+static void send_holders(struct connection *connection, size_t index) {
 	struct pool pool = {0};
 	Cpcd__Holder *holders[PAGE_REQUESTS];
 	Cpcd__Status status = CPCD__STATUS__INIT;
@@ -101,7 +98,7 @@ static int send_holders(struct connection *connection, size_t index, struct refu
 		n_requests += visible[index].binding->n_requests;
 	}
 	status.next = index < n_visible ? (uint32_t)index : connection->server->engine->n_banks ? PIC_PAGES : 0;
-	return send_status(&pool, connection, &status, refusal);
+	send_status(&pool, connection, &status);
 }
 
 struct pic_page {
@@ -154,29 +151,32 @@ static void look_at_pics(struct job *job) {
 
 static void send_pics(struct job *job) {
 	struct pic_page *page = CONTAINER_OF(job, struct pic_page, job);
-	struct refusal refusal;
-	if (send_status(&page->pool, page->connection, &page->status, &refusal) < 0)
-		connection_refuse(page->connection, &refusal);
-	connection_end_wait(page->connection);
+	send_status(&page->pool, page->connection, &page->status);
 	free(page);
 }
 
-int call_status(struct connection *connection, const Cpcd__Page *page, struct refusal *refusal) {
-	if (page->health_only)
-		return send_status(&(struct pool){0}, connection, &(Cpcd__Status)CPCD__STATUS__INIT, refusal);
-	if (!(page->cursor & PIC_PAGES))
-		return send_holders(connection, page->cursor, refusal);
+static int start_pic_page(struct connection *connection, size_t first_bank, struct refusal *refusal) {
 	struct pic_page *pics = calloc(1, sizeof(*pics));
 	if (!pics)
 		return refuse_no_memory(refusal);
 	pics->job = (struct job){.work = look_at_pics, .finish = send_pics};
 	pics->connection = connection;
 	pics->engine = connection->server->engine;
-	pics->first_bank = page->cursor & ~PIC_PAGES;
+	pics->first_bank = first_bank;
 	pics->visible = list_visible(&pics->pool, connection, &pics->n_visible);
 	cpcd__status__init(&pics->status);
 	pics->status.pics = pics->pics;
 	connection_begin_wait(connection);
 	workers_submit(pics->engine->workers, &pics->job);
+	return 0;
+}
+
+int call_status(struct connection *connection, const Cpcd__Page *page, struct refusal *refusal) {
+	if (page->health_only)
+		send_status(&(struct pool){0}, connection, &(Cpcd__Status)CPCD__STATUS__INIT);
+	else if (page->cursor & PIC_PAGES)
+		return start_pic_page(connection, page->cursor & ~PIC_PAGES, refusal);
+	else
+		send_holders(connection, page->cursor);
 	return 0;
 }
