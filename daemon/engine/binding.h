@@ -8,7 +8,7 @@
 #pragma once
 
 #include "daemon/engine/charged_user.h"
-#include "daemon/engine/engine.h"
+#include "daemon/engine/engine_state.h"
 #include "daemon/engine/sample.h"
 #include "daemon/engine/target.h"
 

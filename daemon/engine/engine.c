@@ -1,4 +1,4 @@
-#include "daemon/engine/engine.h"
+#include "daemon/engine/engine_state.h"
 
 #include <limits.h>
 #include <sys/timerfd.h>

@@ -2,7 +2,7 @@ test(
   'cpcctl',
   executable(
     'test-cpcctl',
-    files('test_expression.c', 'test_formulas.c', 'test_sheet.c', 'test_text.c', 'test_top_view.c'),
+    files('test_expression.c', 'test_formulas.c', 'test_results.c', 'test_text.c', 'test_top_view.c'),
     dependencies: [criterion, cpcctl_dep, libm],
   ),
   suite: 'cpcctl',

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "daemon/engine/pics/bank.h"
-#include "daemon/engine/pics/lost_pics.h"
+#include "daemon/engine/pics/avoided_pics.h"
 #include "daemon/engine/timer/read_pace.h"
 #include "daemon/engine/timer/sole_task.h"
 

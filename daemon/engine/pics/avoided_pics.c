@@ -1,4 +1,4 @@
-#include "daemon/engine/pics/lost_pics.h"
+#include "daemon/engine/pics/avoided_pics.h"
 
 #include "pcbe/pmu.h"
 

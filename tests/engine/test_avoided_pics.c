@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "daemon/engine/pics/lost_pics.h"
+#include "daemon/engine/pics/avoided_pics.h"
 #include "pcbe/pmu.h"
 
 #define START_NS (100 * NS_PER_S)
