@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "daemon/engine/pics/reserve.h"
+#include "daemon/engine/reserve.h"
 #include "daemon/policy/grants.h"
 #include "daemon/policy/quota.h"
 #include "pcbe/pcbe.h"

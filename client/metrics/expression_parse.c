@@ -166,7 +166,7 @@ static struct expression *take_primary(struct parser *parser) {
 		return node;
 	}
 	if (take(parser, "#"))
-		return take_leaf(parser, LEAF_METRIC_CONSTANT, "the name of a fact");
+		return take_leaf(parser, LEAF_METRIC_CONSTANT, "the name of a constant");
 	if (take_word(parser, "NaN"))
 		return new_number(parser, NAN);
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)

@@ -1,10 +1,4 @@
-/*
- * A set bound to a target.
- *
- * Its owner makes it, fills in what to count, and then takes it through steps, one at a time:
- * OPEN, then any of ENABLE, DISABLE, SAMPLE and FORECAST, then CLOSE. A sample that finds the target ended closes
- * the binding, and its readings stay. Every step is allowed on a closed binding, and does nothing.
- */
+/* A set bound to a target. Its owner makes it, fills in what to count, and takes it through the steps of steps.h. */
 #pragma once
 
 #include "daemon/engine/charged_user.h"
@@ -141,15 +135,3 @@ struct binding *binding_new(struct engine *engine, size_t n_requests);
 
 /* It must be closed, or never have been opened. */
 void binding_free(struct binding *binding);
-
-/* Calls `done` on the event loop: before it returns, unless the step is long, or waits for a device or a turn. */
-void binding_run(struct binding *binding, enum binding_step step, step_done_fn *done, void *context);
-
-/* Does work that grows with the set and the target's threads, as OPEN does: at once, or on a worker if they are many.
- */
-void binding_do_job(struct binding *binding, struct job *job);
-
-struct obstacles binding_find_obstacles(const struct binding *binding, size_t request);
-
-/* For a binding that is `direct`: the counters of one of its groups. */
-const struct native_group *binding_direct_group(const struct binding *binding, size_t group);

@@ -1,8 +1,8 @@
-/* Turns the rows that a binding's subsets have gathered into those that its caller gets. */
+#include "daemon/engine/breakdown.h"
+
 #include <string.h>
 
 #include "daemon/engine/row_rates.h"
-#include "daemon/engine/subset.h"
 #include "pcbe/perf/slices_abi.h"
 #include "proto/util/id_map.h"
 

@@ -1,17 +1,16 @@
-#include "daemon/engine/engine_state.h"
+#include "daemon/engine/engine.h"
 
 #include <limits.h>
 #include <sys/timerfd.h>
 
-#include "daemon/engine/bpf/collector.h"
-#include "daemon/engine/native/arbiter.h"
-#include "daemon/engine/native/shared_group.h"
+#include "daemon/engine/bpf/bpf.h"
+#include "daemon/engine/native/native.h"
 #include "daemon/os/host.h"
 #include "proto/util/cgroup_root.h"
 
-#define WARM_SECONDS 10
+#define KEEPALIVE_SECONDS 10
 
-static void cool_down(evutil_socket_t fd, short what, void *context) {
+static void end_keepalive(evutil_socket_t fd, short what, void *context) {
 	(void)what;
 	struct engine *engine = context;
 	uint64_t n_expiries;
@@ -23,13 +22,14 @@ void engine_keep_alive(struct engine *engine, const struct binding *binding) {
 	for (const struct group *group = binding->groups; group < binding->groups + binding->n_groups; group++)
 		for (size_t i = 0; i < group->n_members; i++)
 			keepalive_hold(&engine->keepalive, &group->members[i]);
-	timerfd_settime(event_get_fd(engine->cool_down), 0, &(struct itimerspec){.it_value.tv_sec = WARM_SECONDS}, NULL);
+	timerfd_settime(event_get_fd(engine->keepalive_timer), 0,
+	                &(struct itimerspec){.it_value.tv_sec = KEEPALIVE_SECONDS}, NULL);
 }
 
 /* A timer of libevent's would have the kernel arm one at each wait, and so slow every sample that follows a bind. */
-static struct event *add_cool_down(struct event_base *loop, struct engine *engine) {
+static struct event *add_keepalive_timer(struct event_base *loop, struct engine *engine) {
 	int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	struct event *event = fd < 0 ? NULL : event_new(loop, fd, EV_READ | EV_PERSIST, cool_down, engine);
+	struct event *event = fd < 0 ? NULL : event_new(loop, fd, EV_READ | EV_PERSIST, end_keepalive, engine);
 	if (event)
 		event_add(event, NULL);
 	else
@@ -43,41 +43,23 @@ static void notice_hotplug(void *engine) {
 	collector_notice_hotplug(((struct engine *)engine)->collector);
 }
 
-static int add_banks(struct engine *engine) {
-	for (size_t i = 0; i < engine->pcbe->pmus.n_pmus; i++) {
-		const struct pmu *pmu = engine->pcbe->pmus.pmus[i];
-		FOR_EACH_CPU (cpu, &pmu->cpus) {
-			bool reads_domain = pmu->kind == PMU_CORE || !pmu->domain_cpu || pmu->domain_cpu[cpu] == cpu;
-			if (!pmu_is_programmed(pmu) || !reads_domain)
-				continue;
-			struct engine_bank *entry = ARRAY_APPEND(engine->banks, engine->n_banks);
-			if (!entry || bank_new(&engine->bank_setting, pmu, cpu, &entry->bank) < 0)
-				return -ENOMEM;
-			entry->pmu = pmu;
-			entry->cpu = cpu;
-		}
-	}
-	return 0;
+static void follow_turns(struct engine *engine) {
+	collector_follow_turns(engine->collector);
 }
 
 int engine_new(const struct pcbe *pcbe, struct event_base *loop, const struct reserve *reserve, struct engine **out) {
 	struct engine *engine = calloc(1, sizeof(*engine));
 	if (!engine)
 		return -ENOMEM;
-	struct cpu_list online;
 	engine->pcbe = pcbe;
 	engine->tick_hz = host_tick_hz();
-	engine->bank_setting.reserve = *reserve;
-	engine->bank_setting.pid = getpid();
-	pthread_mutex_init(&engine->bank_setting.pic_faults.lock, NULL);
-	engine->bank_setting.n_host_cpus = host_online_cpus(&online) == 0 ? cpu_list_count(&online) : 1;
 	engine->cpu_limit = host_cpu_limit();
 	engine->shared_groups = calloc(engine->cpu_limit, sizeof(*engine->shared_groups));
-	engine->cool_down = add_cool_down(loop, engine);
+	engine->keepalive_timer = add_keepalive_timer(loop, engine);
 	engine->hotplug = (struct hotplug){.loop = loop, .notice = notice_hotplug, .context = engine};
-	if (!engine->shared_groups || !engine->cool_down || workers_new(loop, &engine->workers) < 0 ||
-	    tracker_new(&engine->bank_setting.tracker) < 0 || collector_new(engine, loop, &engine->collector) < 0 ||
-	    arbiter_new(engine, loop, &engine->arbiter) < 0 || add_banks(engine) < 0) {
+	if (!engine->shared_groups || !engine->keepalive_timer || workers_new(loop, &engine->workers) < 0 ||
+	    collector_new(engine, loop, &engine->collector) < 0 ||
+	    arbiter_new(engine, loop, follow_turns, &engine->arbiter) < 0 || banks_new(pcbe, reserve, &engine->banks) < 0) {
 		engine_free(engine);
 		return -ENOMEM;
 	}
@@ -90,7 +72,7 @@ const char *engine_cgroup_method(struct engine *engine, const char **why_not_bpf
 	*why_not_bpf = collector_unavailable(engine->collector, false);
 	if (find_cgroup_root(root, sizeof(root), &(struct refusal){0}) < 0)
 		return "";
-	if (engine->n_banks && cgroups_are_known_to_perf())
+	if (engine->banks->n_banks && cgroups_are_known_to_perf())
 		return "timer";
 	return !*why_not_bpf ? "bpf" : cgroups_are_known_to_perf() ? "kernel" : "";
 }
@@ -101,17 +83,13 @@ void engine_free(struct engine *engine) {
 	workers_free(engine->workers);
 	arbiter_free(engine->arbiter);
 	collector_free(engine->collector);
-	for (size_t i = 0; i < engine->n_banks; i++)
-		bank_free(engine->banks[i].bank);
-	free(engine->banks);
-	tracker_free(engine->bank_setting.tracker);
+	banks_free(engine->banks);
 	keepalive_drop(&engine->keepalive);
-	if (engine->cool_down) {
-		int fd = event_get_fd(engine->cool_down);
-		event_free(engine->cool_down);
+	if (engine->keepalive_timer) {
+		int fd = event_get_fd(engine->keepalive_timer);
+		event_free(engine->keepalive_timer);
 		close(fd);
 	}
-
 	free(engine->shared_groups);
 	free(engine);
 }

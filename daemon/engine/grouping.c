@@ -1,5 +1,4 @@
-/* Turns a set's requests into groups, each of which one PMU counts at one time. */
-#include "daemon/engine/subset.h"
+#include "daemon/engine/grouping.h"
 
 static bool needs_no_pic(const struct resolution *resolution) {
 	return pmu_needs_no_pic(resolution->encodings[0].pmu);
@@ -109,7 +108,35 @@ static bool joins_group(const struct binding *binding, const size_t *group, size
 	       joins_top_down_group(binding, group, n_members, request);
 }
 
+static int check_request(const struct binding *binding, const struct resolution *resolution, struct refusal *refusal) {
+	bool is_seen = binding->target.kind != TARGET_CPUS;
+	for (size_t i = 0; i < resolution->n_encodings; i++) {
+		const struct encoding *encoding = &resolution->encodings[i];
+		if (!binding_counts_whole_cpus(binding) && encoding->flags & ENCODING_PER_DOMAIN)
+			return refuse(refusal, NOT_SUPPORTED,
+			              "its counter is shared by several cores, so it cannot be counted for a task or a cgroup; "
+			              "count CPUs (-a)");
+		if (binding->overflow.period && (pmu_is_programmed(encoding->pmu) || resolution->n_encodings > 1))
+			return refuse(refusal, NOT_SUPPORTED,
+			              "overflow notice needs the perf back end, and events of one core type");
+		if (binding->overflow.period && encoding->flags & ENCODING_NEEDS_SLOTS)
+			return refuse(refusal, NOT_SUPPORTED,
+			              "a share of the top-down slots cannot be in a set with an overflow notice; bind it apart");
+		FOR_EACH_CPU (cpu, &binding->target.cpus)
+			if ((is_seen |= encoding_reader(encoding, cpu) >= 0))
+				break;
+	}
+	return is_seen ? 0 : refuse(refusal, NOT_SUPPORTED, "none of these CPUs has its PMU; 'cpcctl info' shows which do");
+}
+
 int binding_make_groups(struct binding *binding, struct refusal *refusal) {
+	for (size_t i = 0; i < binding->n_requests; i++) {
+		int r = check_request(binding, &binding->requests[i].resolution, refusal);
+		if (r < 0) {
+			refusal->request = (int)i;
+			return r;
+		}
+	}
 	bool *is_grouped = calloc(binding->n_requests, sizeof(bool));
 	int r = is_grouped ? 0 : refuse_no_memory(refusal);
 	/* Only a group's first member can stop the rest when it overflows. */
@@ -136,17 +163,6 @@ int binding_make_groups(struct binding *binding, struct refusal *refusal) {
 	}
 	free(is_grouped);
 	return r;
-}
-
-void binding_free_groups(struct binding *binding) {
-	for (size_t i = 0; i < binding->n_groups; i++) {
-		free(binding->groups[i].members);
-		free(binding->groups[i].requests);
-		free(binding->groups[i].events);
-	}
-	free(binding->groups);
-	binding->groups = NULL;
-	binding->n_groups = 0;
 }
 
 void group_readers(const struct group *group, const struct cpu_list *cpus, struct cpu_list *readers) {

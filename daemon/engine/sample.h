@@ -4,7 +4,7 @@
 #include "daemon/engine/row_table.h"
 #include "proto/util/arena.h"
 
-/* One subset of a breakdown, since the previous sample. */
+/* One part of a breakdown, since the previous sample. */
 struct row {
 	uint64_t id; /* first, for compare_ids() */
 	pid_t pid;

@@ -1,69 +1,16 @@
+#include "daemon/engine/steps.h"
+
 #include <string.h>
 
-#include "daemon/engine/bpf/collector.h"
-#include "daemon/engine/native/arbiter.h"
-#include "daemon/engine/native/core_clocks.h"
-#include "daemon/engine/native/forecast.h"
+#include "daemon/engine/bpf/bpf.h"
+#include "daemon/engine/breakdown.h"
+#include "daemon/engine/engine.h"
+#include "daemon/engine/native/native.h"
+#include "daemon/engine/pics/pics.h"
 #include "daemon/os/host.h"
 #include "pcbe/perf/group.h"
 #include "pcbe/perf/perf.h"
 #include "proto/framing.h"
-
-struct binding *binding_new(struct engine *engine, size_t n_requests) {
-	struct binding *binding = calloc(1, sizeof(*binding));
-	if (!binding)
-		return NULL;
-	binding->engine = engine;
-	binding->target.task.dir_fd = binding->target.cgroup.dir_fd = -1;
-	binding->requests = calloc(n_requests, sizeof(*binding->requests));
-	binding->n_requests = binding->requests ? n_requests : 0;
-	if (!binding->requests || sample_init(&binding->sample, n_requests) < 0 ||
-	    sample_init(&binding->fresh, n_requests) < 0) {
-		binding_free(binding);
-		return NULL;
-	}
-	return binding;
-}
-
-void binding_free(struct binding *binding) {
-	if (!binding)
-		return;
-	binding_free_groups(binding);
-	for (size_t i = 0; i < binding->n_requests; i++)
-		resolution_clear(&binding->requests[i].resolution);
-	task_close(&binding->target.task);
-	cgroup_close(&binding->target.cgroup);
-	sample_clear(&binding->sample);
-	sample_clear(&binding->fresh);
-	free(binding->row_rates);
-	free(binding->requests);
-	free(binding);
-}
-
-const struct native_group *binding_direct_group(const struct binding *binding, size_t group) {
-	return native_task_group(binding->subsets[0], group);
-}
-
-static int check_request(const struct binding *binding, const struct resolution *resolution, struct refusal *refusal) {
-	bool is_seen = binding->target.kind != TARGET_CPUS;
-	for (size_t i = 0; i < resolution->n_encodings; i++) {
-		const struct encoding *encoding = &resolution->encodings[i];
-		if (!binding_counts_whole_cpus(binding) && encoding->flags & ENCODING_PER_DOMAIN)
-			return refuse(refusal, NOT_SUPPORTED,
-			              "its counter is shared by several cores, so it cannot be counted for a task or a cgroup; "
-			              "count CPUs (-a)");
-		if (binding->overflow.period && (pmu_is_programmed(encoding->pmu) || resolution->n_encodings > 1))
-			return refuse(refusal, NOT_SUPPORTED,
-			              "overflow notice needs the perf back end, and events of one core type");
-		if (binding->overflow.period && encoding->flags & ENCODING_NEEDS_SLOTS)
-			return refuse(refusal, NOT_SUPPORTED,
-			              "a share of the top-down slots cannot be in a set with an overflow notice; bind it apart");
-		FOR_EACH_CPU (cpu, &binding->target.cpus)
-			if ((is_seen |= encoding_reader(encoding, cpu) >= 0))
-				break;
-	}
-	return is_seen ? 0 : refuse(refusal, NOT_SUPPORTED, "none of these CPUs has its PMU; 'cpcctl info' shows which do");
-}
 
 static int add_subset(struct binding *binding, struct subset *subset, struct refusal *refusal) {
 	if (!subset)
@@ -81,7 +28,7 @@ static bool wants_collector(const struct binding *binding) {
 }
 
 /* A cgroup can do without BPF, at a descriptor for each event and CPU. A breakdown cannot. */
-static int choose_sampling(struct binding *binding, struct refusal *refusal) {
+static int choose_bpf(struct binding *binding, struct refusal *refusal) {
 	bool must = breakdown_needs_judge(binding->breakdown);
 	const char *why_not = collector_unavailable(binding->engine->collector, true);
 	if (!why_not && !collector_has_room(binding->engine->collector, binding))
@@ -93,20 +40,6 @@ static int choose_sampling(struct binding *binding, struct refusal *refusal) {
 		return refuse(refusal, NOT_SUPPORTED, "%s takes BPF, but %s; use a cpcd that runs on the host, as root",
 		              must ? "a breakdown by thread, process or cgroup" : "counting a cgroup on this host", why_not);
 	return why_not ? perf_check_cgroup(binding->target.cgroup.dir_fd, refusal) : 0;
-}
-
-static int make_groups(struct binding *binding, struct refusal *refusal) {
-	int r;
-	for (size_t i = 0; i < binding->n_requests; i++) {
-		if ((r = check_request(binding, &binding->requests[i].resolution, refusal)) < 0) {
-			refusal->request = (int)i;
-			return r;
-		}
-	}
-	r = binding_make_groups(binding, refusal);
-	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
-		r = group_is_programmed(&binding->groups[i]) ? 0 : native_check_fit(&binding->groups[i], refusal);
-	return r;
 }
 
 static int make_subsets(struct binding *binding, struct refusal *refusal) {
@@ -123,7 +56,7 @@ static int make_subsets(struct binding *binding, struct refusal *refusal) {
 		return r;
 	if (n_programmed && (r = add_subset(binding, pics_subset_new(), refusal)) < 0)
 		return r;
-	if (wants_collector(binding) && (r = choose_sampling(binding, refusal)) < 0)
+	if (wants_collector(binding) && (r = choose_bpf(binding, refusal)) < 0)
 		return r;
 	if (binding->uses_bpf && (r = add_subset(binding, bpf_subset_new(), refusal)) < 0)
 		return r;
@@ -177,9 +110,7 @@ static uint64_t step_weight(enum binding_step step) {
 	}
 }
 
-/* On each thread: with the exit watch, and for each CPU at most a clock on a hybrid, and an exec watch's source and
- * ring.
- */
+/* On each thread: the exit watch, and for each CPU at most a hybrid's clock, and an exec watch's source and ring. */
 static uint64_t count_events(const struct binding *binding, enum binding_step step) {
 	bool has_clocks = target_is_task(&binding->target) && core_clocks_are_needed(binding);
 	bool has_exec_watch = target_follows_threads(&binding->target) && (step == STEP_OPEN || step == STEP_CLOSE);
@@ -327,9 +258,12 @@ static void step_subsets(struct job *job) {
 	}
 }
 
-static void prepare_opening(struct job *job) {
+static void form_groups(struct job *job) {
 	struct binding *binding = binding_of(job);
-	binding->run.result = make_groups(binding, &binding->run.refusal);
+	int r = binding_make_groups(binding, &binding->run.refusal);
+	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
+		r = group_is_programmed(&binding->groups[i]) ? 0 : native_check_fit(&binding->groups[i], &binding->run.refusal);
+	binding->run.result = r;
 }
 
 static void open_subsets(struct job *job) {
@@ -359,7 +293,7 @@ void binding_run(struct binding *binding, enum binding_step step, step_done_fn *
 	binding->run.result = 0;
 	binding->run.next_subset = 0;
 	if (step == STEP_OPEN) {
-		run_stage(binding, choose_opening_venue(binding), prepare_opening, await_collector);
+		run_stage(binding, choose_opening_venue(binding), form_groups, await_collector);
 		return;
 	}
 	if (!binding->n_subsets) {

@@ -1,8 +1,7 @@
 /* A subset counts those groups of a binding that are counted in one way. A set can mix programmed and native PMUs. */
 #pragma once
 
-#include "daemon/engine/binding.h"
-#include "pcbe/perf/trial.h"
+#include "daemon/engine/grouping.h"
 
 /* A step that may take longer than this leaves the event loop. Handing it over and back takes about a tenth of it. */
 #define LONG_STEP_NS (300 * NS_PER_US)
@@ -19,7 +18,7 @@ struct subset_ops {
 	 */
 	uint64_t (*walk_ns)(struct subset *subset);
 	int (*open)(struct subset *subset, struct refusal *refusal);
-	/* May be NULL. Lowers each request's coverage, which starts at 1. Native groups are left to forecast.h. */
+	/* May be NULL. Lowers each request's coverage, which starts at 1. Native groups are left to forecast_play(). */
 	int (*forecast)(struct subset *subset, struct refusal *refusal);
 	/* Called only for a change. Disabling never fails. */
 	int (*set_enabled)(struct subset *subset, bool enabled, struct refusal *refusal);
@@ -39,12 +38,6 @@ struct subset {
 	bool is_enabled;
 };
 
-/* Each gives NULL when out of memory. */
-struct subset *pics_subset_new(void);
-struct subset *native_cpus_subset_new(void);
-struct subset *native_task_subset_new(void);
-struct subset *bpf_subset_new(void);
-
 /* A zeroed subset of `size` bytes that starts with a struct subset, or NULL. */
 static inline struct subset *subset_new(const struct subset_ops *ops, size_t size) {
 	struct subset *subset = calloc(1, size);
@@ -52,55 +45,3 @@ static inline struct subset *subset_new(const struct subset_ops *ops, size_t siz
 		subset->ops = ops;
 	return subset;
 }
-
-/* Starts to count the CPUs that were offline at a bind of all, and have come since. */
-void native_cpus_notice_hotplug(struct engine *engine);
-
-const struct native_group *native_task_group(const struct subset *subset, size_t group);
-
-/* Fills in the binding's groups. */
-int binding_make_groups(struct binding *binding, struct refusal *refusal);
-void binding_free_groups(struct binding *binding);
-
-/* Makes the rows of `fresh` from those that the subsets have gathered. */
-int binding_finish_breakdown(struct binding *binding, struct refusal *refusal);
-
-/* Refuses a native group that the kernel would accept, and then never count. */
-int native_check_fit(const struct group *group, struct refusal *refusal);
-
-/* Opens a group, counts its descriptors and charges them. */
-int native_open(struct engine *engine, struct charged_user *charged_user, const struct group *group,
-                const struct native_target *target, struct native_group **out, struct refusal *refusal);
-void native_close(struct engine *engine, struct charged_user *charged_user, const struct pcbe_ops *ops,
-                  struct native_group *native);
-
-static inline bool group_is_programmed(const struct group *group) {
-	return pmu_is_programmed(group->lead->pmu);
-}
-
-static inline bool request_is_programmed(const struct bound_request *request) {
-	return pmu_is_programmed(request->resolution.encodings[0].pmu);
-}
-
-/* Whether the kernel counts the group for the binding's own target. */
-static inline bool group_is_attached(const struct binding *binding, const struct group *group) {
-	return !group_is_programmed(group) && !binding->uses_bpf;
-}
-
-static inline const struct pcbe_ops *group_ops(const struct group *group) {
-	return group->lead->pmu->ops;
-}
-
-static inline bool groups_equal(const struct group *a, const struct group *b) {
-	return a->n_members == b->n_members && encodings_equal(a->members, b->members, a->n_members);
-}
-
-static inline struct contender group_contender(const struct group *group) {
-	return (struct contender){group->members, low_bits((unsigned)group->n_members)};
-}
-
-/* The CPUs through which a group sees the work of `cpus`. */
-void group_readers(const struct group *group, const struct cpu_list *cpus, struct cpu_list *readers);
-
-/* For a forecast: lowers the coverage of the group's requests to this. */
-void group_limit_coverage(const struct group *group, struct binding *binding, double coverage);

@@ -18,8 +18,7 @@ struct job {
 
 TAILQ_HEAD(job_queue, job);
 
-/* Its jobs run one after another, so that together they take one CPU at most. Starts zeroed. For the event loop only.
- */
+/* Its jobs run one after another, so that together they take one CPU at most. Starts zeroed. Not thread-safe. */
 struct job_line {
 	bool is_busy;
 	struct job_queue waiting;

@@ -1,7 +1,7 @@
 /* What all connections have in common. */
 #pragma once
 
-#include "daemon/engine/binding.h"
+#include "daemon/engine/engine.h"
 #include "daemon/policy/decide.h"
 #include "daemon/policy/quota.h"
 #include "proto/framing.h"

@@ -15,6 +15,8 @@ struct simulated_cpu *simulated_cpu_new(unsigned seed, unsigned n_pics, unsigned
 	cpu->now_ns = NS_PER_S;
 	cpu->pmu = (struct pmu){.pics = low_bits(n_pics), .general_width = width};
 	cpu->ledger.pmu = &cpu->pmu;
+	cpu->ledger.timer = cpu_timer_new(NULL, 0, NULL);
+	cr_assert_not_null(cpu->ledger.timer);
 	cpu->timeline = idle_timeline(1);
 	memset(cpu->programmed, -1, sizeof(cpu->programmed));
 	for (unsigned event = 0; event < SIMULATED_EVENTS; event++)
@@ -25,7 +27,7 @@ struct simulated_cpu *simulated_cpu_new(unsigned seed, unsigned n_pics, unsigned
 
 void simulated_cpu_free(struct simulated_cpu *cpu) {
 	cr_expect(LIST_EMPTY(&cpu->ledger.slots) && LIST_EMPTY(&cpu->ledger.demands) && !cpu->ledger.n_claims &&
-	              !ledger_pics(&cpu->ledger),
+	              !cpu->ledger.pics,
 	          "the ledger holds something after the last release");
 	ledger_clear(&cpu->ledger);
 	discard_timeline(cpu->timeline);
@@ -72,7 +74,7 @@ static void note_truth(struct simulated_cpu *cpu, unsigned event) {
 }
 
 void simulate_read(struct simulated_cpu *cpu) {
-	uint64_t pics = ledger_pics(&cpu->ledger), unread_events = low_bits(SIMULATED_EVENTS);
+	uint64_t pics = cpu->ledger.pics, unread_events = low_bits(SIMULATED_EVENTS);
 	struct snapshot snapshot = {.pics = pics & ~(cpu->unreadable_pics | cpu->passed_over),
 	                            .passed_over = cpu->passed_over};
 	cpu->timeline->cpus[0].keep_from_ns = cpu->now_ns;
@@ -88,7 +90,7 @@ void simulate_read(struct simulated_cpu *cpu) {
 	FOR_EACH_BIT (event, unread_events)
 		note_truth(cpu, event);
 	snapshot.time_ns = cpu->now_ns;
-	ledger_note_slices(&cpu->ledger, cpu->timeline, 0);
+	ledger_note_slices(&cpu->ledger, cpu->timeline);
 	ledger_take(&cpu->ledger, &snapshot);
 	ledger_book_watches(&cpu->ledger);
 	timeline_trim(cpu->timeline, 0);

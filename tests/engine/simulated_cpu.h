@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/pics/ledger.h"
+#include "daemon/engine/timer/timeline.h"
 #include "tests/engine/dice.h"
 
 #define SIMULATED_EVENTS 12

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "daemon/engine/sample.h"
-#include "daemon/engine/timer/read_pace.h"
 #include "tests/engine/simulated_cpu.h"
 
 #define N_RUNS 20
@@ -66,11 +65,12 @@ static pid_t take_turns(struct simulated_cpu *cpu) {
 
 /* Reads as a bank does. A read takes `read_us`, and waking up for it takes as long again. */
 static void follow(struct simulated_cpu *cpu, const struct sharing *sharing, unsigned read_us) {
-	struct pace pace = {.watched_ns = cpu->now_ns, .unsure_ns = cpu->now_ns};
+	cpu_timer_note_tap(cpu->ledger.timer, true, cpu->now_ns);
 	uint64_t read_ns = cpu->now_ns;
 	while (sharing->n_done < sharing->n_bursts || cpu->running == WATCHED) {
 		bool is_hot = timeline_was_watched(cpu->timeline, 0, cpu->now_ns - 20 * NS_PER_MS);
-		uint64_t due_ns = pace_next_read_ns(&pace, read_ns, cpu->now_ns, is_hot, erand48(cpu->dice.state));
+		uint64_t due_ns =
+			cpu_timer_next_read_ns(cpu->ledger.timer, read_ns, cpu->now_ns, is_hot, erand48(cpu->dice.state));
 		due_ns = max_u64(due_ns + TIMER_SLACK_NS, cpu->now_ns);
 		while (due_ns > cpu->now_ns + GLANCE_NS) {
 			simulate_time(cpu, GLANCE_NS / NS_PER_US);
@@ -79,8 +79,7 @@ static void follow(struct simulated_cpu *cpu, const struct sharing *sharing, uns
 		simulate_time(cpu, (unsigned)((due_ns - cpu->now_ns) / NS_PER_US) + read_us);
 		read_ns = cpu->now_ns;
 		simulate_read(cpu);
-		pace.watched_ns = max_u64(pace.watched_ns, cpu->timeline->cpus[0].last_watched_ns);
-		pace_note_read(&pace, cpu->ledger.findings, cpu->now_ns);
+		cpu_timer_note_read(cpu->ledger.timer, cpu->now_ns);
 	}
 }
 

@@ -12,7 +12,6 @@ enum {
 static struct timeline *timeline;
 static struct watch *watch;
 static struct apportionment apportionment;
-static struct estimator estimator;
 
 static void start(void) {
 	timeline = idle_timeline(1);
@@ -30,7 +29,7 @@ TestSuite(apportion, .init = start, .fini = finish);
 static const struct interval interval = {{95, 105}, {195, 205}, 900};
 
 static int split(bool idle_counts) {
-	return apportion_interval(&apportionment, &timeline->cpus[0], &interval, idle_counts, &estimator);
+	return apportion_interval(&apportionment, &timeline->cpus[0], &interval, idle_counts);
 }
 
 static void expect_share(bool idle_counts, uint64_t low, uint64_t count, uint64_t high) {
@@ -105,7 +104,7 @@ Test(apportion, rounding_loses_no_rare_events) {
 	record_switch(timeline, 0, 10, IDLE, WATCHED);
 	record_switch(timeline, 0, 125, WATCHED, OTHER);
 	struct interval one_event = {interval.start, interval.end, 1};
-	cr_assert_eq(apportion_interval(&apportionment, &timeline->cpus[0], &one_event, true, &estimator), 0);
+	cr_assert_eq(apportion_interval(&apportionment, &timeline->cpus[0], &one_event, true), 0);
 	for (int i = 0; i < 402; i++)
 		apportion_to_watch(&apportionment, watch, &tally, &carry);
 	cr_expect_eq(tally.count, 100);

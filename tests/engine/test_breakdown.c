@@ -1,7 +1,7 @@
 /* The rows of a breakdown whose event takes turns on a PIC. */
 #include <criterion/criterion.h>
 
-#include "daemon/engine/subset.h"
+#include "daemon/engine/breakdown.h"
 
 #define BURST_NS (200 * NS_PER_US)
 

@@ -1,6 +1,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
+#include "daemon/engine/timer/estimator.h"
 #include "tests/engine/simulated_cpu.h"
 
 struct scenario {

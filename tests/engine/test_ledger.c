@@ -86,7 +86,7 @@ Test(ledger, a_sample_reads_only_the_pics_that_its_groups_are_tied_to) {
 	expect_exact(cpu, apart);
 
 	struct simulated_binding *task = simulate_bind(cpu, 2, 1, 0x4);
-	cr_expect_eq(ledger_pics_for(&cpu->ledger, taps, 1), ledger_pics(&cpu->ledger));
+	cr_expect_eq(ledger_pics_for(&cpu->ledger, taps, 1), cpu->ledger.pics);
 	struct simulated_binding *all[] = {own, tied, apart, task};
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		simulate_release(cpu, all[i]);
@@ -148,7 +148,7 @@ Test(ledger, only_a_watch_that_ran_is_looked_at_unless_records_are_lost) {
 	struct simulated_cpu *cpu = steady_cpu(2, 48);
 	struct simulated_binding *absent = simulate_bind(cpu, 0, 2, 0x1), *present = simulate_bind(cpu, 0, 1, 0x1);
 	simulate_time(cpu, 1000);
-	ledger_note_slices(&cpu->ledger, cpu->timeline, 0);
+	ledger_note_slices(&cpu->ledger, cpu->timeline);
 	cr_expect(present->tap.is_concerned && !absent->tap.is_concerned);
 	simulate_read(cpu);
 	expect_exact(cpu, present);

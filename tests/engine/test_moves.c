@@ -59,13 +59,12 @@ static struct tally share_of_slice(pid_t tid, uint64_t cgroup) {
 	record_cgroup(200, tid, cgroup);
 	record_switch(timeline, 0, 200, tid, IDLE);
 
-	static struct estimator estimator;
 	struct apportionment apportionment = {0};
 	struct tally tally = {0};
 	struct carry carry = {0};
-	cr_assert_eq(apportion_interval(&apportionment, &timeline->cpus[0], &(struct interval){{50, 50}, {250, 250}, 1000},
-	                                false, &estimator),
-	             0);
+	cr_assert_eq(
+		apportion_interval(&apportionment, &timeline->cpus[0], &(struct interval){{50, 50}, {250, 250}, 1000}, false),
+		0);
 	apportion_to_watch(&apportionment, watch, &tally, &carry);
 	apportionment_clear(&apportionment);
 	return tally;

@@ -10,7 +10,7 @@ enum {
 };
 
 static struct timeline *timeline;
-static struct solo solo;
+static struct sole_task sole_task;
 static uint64_t now_ns;
 
 static void set_up(void) {
@@ -22,7 +22,7 @@ static void tear_down(void) {
 	discard_timeline(timeline);
 }
 
-TestSuite(solo, .init = set_up, .fini = tear_down);
+TestSuite(sole_task, .init = set_up, .fini = tear_down);
 
 static void run(pid_t task, uint64_t us) {
 	timeline_take(timeline, &(struct switch_record){
@@ -34,17 +34,17 @@ static void run(pid_t task, uint64_t us) {
 static uint64_t solo_us_after(pid_t task, uint64_t us) {
 	run(task, us);
 	run(DAEMON, 10);
-	return solo_follow(&solo, &timeline->cpus[0], DAEMON) / NS_PER_US;
+	return sole_task_follow(&sole_task, &timeline->cpus[0], DAEMON) / NS_PER_US;
 }
 
-Test(solo, it_outlasts_the_daemon_and_some_housekeeping) {
+Test(sole_task, it_outlasts_the_daemon_and_some_housekeeping) {
 	cr_expect_eq(solo_us_after(IDLE, 5000), 0);
 	cr_expect_eq(solo_us_after(HOG, 5000), 5000);
 	cr_expect_eq(solo_us_after(WORKER, 15), 5025);
 	cr_expect_eq(solo_us_after(HOG, 100), 5135);
 }
 
-Test(solo, it_ends_with_a_watched_task_or_too_much_of_others) {
+Test(sole_task, it_ends_with_a_watched_task_or_too_much_of_others) {
 	solo_us_after(HOG, 5000);
 	cr_expect_eq(solo_us_after(WATCHED, 1), 1);
 	solo_us_after(HOG, 5000);
@@ -54,8 +54,8 @@ Test(solo, it_ends_with_a_watched_task_or_too_much_of_others) {
 	cr_expect_eq(solo_us_after(WORKER, 1000), 1000);
 }
 
-Test(solo, a_daemon_on_another_cpu_disturbs_nobody) {
+Test(sole_task, a_daemon_on_another_cpu_disturbs_nobody) {
 	solo_us_after(HOG, 5000);
 	run(HOG, 5000);
-	cr_expect_eq(solo_follow(&solo, &timeline->cpus[0], DAEMON), 0);
+	cr_expect_eq(sole_task_follow(&sole_task, &timeline->cpus[0], DAEMON), 0);
 }

@@ -14,7 +14,7 @@ struct metric_constants {
 	size_t n_known;
 };
 
-/* NAN if there is no such fact, or it cannot be found out here. */
+/* NAN if there is no such constant, or it cannot be found out here. */
 double metric_constants_find(struct metric_constants *metric_constants, enum leaf_kind kind, const char *name);
 void metric_constants_clear(struct metric_constants *metric_constants);
 

@@ -59,12 +59,12 @@ static struct gathered_row *cgroup_row(struct bpf_subset *self, uint64_t id, con
 	return row;
 }
 
-/* `bpf_subset` is NULL for all groups. Gives whether the binding is concerned. */
-static bool doubt_totals(struct bpf_subset *self, const struct collected_group *bpf_subset, Cpcd__Cause cause) {
+/* `collected` is NULL for all groups. Gives whether the binding is concerned. */
+static bool doubt_totals(struct bpf_subset *self, const struct collected_group *collected, Cpcd__Cause cause) {
 	const struct binding *binding = self->subset.binding;
 	bool is_concerned = false;
 	for (size_t i = 0; i < binding->n_groups; i++) {
-		if (!self->groups[i] || (bpf_subset && self->groups[i] != bpf_subset))
+		if (!self->groups[i] || (collected && self->groups[i] != collected))
 			continue;
 		is_concerned = true;
 		for (size_t j = 0; j < binding->groups[i].n_members; j++)
@@ -183,7 +183,7 @@ static int open_bpf_subset(struct subset *subset, struct refusal *refusal) {
 	if (r < 0)
 		return r;
 	self->is_subscribed = true;
-	if (target_is_task(target) && (r = target_threads_add_present_threads(&self->target_threads)) < 0)
+	if (target_is_task(target) && (r = target_threads_add_present(&self->target_threads)) < 0)
 		return perf_refuse(refusal, r);
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++) {
 		const struct group *group = &binding->groups[i];
@@ -194,8 +194,7 @@ static int open_bpf_subset(struct subset *subset, struct refusal *refusal) {
 	return r;
 }
 
-/* A thread that the target threads has missed may run at any time. So may one that changed its uid while crowded out.
- */
+/* A thread that the list has missed may run at any time. So may one that changed its uid while crowded out. */
 static void settle_doubts(struct bpf_subset *self) {
 	Cpcd__Cause cause = self->subset.is_enabled ? self->target_threads.loss : CPCD__CAUSE__NO_CAUSE;
 	if (!target_is_task(self->target_threads.target)) {

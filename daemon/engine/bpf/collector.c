@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "daemon/engine/native/cpu_group.h"
+#include "daemon/engine/native/native.h"
 #include "daemon/log.h"
 #include "daemon/os/host.h"
 #include "pcbe/perf/perf.h"
@@ -203,8 +203,8 @@ static int install(struct collector *collector, const struct collected_group *co
 		if (slices_set_counter(collector->slices, cpu, collected->counters[i], fd) < 0 && fd >= 0)
 			r = -ENOMEM;
 	}
-	collected->cpus[cpu] =
-		(struct collected_cpu){cpu_group, cpu_group ? cpu_group->shared : NULL, r < 0 ? 0 : event_id(cpu_group)};
+	collected->cpus[cpu] = (struct collected_cpu){cpu_group, cpu_group ? cpu_group_n_moves(cpu_group) : 0,
+	                                              r < 0 ? 0 : event_id(cpu_group)};
 	return r;
 }
 
@@ -230,7 +230,7 @@ static Cpcd__Cause find_staleness(const struct collector *collector, const struc
 		const struct collected_cpu *installed = &collected->cpus[cpu];
 		if (encoding_reader(collected->group.lead, cpu) < 0)
 			continue;
-		if (!installed->event_id || installed->cpu_group->shared != installed->shared)
+		if (!installed->event_id || cpu_group_n_moves(installed->cpu_group) != installed->n_moves)
 			return CPCD__CAUSE__CAUSE_NO_COUNTER;
 		if (event_id(installed->cpu_group) != installed->event_id)
 			return CPCD__CAUSE__CAUSE_CPU_OFFLINE;
@@ -463,7 +463,7 @@ void collector_follow_turns(struct collector *collector) {
 	const struct collected_group *collected;
 	LIST_FOREACH (collected, &collector->groups, link)
 		for (unsigned cpu = 0; cpu < collector->engine->cpu_limit; cpu++)
-			if (collected->cpus[cpu].cpu_group && collected->cpus[cpu].cpu_group->shared->gives_way)
+			if (collected->cpus[cpu].cpu_group && cpu_group_gives_way(collected->cpus[cpu].cpu_group))
 				gives_way |= counters_of(collected);
 	bool has_changed =
 		gives_way != collector->settings.gives_way || collector->n_reopens != collector->engine->n_reopens;

@@ -1,10 +1,7 @@
-/*
- * Counts cgroups and breakdowns on native PMUs: the BPF program reads the shared per-CPU counters at each switch, and
- * the collector hands what it booked to each subscriber. For the event loop only.
- */
+/* Runs the BPF program, gives it counters, and hands what it has booked to each subscriber. */
 #pragma once
 
-#include "daemon/engine/subset.h"
+#include "daemon/engine/bpf/bpf.h"
 #include "pcbe/perf/slices.h"
 
 /* One group, on all CPUs, whose members are some of the program's counters. */
@@ -15,8 +12,7 @@ struct collected_group {
 	unsigned counters[PERF_GROUP_MAX];
 	struct collected_cpu {
 		struct cpu_group *cpu_group;
-		const struct shared_group
-			*shared; /* the CPU group's, and the kernel's id of its event, when it was installed */
+		unsigned n_moves; /* the CPU group's when it was installed, like the kernel's id of its event */
 		uint64_t event_id;
 	} * cpus;
 	struct charged_user *charged_user;
@@ -54,24 +50,6 @@ struct subscriber {
 	LIST_ENTRY(subscriber) link;
 };
 
-struct collector;
-
-int collector_new(struct engine *engine, struct event_base *loop, struct collector **out);
-void collector_free(struct collector *collector);
-
-/*
- * Has the program running until collector_release(), if it can be had, and then calls the job's `finish`. Loading and
- * attaching it and reading all cgroups can each take a tenth of a second, so a worker does that.
- */
-void collector_hold(struct collector *collector, struct job *job);
-void collector_release(struct collector *collector);
-
-/* Why BPF cannot be used, or NULL. Only one who holds the collector can ask `for_sure`; others may get a guess. */
-const char *collector_unavailable(struct collector *collector, bool for_sure);
-
-/* Whether there are counters left for a binding's native groups. */
-bool collector_has_room(const struct collector *collector, const struct binding *binding);
-
 /*
  * A subscriber gets the slices from now on. Subscribe while holding the collector and before getting groups, and put
  * those before leaving.
@@ -92,9 +70,3 @@ void collector_collect(struct collector *collector);
 void collector_catch_up(struct collector *collector, uint64_t since_ns);
 
 uint64_t collector_n_collections(const struct collector *collector);
-
-/* A CPU has come online, and may have gone again. */
-void collector_notice_hotplug(struct collector *collector);
-
-/* Tells the program which counters the arbiter may pause. */
-void collector_follow_turns(struct collector *collector);

@@ -20,13 +20,13 @@ enum standing {
 };
 
 /* Call it once forks are being told of, and before the next news is taken. */
-int target_threads_add_present_threads(struct target_threads *target_threads);
+int target_threads_add_present(struct target_threads *threads);
 
 /* Gives whether a member is barred from now on. */
-bool target_threads_take_news(struct target_threads *target_threads, const struct slice_news *news);
-enum standing target_threads_place(struct target_threads *target_threads, const struct slice_key *key,
+bool target_threads_take_news(struct target_threads *threads, const struct slice_news *news);
+enum standing target_threads_place(struct target_threads *threads, const struct slice_key *key,
                                    const struct slice_totals *totals);
 
 /* Forgets threads that have gone, once all their slices have been taken. */
-void target_threads_prune(struct target_threads *target_threads);
-void target_threads_clear(struct target_threads *target_threads);
+void target_threads_prune(struct target_threads *threads);
+void target_threads_clear(struct target_threads *threads);

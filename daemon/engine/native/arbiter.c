@@ -1,6 +1,5 @@
 #include "daemon/engine/native/arbiter.h"
 
-#include "daemon/engine/bpf/collector.h"
 #include "daemon/engine/native/cpu_group.h"
 
 /* Long enough for the kernel to rotate within a turn. The length is random, to keep out of step with a workload. */
@@ -19,6 +18,7 @@ struct task_kind {
 
 struct arbiter {
 	struct engine *engine;
+	void (*follow_turns)(struct engine *engine);
 	struct event *timer;
 	LIST_HEAD(, task_kind) kinds;
 	struct bindings waiting;  /* for their side's turn */
@@ -99,8 +99,7 @@ static void set_paused(const struct arbiter *arbiter, bool paused) {
 				cpu_groups_set_paused(shared, paused);
 }
 
-/* The shared groups get as long as the tasks had, even if those have left, so that no run of short tasks starves them.
- */
+/* The shared groups get as long as the tasks had, even if those have left, or short tasks could starve them. */
 static bool change_turns_if_due(struct arbiter *arbiter, uint64_t now_ns) {
 	uint64_t passed_ns = now_ns - arbiter->turn_start_ns;
 	bool is_over = passed_ns >= arbiter->turn_ns;
@@ -147,14 +146,13 @@ static bool arbitrate(struct arbiter *arbiter, const struct binding *binding) {
 		if (is_arbitrated(pmus->pmus[i]))
 			is_crowded |= review_pmu(arbiter, pmus->pmus[i], is_task ? binding : NULL);
 	if (!was_contested && !arbiter->is_contested) {
-		collector_follow_turns(arbiter->engine->collector);
+		arbiter->follow_turns(arbiter->engine);
 		return false;
 	}
 	uint64_t now_ns = monotonic_ns(), start_cpu_ns = thread_cpu_ns();
 	bool has_changed = change_turns_if_due(arbiter, now_ns);
-	/* The collector has to know of a pause from before it begins until after it ends. */
 	set_paused(arbiter, false);
-	collector_follow_turns(arbiter->engine->collector);
+	arbiter->follow_turns(arbiter->engine);
 	set_paused(arbiter, true);
 	if (has_changed && !binding)
 		arbiter->change_ns = thread_cpu_ns() - start_cpu_ns;
@@ -176,7 +174,7 @@ static void take_timeout(evutil_socket_t fd, short what, void *context) {
 	set_timer(arbiter, monotonic_ns());
 }
 
-static bool takes_subset(const struct binding *binding) {
+static bool is_on_arbitrated_pmu(const struct binding *binding) {
 	for (size_t i = 0; i < binding->n_groups; i++)
 		if (is_arbitrated(binding->groups[i].lead->pmu))
 			return true;
@@ -213,7 +211,7 @@ static void remove_task(struct binding *binding) {
 
 void arbiter_follow(struct arbiter *arbiter, struct binding *binding, bool has_started,
                     void (*proceed)(struct binding *binding)) {
-	if (!takes_subset(binding)) {
+	if (!is_on_arbitrated_pmu(binding)) {
 		proceed(binding);
 		return;
 	}
@@ -229,13 +227,15 @@ void arbiter_follow(struct arbiter *arbiter, struct binding *binding, bool has_s
 		proceed(binding);
 }
 
-int arbiter_new(struct engine *engine, struct event_base *loop, struct arbiter **out) {
+int arbiter_new(struct engine *engine, struct event_base *loop, void (*follow_turns)(struct engine *engine),
+                struct arbiter **out) {
 	struct arbiter *arbiter = calloc(1, sizeof(*arbiter));
 	if (!arbiter || !(arbiter->timer = evtimer_new(loop, take_timeout, arbiter))) {
 		free(arbiter);
 		return -ENOMEM;
 	}
 	arbiter->engine = engine;
+	arbiter->follow_turns = follow_turns;
 	arbiter->seed = (unsigned)monotonic_ns();
 	*out = arbiter;
 	return 0;

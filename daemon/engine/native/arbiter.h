@@ -7,15 +7,5 @@
 
 #include "daemon/engine/native/contention.h"
 
-int arbiter_new(struct engine *engine, struct event_base *loop, struct arbiter **out);
-void arbiter_free(struct arbiter *arbiter);
-
-/*
- * Follows a step that may have changed what a binding counts, and then calls `proceed`. If the binding has just started
- * and must take turns, that waits for its side's turn, so that even a short run is counted.
- */
-void arbiter_follow(struct arbiter *arbiter, struct binding *binding, bool has_started,
-                    void (*proceed)(struct binding *binding));
-
 /* Adds those of all enabled tasks. */
 void arbiter_add_demands(const struct arbiter *arbiter, struct trial *trial, struct demands *demands);

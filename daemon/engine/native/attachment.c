@@ -84,7 +84,7 @@ static int add_witnesses(struct attachment *attachment, const struct tid_list *t
 	return 0;
 }
 
-/* A child that was forked between two members of a group has only subset of it, and makes it unreadable. */
+/* A child that was forked between two members of a group has only a part of it, and makes it unreadable. */
 static bool has_torn_group(const struct attachment *attachment) {
 	const struct binding *binding = attachment->binding;
 	struct perf_group_values values;

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "daemon/engine/subset.h"
+#include "daemon/engine/native/native_group.h"
 
-/* The clocks of a type bracket the counters, and those of the whole task lie within: see native_task.c. */
+/* The clocks of a type bracket the counters, and those of the whole task lie within: see task_subset.c. */
 enum clock_span {
 	CLOCKS_OF_TYPES,
 	CLOCKS_OF_TASK,
@@ -22,9 +22,6 @@ struct core_clocks {
 	size_t n_clocks;
 	size_t capacity;
 };
-
-/* Whether the binding takes any. */
-bool core_clocks_are_needed(const struct binding *binding);
 
 /* They start disabled. A failure may leave some open. */
 int core_clocks_add_thread(struct core_clocks *clocks, const struct binding *binding,

@@ -116,6 +116,14 @@ int cpu_group_lend(struct cpu_group *cpu_group, size_t member) {
 	return shared->native ? shared->native->fds[shared_group_place(shared, index)] : -1;
 }
 
+bool cpu_group_gives_way(const struct cpu_group *cpu_group) {
+	return cpu_group->shared->gives_way;
+}
+
+unsigned cpu_group_n_moves(const struct cpu_group *cpu_group) {
+	return cpu_group->n_moves;
+}
+
 static void move(struct cpu_group *cpu_group) {
 	struct engine *engine = cpu_group->shared->engine;
 	struct shared_group *shared;
@@ -127,6 +135,7 @@ static void move(struct cpu_group *cpu_group) {
 	uint64_t left_ns = monotonic_ns();
 	leave(cpu_group);
 	join(cpu_group, shared);
+	cpu_group->n_moves++;
 	cpu_group_set_enabled(cpu_group, was_enabled);
 	uint64_t gap_ns = monotonic_ns() - left_ns + 1;
 	for (size_t i = 0; was_enabled && i < cpu_group->group->n_members; i++) {

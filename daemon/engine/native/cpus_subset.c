@@ -56,8 +56,7 @@ static int add_cpus(struct native_cpus *self, const struct cpu_list *cpus, struc
 	return r;
 }
 
-/* A CPU runs for a while before anyone hears of it. One that cannot be counted stays absent, and is a loss each time.
- */
+/* A CPU runs for a while before anyone hears of it. One that cannot be counted stays absent, a loss each time. */
 static void welcome_cpus(struct native_cpus *self, bool counts) {
 	struct cpu_list online, arrived = {0}, absent = {0};
 	bool is_known = host_online_cpus(&online) == 0;

@@ -1,5 +1,4 @@
-#include "daemon/engine/native/forecast.h"
-
+/* What share of time a binding's native groups would get, from the kernel's rules and the arbiter's. */
 #include <string.h>
 
 #include "daemon/engine/native/arbiter.h"

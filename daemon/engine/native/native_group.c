@@ -1,5 +1,5 @@
-/* What the subsets that count through the kernel have in common. */
-#include "daemon/engine/subset.h"
+#include "daemon/engine/native/native_group.h"
+
 #include "pcbe/perf/group.h"
 #include "pcbe/perf/perf.h"
 

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "daemon/engine/subset.h"
-#include "pcbe/perf/trial.h"
+#include "daemon/engine/native/native_group.h"
 
 struct shared_member {
 	struct charged_user *charged_user; /* one of its users; the daemon itself if it has none */
@@ -83,7 +82,6 @@ void shared_group_set_paused(struct shared_group *shared, bool paused);
 
 /* Brings the totals up to date, and opens the group anew if its CPU has come back. */
 void shared_group_read(struct shared_group *shared);
-void shared_groups_read_all(struct engine *engine);
 
 /* Not scaled. Only a difference over a time in which the member was enabled means anything. */
 struct tally shared_group_total(const struct shared_group *shared, unsigned index);

@@ -38,8 +38,8 @@ static struct native_task *native_task_of(const struct subset *subset) {
 	return CONTAINER_OF(subset, struct native_task, subset);
 }
 
-const struct native_group *native_task_group(const struct subset *subset, size_t group) {
-	return native_task_of(subset)->attachment.natives[group];
+const struct native_group *binding_direct_group(const struct binding *binding, size_t group) {
+	return native_task_of(binding->subsets[0])->attachment.natives[group];
 }
 
 static int open_task(struct subset *subset, struct refusal *refusal) {

@@ -10,21 +10,12 @@
 /* A stretch on the PICs that is longer than this, and than the wait before it, is taken for several turns. */
 #define LONGEST_TURN_NS (50 * NS_PER_MS)
 
-/* A watch is young until it has run for this long on a CPU. */
-#define YOUTH_NS (10 * NS_PER_MS)
-
-/* It is unsure while its standard error is over this part of what the intervals with it have counted. */
-#define TOLERANCE 0.005
-
-/* With this many in one interval, a tick seldom sees a task alone. */
-#define CHOPPY_SLICES 3
-
 static uint64_t wrap_ns(const struct pmu *pmu, unsigned pic) {
 	return low_bits(pmu_pic_width(pmu, pic)) / FASTEST_RATE;
 }
 
 uint64_t ledger_wrap_ns(const struct ledger *ledger) {
-	uint64_t shortest = UINT64_MAX, pics = ledger_pics(ledger);
+	uint64_t shortest = UINT64_MAX, pics = ledger->pics;
 	FOR_EACH_BIT (pic, pics)
 		shortest = min_u64(shortest, wrap_ns(ledger->pmu, pic));
 	return shortest;
@@ -58,73 +49,47 @@ static void advance_slot(const struct pmu *pmu, struct slot *slot, unsigned pic,
 	slot->has_baseline = true;
 }
 
-static bool apportion_slot(const struct ledger *ledger, struct slot *slot) {
-	const struct slice_copy *slice_copy = &ledger->slice_copy;
-	if (slot->is_apportioned)
-		return true;
-	if (!slot->estimator) {
-		if (!(slot->estimator = calloc(1, sizeof(*slot->estimator))))
-			return false;
-		remembered_rates_read(&ledger->remembered_rates, &slot->need.encoding, slot->estimator);
-	}
-	bool idle_counts = !slice_copy->zero_is_idle || slot->need.encoding.mode & CPCD__MODE__MODE_KERNEL;
-	slot->is_apportioned =
-		apportion_interval(&slot->apportionment, &slice_copy->line, &slot->interval, idle_counts, slot->estimator) == 0;
-	return slot->is_apportioned;
-}
-
 static void book_rows(const struct tap *tap, const struct cpu_timeline *line) {
 	const struct demand *demand = tap->demand;
 	const struct span *span = &demand->span;
 	apportion_time_to_rows(line, tap->watch, &tap->rows, demand->n_slots, span->from_ns, span->to_ns, span->ran,
 	                       span->loss);
 	for (size_t i = 0; span->ran && i < demand->n_slots; i++)
-		apportion_to_rows(&slot_of(demand->needs[i])->apportionment, tap->watch, &tap->rows, i);
+		apportion_to_rows(slot_of(demand->needs[i])->apportionment, tap->watch, &tap->rows, i);
 }
 
-static void note_findings(struct findings *findings, const struct tally *totals, const struct tally *before,
-                          const struct apportionment *apportionment) {
-	double tolerance = TOLERANCE * (double)totals->high;
-	if (!(totals->variance > before->variance))
-		return;
-	bool is_unsure = totals->variance > tolerance * tolerance;
-	findings->is_unsure |= is_unsure;
-	findings->is_choppy |= is_unsure || apportionment->n_portions >= CHOPPY_SLICES;
-}
-
-static void book_watch(struct tap *tap, const struct cpu_timeline *line, struct findings *findings) {
+static void book_watch(struct tap *tap, struct cpu_timer *timer) {
+	const struct cpu_timeline *line = cpu_timer_slices(timer);
 	const struct demand *demand = tap->demand;
 	const struct span *span = &demand->span;
 	uint64_t run_ns = apportion_run_ns(line, tap->watch, span->from_ns, span->to_ns);
 	/* A task that ran only during a read may have done so on the side that was not counted. */
 	if (!span->ran && !run_ns)
 		run_ns = apportion_run_ns(line, tap->watch, span->outer.before_ns, span->outer.after_ns) > 0;
-	findings->is_unsure |= run_ns && tap->totals[0].enabled_ns < YOUTH_NS;
 	for (size_t i = 0; i < demand->n_slots; i++) {
+		const struct apportionment *apportionment = slot_of(demand->needs[i])->apportionment;
 		struct tally before = tap->totals[i];
 		tap->totals[i].enabled_ns += run_ns;
-		if (!span->ran) {
-			tally_lose(&tap->totals[i], run_ns ? span->loss : CPCD__CAUSE__NO_CAUSE);
-			continue;
+		if (span->ran) {
+			tap->totals[i].running_ns += run_ns;
+			apportion_to_watch(apportionment, tap->watch, &tap->totals[i], &tap->details[i].carry);
+			turns_take(&tap->details[i].turns, demand->turn_number, tap->totals[i].count - before.count, run_ns);
+		} else if (run_ns) {
+			tally_lose(&tap->totals[i], span->loss);
 		}
-		tap->totals[i].running_ns += run_ns;
-		const struct apportionment *apportionment = &slot_of(demand->needs[i])->apportionment;
-		apportion_to_watch(apportionment, tap->watch, &tap->totals[i], &tap->details[i].carry);
-		turns_take(&tap->details[i].turns, demand->turn_number, tap->totals[i].count - before.count, run_ns);
-		note_findings(findings, &tap->totals[i], &before, apportionment);
+		cpu_timer_note_share(timer, apportionment, &before, &tap->totals[i]);
 	}
 }
 
 void ledger_book_watches(struct ledger *ledger) {
-	ledger->findings = (struct findings){0};
 	for (struct tap *tap = ledger->concerned; tap; tap = tap->next_concerned) {
 		tap->is_concerned = false;
 		if (!tap->demand->span.from_ns)
 			continue;
 		if (tap->rows.table)
-			book_rows(tap, &ledger->slice_copy.line);
+			book_rows(tap, cpu_timer_slices(ledger->timer));
 		if (!tap_counts_whole_cpu(tap))
-			book_watch(tap, &ledger->slice_copy.line, &ledger->findings);
+			book_watch(tap, ledger->timer);
 	}
 	ledger->concerned = NULL;
 }
@@ -158,9 +123,14 @@ static void book_cpu(struct demand *demand) {
 /* The filter learns from every interval, whether or not a watch ran in it. */
 static void apportion_demand(const struct ledger *ledger, struct demand *demand) {
 	struct span *span = &demand->span;
-	for (size_t i = 0; span->ran && i < demand->n_slots; i++)
-		if (!(span->ran = apportion_slot(ledger, slot_of(demand->needs[i]))))
+	for (size_t i = 0; span->ran && i < demand->n_slots; i++) {
+		struct slot *slot = slot_of(demand->needs[i]);
+		if (!slot->is_apportioned)
+			slot->is_apportioned =
+				cpu_timer_apportion(ledger->timer, &slot->apportionment, &slot->need.encoding, &slot->interval) == 0;
+		if (!(span->ran = slot->is_apportioned))
 			span->loss = CPCD__CAUSE__CAUSE_LOST_RECORDS;
+	}
 }
 
 /* A group that is not on PICs as a whole is waiting for its turn, which is no loss. */
@@ -206,7 +176,7 @@ static void book_demand(const struct ledger *ledger, struct demand *demand, cons
 }
 
 void ledger_take(struct ledger *ledger, const struct snapshot *snapshot) {
-	uint64_t pics = ledger_pics(ledger) & ~snapshot->passed_over;
+	uint64_t pics = ledger->pics & ~snapshot->passed_over;
 	FOR_EACH_BIT (pic, pics)
 		advance_slot(ledger->pmu, ledger->on_pic[pic], pic, snapshot);
 	struct demand *demand;

@@ -9,14 +9,14 @@
 #include "proto/util/support.h"
 
 /* Starts zeroed. */
-struct avoidance {
+struct avoided_pics {
 	uint64_t pics;
 	uint64_t lost_ns; /* when the latest was lost; 0 if none ever was */
 	uint64_t length_ns;
 };
 
-void avoidance_add(struct avoidance *avoidance, uint64_t lost_pics, uint64_t now_ns);
+void avoided_pics_add(struct avoided_pics *avoided, uint64_t lost_pics, uint64_t now_ns);
 
-static inline uint64_t avoidance_pics(const struct avoidance *avoidance, uint64_t now_ns) {
-	return now_ns - avoidance->lost_ns < avoidance->length_ns ? avoidance->pics : 0;
+static inline uint64_t avoided_pics_at(const struct avoided_pics *avoided, uint64_t now_ns) {
+	return now_ns - avoided->lost_ns < avoided->length_ns ? avoided->pics : 0;
 }

@@ -1,6 +1,7 @@
+#include "daemon/engine/pics/bank.h"
+
 #include "daemon/engine/pics/group_fit.h"
-#include "daemon/engine/pics/ticker.h"
-#include "daemon/engine/workers.h"
+#include "daemon/os/host.h"
 
 static int check_fit(struct bank *bank, struct tap *const *taps, size_t n_taps, struct refusal *refusal) {
 	int r = ticker_survey(bank, refusal);
@@ -26,23 +27,16 @@ static void remove_taps(struct bank *bank, struct tap *const *taps, size_t n_tap
 	if (taps[0]->watch)
 		ticker_check_timeline(bank);
 	if (!bank->ledger.n_claims)
-		bank->avoidance = (struct avoidance){0};
+		bank->avoided = (struct avoided_pics){0};
 }
 
 static int add_taps(struct bank *bank, struct tap *const *taps, size_t n_taps, bool persist, struct refusal *refusal) {
 	/* The slices must be kept from before the read that the new taps count from. */
-	if (taps[0]->watch && !bank->ledger.n_task_taps) {
-		uint64_t now_ns;
-		struct timeline *timeline = tracker_lock(bank->setting->tracker, &now_ns);
-		timeline->cpus[bank->cpu].keep_from_ns = now_ns;
-		tracker_unlock(bank->setting->tracker);
-	}
+	if (taps[0]->watch && !bank->ledger.n_task_taps)
+		cpu_timer_keep_slices(bank->ledger.timer);
 	ticker_settle(bank);
 	bank->tapped_ns = bank->read_ns;
-	bank->solo = (struct solo){0};
-	bank->pace.solo_ns = 0;
-	if (taps[0]->watch)
-		bank->pace.watched_ns = bank->pace.unsure_ns = bank->read_ns;
+	cpu_timer_note_tap(bank->ledger.timer, taps[0]->watch, bank->read_ns);
 	bool claims_changed = false;
 	for (size_t i = 0; i < n_taps; i++) {
 		int r = ledger_add_tap(&bank->ledger, taps[i], &claims_changed);
@@ -93,14 +87,6 @@ void bank_sample(struct bank *bank, struct tap *const *taps, size_t n_taps, void
 	pthread_mutex_unlock(&bank->lock);
 }
 
-bool bank_is_faulty(const struct bank *bank) {
-	return bank->has_device_fault;
-}
-
-bool bank_splits(const struct bank *bank, struct tap *const *taps, size_t n_taps) {
-	return group_fit_takes_turns(bank, taps, n_taps);
-}
-
 int bank_forecast(struct bank *bank, struct tap *const *taps, size_t n_taps, double *coverage,
                   struct refusal *refusal) {
 	pthread_mutex_lock(&bank->lock);
@@ -113,12 +99,12 @@ int bank_forecast(struct bank *bank, struct tap *const *taps, size_t n_taps, dou
 
 static void report_taps(const struct demand *demand, size_t member, struct pic_report *report,
                         void (*take)(void *context, const struct pic_report *report), void *context) {
-	const struct tally *totals = &demand->totals[member];
-	report->coverage = totals->enabled_ns ? (double)totals->running_ns / (double)totals->enabled_ns : 1;
+	report->coverage = tally_coverage(&demand->totals[member], 1);
 	const struct tap *lists[] = {LIST_FIRST(&demand->cpu_taps), LIST_FIRST(&demand->task_taps)};
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		for (report->tap = lists[i]; report->tap; report->tap = LIST_NEXT(report->tap, link)) {
-			report->event = report->tap->events[member];
+		for (const struct tap *tap = lists[i]; tap; tap = LIST_NEXT(tap, link)) {
+			report->binding_id = tap->binding_id;
+			report->event = tap->events[member];
 			take(context, report);
 		}
 	}
@@ -147,24 +133,43 @@ void bank_report(struct bank *bank, void (*take)(void *context, const struct pic
 	pthread_mutex_unlock(&bank->lock);
 }
 
-int bank_new(struct bank_setting *setting, const struct pmu *pmu, unsigned cpu, struct bank **out) {
-	struct bank *bank = calloc(1, sizeof(*bank));
-	if (!bank)
+static int add_bank(struct banks *banks, const struct pmu *pmu, unsigned cpu) {
+	struct bank *bank = calloc(1, sizeof(*bank)), **place = bank ? ARRAY_APPEND(banks->banks, banks->n_banks) : NULL;
+	if (!place) {
+		free(bank);
 		return -ENOMEM;
-	bank->setting = setting;
+	}
+	*place = bank;
+	bank->all = banks;
 	bank->pmu = bank->ledger.pmu = pmu;
 	bank->cpu = cpu;
 	bank->next_frame_ns = UINT64_MAX;
 	bank->seed = (unsigned)monotonic_ns();
 	sem_init(&bank->wake, 0, 0);
 	pthread_mutex_init(&bank->lock, NULL);
-	*out = bank;
+	return (bank->ledger.timer = cpu_timer_new(banks->tracker, cpu, &bank->wake)) ? 0 : -ENOMEM;
+}
+
+int banks_new(const struct pcbe *pcbe, const struct reserve *reserve, struct banks **out) {
+	struct banks *banks = *out = calloc(1, sizeof(*banks));
+	if (!banks || !(banks->tracker = tracker_new()))
+		return -ENOMEM;
+	struct cpu_list online;
+	banks->reserve = *reserve;
+	banks->n_host_cpus = host_online_cpus(&online) == 0 ? cpu_list_count(&online) : 1;
+	pthread_mutex_init(&banks->faults.lock, NULL);
+	for (size_t i = 0; i < pcbe->pmus.n_pmus; i++) {
+		const struct pmu *pmu = pcbe->pmus.pmus[i];
+		FOR_EACH_CPU (cpu, &pmu->cpus) {
+			bool reads_domain = pmu->kind == PMU_CORE || !pmu->domain_cpu || pmu->domain_cpu[cpu] == cpu;
+			if (pmu_is_programmed(pmu) && reads_domain && add_bank(banks, pmu, cpu) < 0)
+				return -ENOMEM;
+		}
+	}
 	return 0;
 }
 
-void bank_free(struct bank *bank) {
-	if (!bank)
-		return;
+static void bank_free(struct bank *bank) {
 	if (bank->has_thread) {
 		pthread_mutex_lock(&bank->lock);
 		bank->stopping = true;
@@ -174,4 +179,14 @@ void bank_free(struct bank *bank) {
 	}
 	ledger_clear(&bank->ledger);
 	free(bank);
+}
+
+void banks_free(struct banks *banks) {
+	if (!banks)
+		return;
+	for (size_t i = 0; i < banks->n_banks; i++)
+		bank_free(banks->banks[i]);
+	free(banks->banks);
+	free(banks->tracker);
+	free(banks);
 }

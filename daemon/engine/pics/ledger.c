@@ -38,10 +38,7 @@ static void put_slot(struct ledger *ledger, struct slot *slot) {
 		ledger->pics &= ~BIT(slot->need.place.pic);
 	}
 	LIST_REMOVE(slot, link);
-	apportionment_clear(&slot->apportionment);
-	if (slot->estimator)
-		remembered_rates_write(&ledger->remembered_rates, &slot->need.encoding, slot->estimator);
-	free(slot->estimator);
+	cpu_timer_retire(ledger->timer, slot->apportionment, &slot->need.encoding);
 	free(slot);
 }
 
@@ -155,7 +152,7 @@ static void concern_tap(struct ledger *ledger, struct tap *tap) {
 	tap->is_concerned = true;
 	tap->next_concerned = ledger->concerned;
 	ledger->concerned = tap;
-	ledger->needs_tree |= tap->watch->tree != NULL;
+	ledger->needs_tree |= watch_needs_tree(tap->watch);
 }
 
 static void concern_watch(void *ledger, const struct watch *watch) {
@@ -164,10 +161,9 @@ static void concern_watch(void *ledger, const struct watch *watch) {
 		concern_tap(ledger, tap);
 }
 
-void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline, unsigned cpu) {
-	slice_copy_take(&ledger->slice_copy, timeline, cpu);
+void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline) {
 	ledger->needs_tree = false;
-	if (timeline_visit_watches(timeline, &ledger->slice_copy.line, concern_watch, ledger))
+	if (cpu_timer_take_slices(ledger->timer, timeline, concern_watch, ledger))
 		return;
 	const struct demand *demand;
 	struct tap *tap;
@@ -208,9 +204,9 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 void ledger_update_tap(struct tap *tap) {
 	/* Rows have no hindsight, and must add up to the totals. */
 	for (size_t i = 0; tap->demand && !tap_counts_whole_cpu(tap) && !tap->rows.table && i < tap->n_members; i++) {
-		const struct estimator *estimator = slot_of(tap->demand->needs[i])->estimator;
-		if (estimator)
-			apportion_revise(estimator, &tap->totals[i], &tap->details[i].carry);
+		const struct apportionment *apportionment = slot_of(tap->demand->needs[i])->apportionment;
+		if (apportionment)
+			apportion_revise(apportionment, &tap->totals[i], &tap->details[i].carry);
 	}
 	for (size_t i = 0; tap->demand && tap_counts_whole_cpu(tap) && i < tap->n_members; i++) {
 		struct tally fresh = tally_sub(&tap->demand->totals[i], &tap->seen[i]);
@@ -289,7 +285,7 @@ bool ledger_is_contested(const struct ledger *ledger, struct resources available
 uint64_t ledger_pics_for(const struct ledger *ledger, struct tap *const *taps, size_t n_taps) {
 	/* Watches share one stretch of the timeline, so all their PICs are read together. */
 	if (ledger->n_task_taps)
-		return ledger_pics(ledger);
+		return ledger->pics;
 	uint64_t pics = 0, before;
 	for (size_t i = 0; i < n_taps; i++)
 		pics |= demand_pics(taps[i]->demand);
@@ -334,8 +330,7 @@ int ledger_forecast(struct ledger *ledger, struct tap *const *taps, size_t n_tap
 }
 
 void ledger_clear(struct ledger *ledger) {
-	slice_copy_clear(&ledger->slice_copy);
+	cpu_timer_free(ledger->timer);
 	rotation_clear(&ledger->rotation);
 	free(ledger->claims);
-	*ledger = (struct ledger){.pmu = ledger->pmu};
 }

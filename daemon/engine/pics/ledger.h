@@ -10,10 +10,7 @@
 
 #include "daemon/engine/pics/rotation.h"
 #include "daemon/engine/pics/rotation_error.h"
-#include "daemon/engine/timer/apportion.h"
-#include "daemon/engine/timer/read_pace.h"
-#include "daemon/engine/timer/remembered_rates.h"
-#include "daemon/engine/timer/slice_copy.h"
+#include "daemon/engine/timer/timer.h"
 
 /* Each frame looks at every claim, so one user must not be able to make that slow. */
 #define CLAIMS_PER_USER 512
@@ -27,8 +24,7 @@ struct slot {
 	bool has_counted; /* `interval` is good */
 	Cpcd__Cause loss; /* or why not, if it was on a PIC */
 	struct interval interval;
-	struct estimator *estimator; /* made for the first watch */
-	struct apportionment apportionment;
+	struct apportionment *apportionment; /* made for the first watch */
 	bool is_apportioned;
 	LIST_ENTRY(slot) link;
 };
@@ -97,9 +93,10 @@ struct snapshot {
 	bool has_gone;      /* the CPU has been found offline just now */
 };
 
-/* Starts zeroed but for its PMU. */
+/* Starts zeroed but for its PMU and its timer, which it owns. */
 struct ledger {
 	const struct pmu *pmu;
+	struct cpu_timer *timer;
 	LIST_HEAD(, slot) slots;
 	LIST_HEAD(, demand) demands;
 	struct claim **claims;
@@ -112,11 +109,8 @@ struct ledger {
 	uint64_t pics; /* those that have a slot */
 
 	void *taps_by_watch;
-	struct remembered_rates remembered_rates;
-	struct slice_copy slice_copy;
-	struct tap *concerned; /* the taps whose watches may have run in the excerpt */
+	struct tap *concerned; /* the taps whose watches may have run in the timer's slices */
 	bool needs_tree;       /* one of those watches does */
-	struct findings findings;
 };
 
 /*
@@ -132,7 +126,7 @@ void ledger_update_tap(struct tap *tap);
  * enough. Only the first uses the timeline, and the last its tree if `needs_tree`. A watch that did not run costs
  * nothing.
  */
-void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline, unsigned cpu);
+void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline);
 void ledger_take(struct ledger *ledger, const struct snapshot *snapshot);
 void ledger_book_watches(struct ledger *ledger);
 
@@ -145,12 +139,7 @@ void ledger_present_turn(const struct ledger *ledger, struct turn *turn);
 /* Whether users have to take turns. */
 bool ledger_is_contested(const struct ledger *ledger, struct resources available);
 
-/* The PICs to read. */
-static inline uint64_t ledger_pics(const struct ledger *ledger) {
-	return ledger->pics;
-}
-
-/* The fewest of those that bring these taps up to date, with no group left half read. */
+/* The fewest PICs that bring these taps up to date, with no group left half read. */
 uint64_t ledger_pics_for(const struct ledger *ledger, struct tap *const *taps, size_t n_taps);
 
 /* A PIC that is read less often than this could wrap unseen. */
@@ -171,7 +160,7 @@ static inline uint64_t demand_pics(const struct demand *demand) {
 }
 
 static inline bool tap_counts_whole_cpu(const struct tap *tap) {
-	return !tap->watch || tap->watch->kind == WATCH_EVERYTHING;
+	return !tap->watch || watch_has_everything(tap->watch);
 }
 
 static inline struct slot *slot_of(const struct need *need) {

@@ -1,5 +1,6 @@
-/* Counts on programmed PMUs: CPUs by tapping their banks, and a task or cgroup by tapping every CPU's with a watch. */
-#include "daemon/engine/subset.h"
+/* A binding's taps on all banks, and the sums of what they count. */
+#include "daemon/engine/pics/bank.h"
+#include "daemon/engine/pics/group_fit.h"
 
 /* One request, on one CPU or for a whole task. */
 struct judged_meter {
@@ -14,19 +15,18 @@ struct group_tap {
 };
 
 /* The binding's taps on one bank. */
-struct lane {
+struct tapped_bank {
 	struct bank *bank;
-	unsigned cpu;
 	struct tap **taps;
 	size_t n_taps;
 	struct row_table rows;
 	bool is_unusable; /* it could not count at the bind; its time counts as not running until it can */
 };
 
-struct programmed {
+struct pics_subset {
 	struct subset subset;
-	struct lane *lanes;
-	size_t n_lanes;
+	struct tapped_bank *tapped;
+	size_t n_tapped;
 
 	bool has_blind_cpu; /* a CPU that was offline when its PMU had to be found */
 	/*
@@ -37,7 +37,7 @@ struct programmed {
 
 	/* For a task, a cgroup or a breakdown by either. */
 	struct watch *watch;
-	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with */
+	uint64_t *run_ns; /* by CPU: the watch's run time that has been dealt with. Then as much of scratch. */
 	struct watched_request {
 		struct tally raw;
 		struct turn_sums turns;
@@ -45,26 +45,26 @@ struct programmed {
 	} * requests;
 };
 
-static struct programmed *programmed_of(struct subset *subset) {
-	return CONTAINER_OF(subset, struct programmed, subset);
+static struct pics_subset *pics_subset_of(struct subset *subset) {
+	return CONTAINER_OF(subset, struct pics_subset, subset);
 }
 
 static struct group_tap *group_tap_of(struct tap *tap) {
 	return CONTAINER_OF(tap, struct group_tap, tap);
 }
 
-static struct tracker *tracker_of(const struct programmed *self) {
-	return self->subset.binding->engine->bank_setting.tracker;
+static struct tracker *tracker_of(const struct pics_subset *self) {
+	return self->subset.binding->engine->banks->tracker;
 }
 
-static bool counts_cpus(const struct programmed *self) {
+static bool counts_cpus(const struct pics_subset *self) {
 	return self->subset.binding->target.kind == TARGET_CPUS;
 }
 
-static int add_tap(struct programmed *self, struct lane *lane, const struct group *group) {
+static int add_tap(struct pics_subset *self, struct tapped_bank *tapped, const struct group *group) {
 	const struct binding *binding = self->subset.binding;
 	struct group_tap *added = calloc(1, sizeof(*added));
-	struct tap **place = added ? ARRAY_APPEND(lane->taps, lane->n_taps) : NULL;
+	struct tap **place = added ? ARRAY_APPEND(tapped->taps, tapped->n_taps) : NULL;
 	if (!place) {
 		free(added);
 		return -ENOMEM;
@@ -85,23 +85,22 @@ static int add_tap(struct programmed *self, struct lane *lane, const struct grou
 	return added->tap.totals && added->tap.details && (!counts_cpus(self) || added->meters) ? 0 : -ENOMEM;
 }
 
-static int add_lane(struct programmed *self, const struct engine_bank *bank, const struct cpu_list *readers) {
+static int add_bank(struct pics_subset *self, struct bank *bank, const struct cpu_list *readers) {
 	const struct binding *binding = self->subset.binding;
-	struct lane *lane = NULL;
+	struct tapped_bank *tapped = NULL;
 	for (size_t i = 0; i < binding->n_groups; i++) {
 		if (binding->groups[i].lead->pmu != bank->pmu || !cpu_list_has(&readers[i], bank->cpu))
 			continue;
-		if (!lane && !(lane = ARRAY_APPEND(self->lanes, self->n_lanes)))
+		if (!tapped && !(tapped = ARRAY_APPEND(self->tapped, self->n_tapped)))
 			return -ENOMEM;
-		lane->bank = bank->bank;
-		lane->cpu = bank->cpu;
-		if (add_tap(self, lane, &binding->groups[i]) < 0)
+		tapped->bank = bank;
+		if (add_tap(self, tapped, &binding->groups[i]) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int add_lanes(struct programmed *self) {
+static int add_banks(struct pics_subset *self) {
 	const struct binding *binding = self->subset.binding;
 	const struct engine *engine = binding->engine;
 	struct cpu_list *readers = calloc(binding->n_groups, sizeof(*readers));
@@ -109,32 +108,32 @@ static int add_lanes(struct programmed *self) {
 	for (size_t i = 0; r == 0 && i < binding->n_groups; i++)
 		group_readers(&binding->groups[i], counts_cpus(self) ? &binding->target.cpus : &engine->pcbe->cpus,
 		              &readers[i]);
-	for (size_t i = 0; r == 0 && i < engine->n_banks; i++)
-		if (!self->watch || engine->banks[i].cpu < engine->cpu_limit)
-			r = add_lane(self, &engine->banks[i], readers);
+	for (size_t i = 0; r == 0 && i < engine->banks->n_banks; i++)
+		if (!self->watch || engine->banks->banks[i]->cpu < engine->cpu_limit)
+			r = add_bank(self, engine->banks->banks[i], readers);
 	free(readers);
 	return r;
 }
 
-/* The lanes must have stopped moving. */
-static void aim_taps_at_rows(struct programmed *self) {
+/* The array of banks must have stopped moving. */
+static void aim_taps_at_rows(struct pics_subset *self) {
 	const struct binding *binding = self->subset.binding;
-	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
-		lane->rows.n_requests = binding->n_requests;
-		for (size_t i = 0; i < lane->n_taps; i++)
-			lane->taps[i]->rows =
-				(struct row_sink){binding->breakdown, &lane->rows, group_tap_of(lane->taps[i])->group->requests};
+	for (struct tapped_bank *tapped = self->tapped; tapped < self->tapped + self->n_tapped; tapped++) {
+		tapped->rows.n_requests = binding->n_requests;
+		for (size_t i = 0; i < tapped->n_taps; i++)
+			tapped->taps[i]->rows =
+				(struct row_sink){binding->breakdown, &tapped->rows, group_tap_of(tapped->taps[i])->group->requests};
 	}
 }
 
-static int blame_request(const struct lane *lane, int result, struct refusal *refusal) {
+static int blame_request(const struct tapped_bank *tapped, int result, struct refusal *refusal) {
 	if (result < 0 && refusal->request >= 0)
-		refusal->request = (int)group_tap_of(lane->taps[refusal->request])->group->requests[0];
+		refusal->request = (int)group_tap_of(tapped->taps[refusal->request])->group->requests[0];
 	return result;
 }
 
 /* A CPU that was not named may be offline, and a task may never come to one that is short of PICs. */
-static bool can_do_without(const struct programmed *self, const struct refusal *refusal) {
+static bool can_do_without(const struct pics_subset *self, const struct refusal *refusal) {
 	if (refusal->code == CPCD__CODE__CONFLICTING_REQS)
 		return false;
 	return !counts_cpus(self) ||
@@ -158,83 +157,81 @@ static bool has_blind_cpu(const struct binding *binding) {
 	return false;
 }
 
-static int open_programmed(struct subset *subset, struct refusal *refusal) {
-	struct programmed *self = programmed_of(subset);
+static int open_pics(struct subset *subset, struct refusal *refusal) {
+	struct pics_subset *self = pics_subset_of(subset);
 	const struct binding *binding = subset->binding;
 	int r = 0;
 	self->has_blind_cpu = counts_cpus(self) && has_blind_cpu(binding);
 	if (!binding_counts_whole_cpus(binding)) {
 		self->requests = calloc(binding->n_requests, sizeof(*self->requests));
-		self->run_ns = calloc(binding->engine->cpu_limit, sizeof(*self->run_ns));
+		self->run_ns = calloc(binding->engine->cpu_limit, 2 * sizeof(*self->run_ns));
 		if (!self->requests || !self->run_ns)
 			return refuse_no_memory(refusal);
 		if ((r = tracker_add_watch(tracker_of(self), &binding->target, binding->breakdown == CPCD__BREAKDOWN__BY_CGROUP,
 		                           &self->watch, refusal)) < 0)
 			return r;
 	}
-	if (add_lanes(self) < 0)
+	if (add_banks(self) < 0)
 		return refuse_no_memory(refusal);
 	if (breakdown_needs_judge(binding->breakdown))
 		aim_taps_at_rows(self);
 	size_t n_usable = 0;
-	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
-		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, NULL, refusal), refusal);
+	for (struct tapped_bank *tapped = self->tapped; tapped < self->tapped + self->n_tapped; tapped++) {
+		r = blame_request(tapped, bank_forecast(tapped->bank, tapped->taps, tapped->n_taps, NULL, refusal), refusal);
 		if (r < 0 && !can_do_without(self, refusal))
 			return r;
-		lane->is_unusable = r < 0;
+		tapped->is_unusable = r < 0;
 		n_usable += r == 0;
 	}
 	return n_usable ? 0 : r;
 }
 
-static int forecast_programmed(struct subset *subset, struct refusal *refusal) {
-	struct programmed *self = programmed_of(subset);
+static int forecast_pics(struct subset *subset, struct refusal *refusal) {
+	struct pics_subset *self = pics_subset_of(subset);
 	double *coverage = calloc(subset->binding->n_groups, sizeof(*coverage));
 	int r = coverage ? 0 : refuse_no_memory(refusal);
-	for (struct lane *lane = self->lanes; r == 0 && lane < self->lanes + self->n_lanes; lane++) {
-		if (lane->is_unusable)
+	for (struct tapped_bank *tapped = self->tapped; r == 0 && tapped < self->tapped + self->n_tapped; tapped++) {
+		if (tapped->is_unusable)
 			continue;
-		r = blame_request(lane, bank_forecast(lane->bank, lane->taps, lane->n_taps, coverage, refusal), refusal);
-		for (size_t i = 0; r == 0 && i < lane->n_taps; i++)
-			group_limit_coverage(group_tap_of(lane->taps[i])->group, subset->binding, coverage[i]);
+		r = blame_request(tapped, bank_forecast(tapped->bank, tapped->taps, tapped->n_taps, coverage, refusal),
+		                  refusal);
+		for (size_t i = 0; r == 0 && i < tapped->n_taps; i++)
+			group_limit_coverage(group_tap_of(tapped->taps[i])->group, subset->binding, coverage[i]);
 	}
 	free(coverage);
 	return r;
 }
 
 /* Deals with the time that the task ran where no bank sees it. Gives why the watch may miss counts, if it does. */
-static Cpcd__Cause consult_timeline(struct programmed *self, bool counts) {
+static Cpcd__Cause consult_timeline(struct pics_subset *self, bool counts) {
 	const struct binding *binding = self->subset.binding;
-	uint64_t now_ns;
-	const struct timeline *timeline = tracker_lock_checked(tracker_of(self), &now_ns);
+	uint64_t *run_ns = self->run_ns + binding->engine->cpu_limit;
+	Cpcd__Cause loss = tracker_read_watch(tracker_of(self), self->watch, run_ns);
 	for (unsigned cpu = 0; cpu < binding->engine->cpu_limit; cpu++) {
-		uint64_t run_ns = max_u64(self->run_ns[cpu], timeline_run_ns(timeline, self->watch, cpu, now_ns));
-		if (counts && run_ns > self->run_ns[cpu] && is_blind(binding, PMU_CORE, cpu)) {
-			self->blind_losses.enabled_ns += run_ns - self->run_ns[cpu];
+		if (counts && run_ns[cpu] > self->run_ns[cpu] && is_blind(binding, PMU_CORE, cpu)) {
+			self->blind_losses.enabled_ns += run_ns[cpu] - self->run_ns[cpu];
 			tally_lose(&self->blind_losses, CPCD__CAUSE__CAUSE_NO_COUNTER);
 		}
-		self->run_ns[cpu] = run_ns;
+		self->run_ns[cpu] = max_u64(self->run_ns[cpu], run_ns[cpu]);
 	}
-	Cpcd__Cause loss = self->watch->loss;
-	tracker_unlock(tracker_of(self));
 	return loss;
 }
 
-static void stop_lanes(struct programmed *self, size_t n_lanes) {
-	for (size_t i = 0; i < n_lanes; i++)
-		bank_remove_taps(self->lanes[i].bank, self->lanes[i].taps, self->lanes[i].n_taps);
+static void stop_banks(struct pics_subset *self, size_t n_tapped) {
+	for (size_t i = 0; i < n_tapped; i++)
+		bank_remove_taps(self->tapped[i].bank, self->tapped[i].taps, self->tapped[i].n_taps);
 }
 
-static int set_programmed_enabled(struct subset *subset, bool enabled, struct refusal *refusal) {
-	struct programmed *self = programmed_of(subset);
+static int set_pics_enabled(struct subset *subset, bool enabled, struct refusal *refusal) {
+	struct pics_subset *self = pics_subset_of(subset);
 	if (!enabled)
-		stop_lanes(self, self->n_lanes);
-	for (size_t i = 0; enabled && i < self->n_lanes; i++) {
-		const struct lane *lane = &self->lanes[i];
-		int r = bank_add_taps(lane->bank, lane->taps, lane->n_taps, lane->is_unusable, refusal);
+		stop_banks(self, self->n_tapped);
+	for (size_t i = 0; enabled && i < self->n_tapped; i++) {
+		const struct tapped_bank *tapped = &self->tapped[i];
+		int r = bank_add_taps(tapped->bank, tapped->taps, tapped->n_taps, tapped->is_unusable, refusal);
 		if (r < 0) {
-			stop_lanes(self, i);
-			return blame_request(lane, r, refusal);
+			stop_banks(self, i);
+			return blame_request(tapped, r, refusal);
 		}
 	}
 	if (self->watch)
@@ -243,21 +240,22 @@ static int set_programmed_enabled(struct subset *subset, bool enabled, struct re
 }
 
 struct collection {
-	struct programmed *self;
-	struct lane *lane;
+	struct pics_subset *self;
+	struct tapped_bank *tapped;
 	struct sample *sample;
 	bool failed;
 };
 
-static void note_obstacles(struct binding *binding, const struct lane *lane) {
+static void note_obstacles(struct binding *binding, const struct tapped_bank *tapped) {
 	size_t first = 0;
-	while (first < lane->n_taps && tally_is_bounded(&lane->taps[first]->totals[0]))
+	while (first < tapped->n_taps && tally_is_bounded(&tapped->taps[first]->totals[0]))
 		first++;
-	if (first == lane->n_taps)
+	if (first == tapped->n_taps)
 		return;
-	bool is_faulty = bank_is_faulty(lane->bank), takes_turns = bank_splits(lane->bank, lane->taps, lane->n_taps);
-	for (size_t i = first; i < lane->n_taps; i++) {
-		const struct group *group = group_tap_of(lane->taps[i])->group;
+	bool is_faulty = tapped->bank->has_device_fault,
+		 takes_turns = group_fit_takes_turns(tapped->bank, tapped->taps, tapped->n_taps);
+	for (size_t i = first; i < tapped->n_taps; i++) {
+		const struct group *group = group_tap_of(tapped->taps[i])->group;
 		for (size_t j = 0; j < group->n_members; j++) {
 			binding->requests[group->requests[j]].obstacles.device |= is_faulty;
 			binding->requests[group->requests[j]].obstacles.own_groups |= takes_turns;
@@ -265,14 +263,14 @@ static void note_obstacles(struct binding *binding, const struct lane *lane) {
 	}
 }
 
-static void collect_lane(void *context) {
+static void collect_bank(void *context) {
 	struct collection *collection = context;
-	struct lane *lane = collection->lane;
-	note_obstacles(collection->self->subset.binding, lane);
-	row_table_merge(&collection->sample->gathered, &lane->rows);
+	struct tapped_bank *tapped = collection->tapped;
+	note_obstacles(collection->self->subset.binding, tapped);
+	row_table_merge(&collection->sample->gathered, &tapped->rows);
 	bool by_cpu = collection->self->subset.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
-	for (size_t i = 0; i < lane->n_taps; i++) {
-		const struct group_tap *tap = group_tap_of(lane->taps[i]);
+	for (size_t i = 0; i < tapped->n_taps; i++) {
+		const struct group_tap *tap = group_tap_of(tapped->taps[i]);
 		for (size_t j = 0; j < tap->group->n_members; j++) {
 			size_t request = tap->group->requests[j];
 			struct tally raw = tap->tap.totals[j];
@@ -283,7 +281,7 @@ static void collect_lane(void *context) {
 				continue;
 			}
 			raw.variance = turn_judge_variance(&tap->meters[j].judge, &raw, &turns);
-			if (sample_add_cpu(collection->sample, by_cpu, lane->cpu, request, &tap->meters[j].meter, &raw) < 0)
+			if (sample_add_cpu(collection->sample, by_cpu, tapped->bank->cpu, request, &tap->meters[j].meter, &raw) < 0)
 				collection->failed = true;
 		}
 	}
@@ -302,8 +300,8 @@ static void withhold_variances(struct row_table *rows) {
 				row->tallies[i].variance = 0;
 }
 
-static int sample_programmed(struct subset *subset, struct sample *sample, struct refusal *refusal) {
-	struct programmed *self = programmed_of(subset);
+static int sample_pics(struct subset *subset, struct sample *sample, struct refusal *refusal) {
+	struct pics_subset *self = pics_subset_of(subset);
 	const struct binding *binding = subset->binding;
 	Cpcd__Cause loss = self->watch ? consult_timeline(self, subset->is_enabled) : CPCD__CAUSE__NO_CAUSE;
 	for (size_t i = 0; self->watch && i < binding->n_requests; i++) {
@@ -313,9 +311,9 @@ static int sample_programmed(struct subset *subset, struct sample *sample, struc
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].obstacles = (struct obstacles){0};
 	struct collection collection = {.self = self, .sample = sample};
-	for (struct lane *lane = self->lanes; lane < self->lanes + self->n_lanes; lane++) {
-		collection.lane = lane;
-		bank_sample(lane->bank, lane->taps, lane->n_taps, collect_lane, &collection);
+	for (struct tapped_bank *tapped = self->tapped; tapped < self->tapped + self->n_tapped; tapped++) {
+		collection.tapped = tapped;
+		bank_sample(tapped->bank, tapped->taps, tapped->n_taps, collect_bank, &collection);
 	}
 	withhold_variances(&sample->gathered);
 	if (self->has_blind_cpu)
@@ -334,23 +332,23 @@ static int sample_programmed(struct subset *subset, struct sample *sample, struc
 	return collection.failed ? refuse_no_memory(refusal) : 0;
 }
 
-static void close_programmed(struct subset *subset) {
-	struct programmed *self = programmed_of(subset);
+static void close_pics(struct subset *subset) {
+	struct pics_subset *self = pics_subset_of(subset);
 	if (subset->is_enabled)
-		stop_lanes(self, self->n_lanes);
-	for (size_t i = 0; i < self->n_lanes; i++) {
-		for (size_t j = 0; j < self->lanes[i].n_taps; j++) {
-			struct group_tap *tap = group_tap_of(self->lanes[i].taps[j]);
+		stop_banks(self, self->n_tapped);
+	for (size_t i = 0; i < self->n_tapped; i++) {
+		for (size_t j = 0; j < self->tapped[i].n_taps; j++) {
+			struct group_tap *tap = group_tap_of(self->tapped[i].taps[j]);
 			free(tap->tap.totals);
 			free(tap->tap.details);
 			free(tap->meters);
 			free(tap);
 		}
-		free(self->lanes[i].taps);
-		row_table_clear(&self->lanes[i].rows);
+		free(self->tapped[i].taps);
+		row_table_clear(&self->tapped[i].rows);
 	}
 	tracker_drop_watch(tracker_of(self), self->watch);
-	free(self->lanes);
+	free(self->tapped);
 	free(self->requests);
 	free(self->run_ns);
 	free(self);
@@ -359,11 +357,11 @@ static void close_programmed(struct subset *subset) {
 struct subset *pics_subset_new(void) {
 	static const struct subset_ops ops = {
 		.blocks = true,
-		.open = open_programmed,
-		.forecast = forecast_programmed,
-		.set_enabled = set_programmed_enabled,
-		.sample = sample_programmed,
-		.close = close_programmed,
+		.open = open_pics,
+		.forecast = forecast_pics,
+		.set_enabled = set_pics_enabled,
+		.sample = sample_pics,
+		.close = close_pics,
 	};
-	return subset_new(&ops, sizeof(struct programmed));
+	return subset_new(&ops, sizeof(struct pics_subset));
 }

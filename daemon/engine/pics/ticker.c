@@ -1,14 +1,13 @@
 #include "daemon/engine/pics/ticker.h"
 
-#include "daemon/engine/workers.h"
+#include "daemon/engine/pics/pic_faults.h"
 #include "daemon/log.h"
 #include "daemon/os/host.h"
-#include "pcbe/pcbe.h"
 
-#define COOL_DOWN_NS (20 * NS_PER_MS)   /* after a watched task has left */
 #define SLOW_READ_NS (150 * NS_PER_US)  /* a slower read says too little about when it happened */
 #define LONGEST_SKIP_NS (2 * NS_PER_MS) /* after that, even such a read is better than none */
 #define SLOW_READ_RETRIES 2
+#define SLOW_DEVICE_NS (20 * NS_PER_MS)
 #define FRAME_NS (4 * NS_PER_MS) /* on average */
 #define LONGEST_FRAME_NS (2 * NS_PER_S)
 #define ROTATION_DUTY 8 /* frames get longer, so that rotating takes at most one part in this of the host's time */
@@ -49,30 +48,14 @@ static bool read_pics(const struct bank *bank, uint64_t pics, struct snapshot *s
 	return quick;
 }
 
-/* Tells the tracker from when we need this CPU's slices, and whether to wake us for a watched task. */
-static void follow_timeline(struct bank *bank, struct timeline *timeline, uint64_t keep_from_ns) {
-	bool watching = bank->ledger.n_task_taps;
-	bank->is_hot = watching && timeline_was_watched(timeline, bank->cpu, bank->read_ns - COOL_DOWN_NS);
-	bank->pace.watched_ns = max_u64(bank->pace.watched_ns, timeline->cpus[bank->cpu].last_watched_ns);
-	tracker_set_alarm(bank->setting->tracker, bank->cpu, watching && !bank->is_hot ? &bank->wake : NULL);
-	timeline->cpus[bank->cpu].keep_from_ns = watching ? keep_from_ns : UINT64_MAX;
-	timeline_trim(timeline, bank->cpu);
-	if (!watching)
-		slice_copy_clear(&bank->ledger.slice_copy);
-}
-
 void ticker_check_timeline(struct bank *bank) {
-	uint64_t now_ns;
-	struct timeline *timeline = tracker_lock(bank->setting->tracker, &now_ns);
-	tracker_find_cgroup(bank->setting->tracker, bank->cpu, now_ns);
-	follow_timeline(bank, timeline, min_u64(timeline->cpus[bank->cpu].keep_from_ns, now_ns));
-	tracker_unlock(bank->setting->tracker);
+	cpu_timer_lock(bank->ledger.timer);
+	bank->is_hot = cpu_timer_unlock(bank->ledger.timer, bank->ledger.n_task_taps, bank->read_ns, false);
 }
 
 /* The filter and the accounts run outside the tracker's lock, but for those that need its tree of cgroups. */
 static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t started_ns) {
 	struct ledger *ledger = &bank->ledger;
-	struct tracker *tracker = bank->setting->tracker;
 	if (!snapshot->passed_over)
 		bank->read_ns = started_ns;
 	if (!ledger->n_task_taps) {
@@ -80,22 +63,15 @@ static void book(struct bank *bank, const struct snapshot *snapshot, uint64_t st
 		return;
 	}
 	uint64_t now_ns;
-	struct timeline *timeline = tracker_lock(tracker, &now_ns);
-	tracker_find_cgroup(tracker, bank->cpu, now_ns);
-	ledger_note_slices(ledger, timeline, bank->cpu);
-	follow_timeline(bank, timeline, started_ns);
-	tracker_unlock(tracker);
-
-	const struct cpu_timeline *line = &ledger->slice_copy.line;
-	bank->pace.solo_ns = solo_follow(&bank->solo, line, bank->setting->pid);
-	bank->pace.is_in_the_way = line->n_slices && line->slices[line->n_slices - 1].pid == bank->setting->pid;
+	ledger_note_slices(ledger, cpu_timer_lock(ledger->timer));
+	bank->is_hot = cpu_timer_unlock(ledger->timer, true, bank->read_ns, true);
 	ledger_take(ledger, snapshot);
 	if (ledger->needs_tree)
-		tracker_lock(tracker, &now_ns);
+		tracker_lock(bank->all->tracker, &now_ns);
 	ledger_book_watches(ledger);
 	if (ledger->needs_tree)
-		tracker_unlock(tracker);
-	pace_note_read(&bank->pace, ledger->findings, now_ns);
+		tracker_unlock(bank->all->tracker);
+	cpu_timer_note_read(ledger->timer, monotonic_ns());
 }
 
 static Cpcd__Cause find_outage(const struct bank *bank) {
@@ -107,7 +83,7 @@ static Cpcd__Cause find_outage(const struct bank *bank) {
 /* Reads the PICs and books what they counted. One that is no longer ours gives nothing, and calls for a new frame. */
 static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 	struct snapshot snapshot;
-	snapshot.passed_over = ledger_pics(&bank->ledger) & ~pics;
+	snapshot.passed_over = bank->ledger.pics & ~pics;
 	snapshot.outage = find_outage(bank);
 	snapshot.has_gone = false;
 	uint64_t started_ns = monotonic_ns(), lost = 0;
@@ -115,7 +91,7 @@ static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 		if (kind == READ_FOR_TICK)
 			return;
 		/* A retry helps if we were preempted, but not if the device itself is slow. */
-		if (snapshot.time_ns - started_ns > COOL_DOWN_NS)
+		if (snapshot.time_ns - started_ns > SLOW_DEVICE_NS)
 			break;
 	}
 	if (pics && kind != READ_BASELINE && bank->pmu->ops->find_lost(bank->pmu, bank->cpu, pics, &lost) < 0)
@@ -127,16 +103,16 @@ static void settle_some(struct bank *bank, uint64_t pics, enum read_kind kind) {
 	if (snapshot.pics == pics)
 		return;
 	/* Move at once, unless that has been tried: a group that needs a contested PIC must not keep us spinning. */
-	bool is_news = lost & ~avoidance_pics(&bank->avoidance, snapshot.time_ns);
+	bool is_news = lost & ~avoided_pics_at(&bank->avoided, snapshot.time_ns);
 	if (lost)
-		avoidance_add(&bank->avoidance, lost, snapshot.time_ns);
+		avoided_pics_add(&bank->avoided, lost, snapshot.time_ns);
 	bank->surveyed_ns = 0;
 	bank->next_frame_ns = min_u64(bank->next_frame_ns, snapshot.time_ns + (is_news ? 0 : FRAME_NS));
 	sem_post(&bank->wake);
 }
 
 static void settle(struct bank *bank, enum read_kind kind) {
-	settle_some(bank, ledger_pics(&bank->ledger), kind);
+	settle_some(bank, bank->ledger.pics, kind);
 }
 
 void ticker_settle_for(struct bank *bank, struct tap *const *taps, size_t n_taps) {
@@ -149,7 +125,7 @@ void ticker_settle(struct bank *bank) {
 
 /* A PIC that we have lost is either someone else's now, or was stopped, or is a task's that is not running. */
 static void explain_losses(struct bank *bank) {
-	struct pic_faults *pic_faults = &bank->setting->pic_faults;
+	struct pic_faults *pic_faults = &bank->all->faults;
 	FOR_EACH_BIT (pic, bank->lost_pics) {
 		if (bank->free_pics & BIT(pic))
 			pic_faults_note(pic_faults, PIC_FAULT_STOPPED,
@@ -172,13 +148,15 @@ int ticker_survey(struct bank *bank, struct refusal *refusal) {
 	if (r == 0)
 		explain_losses(bank);
 	else
-		pic_faults_note(&bank->setting->pic_faults, PIC_FAULT_DEVICE, "%s", refusal->text);
+		pic_faults_note(&bank->all->faults, PIC_FAULT_DEVICE, "%s", refusal->text);
 	bank->lost_pics = 0;
 	/* The kernel takes PICs from the lowest up, so those are the ones to leave to it. */
-	unsigned reserve = bank->pmu->kind == PMU_CORE ? reserve_on(&bank->setting->reserve, bank->cpu) : 0;
-	for (; reserve && found.pics & GENERAL_PICS; reserve--)
+	const struct reserve *reserve = &bank->all->reserve;
+	bool is_reserved =
+		bank->pmu->kind == PMU_CORE && (cpu_list_has(&reserve->cpus, bank->cpu) || !cpu_list_count(&reserve->cpus));
+	for (unsigned n = is_reserved ? reserve->n_pics : 0; n && found.pics & GENERAL_PICS; n--)
 		found.pics &= found.pics - 1;
-	found.avoided = avoidance_pics(&bank->avoidance, monotonic_ns());
+	found.avoided = avoided_pics_at(&bank->avoided, monotonic_ns());
 	bank->available = found;
 	bank->surveyed_ns = r < 0 ? 0 : monotonic_ns();
 	return r;
@@ -190,7 +168,7 @@ static int put_on_pics(const struct bank *bank, const struct turn *turn, struct 
 		frame.pics[turn->places[i].pic] = (struct frame_entry){&turn->needs[i]->encoding, turn->places[i].extra};
 	int r = bank->pmu->ops->program(bank->pmu, bank->cpu, &frame, refusal);
 	if (r < 0 && refusal->code == CPCD__CODE__DEVICE_FAULT)
-		pic_faults_note(&bank->setting->pic_faults, PIC_FAULT_DEVICE, "%s", refusal->text);
+		pic_faults_note(&bank->all->faults, PIC_FAULT_DEVICE, "%s", refusal->text);
 	return r;
 }
 
@@ -199,7 +177,7 @@ static int program(struct bank *bank, struct turn *turn, struct refusal *refusal
 	int r = 0;
 	if ((ledger->n_claims || bank->lost_pics) && (!bank->surveyed_ns || monotonic_ns() - bank->surveyed_ns > SURVEY_NS))
 		r = ticker_survey(bank, refusal);
-	bank->available.avoided = avoidance_pics(&bank->avoidance, monotonic_ns());
+	bank->available.avoided = avoided_pics_at(&bank->avoided, monotonic_ns());
 	if (rotation_next(&ledger->rotation, ledger->claims, ledger->n_claims, bank->available, turn) < 0)
 		r = refuse_no_memory(refusal);
 	int programmed = put_on_pics(bank, turn, r < 0 ? &(struct refusal){0} : refusal);
@@ -218,15 +196,14 @@ static void note_frame_cost(struct bank *bank, uint64_t cost_ns) {
 }
 
 static uint64_t frame_length_ns(const struct bank *bank) {
-	unsigned n_rotating = bank->setting->n_rotating + !bank->is_rotating;
-	uint64_t affordable_ns = bank->frame_cost_ns * ROTATION_DUTY * n_rotating / bank->setting->n_host_cpus;
+	unsigned n_rotating = bank->all->n_rotating + !bank->is_rotating;
+	uint64_t affordable_ns = bank->frame_cost_ns * ROTATION_DUTY * n_rotating / bank->all->n_host_cpus;
 	return max_u64(FRAME_NS, min_u64(affordable_ns, LONGEST_FRAME_NS));
 }
 
 static void schedule_frame(struct bank *bank, const struct turn *turn) {
-	struct bank_setting *setting = bank->setting;
-	setting->n_rotating += (unsigned)!turn->has_all - (unsigned)bank->is_rotating;
-	setting->n_pics_in_use += (unsigned)turn->n_needs - bank->n_pics_in_use;
+	bank->all->n_rotating += (unsigned)!turn->has_all - (unsigned)bank->is_rotating;
+	bank->all->n_pics_in_use += (unsigned)turn->n_needs - bank->n_pics_in_use;
 	bank->is_rotating = !turn->has_all;
 	bank->n_pics_in_use = (unsigned)turn->n_needs;
 	uint64_t length_ns = turn->n_needs ? frame_length_ns(bank) : RETRY_NS;
@@ -281,10 +258,10 @@ int ticker_follow_claims(struct bank *bank, struct refusal *refusal) {
  * expected: beside the kernel, on the fixed PICs, which any other user's write stops, and where it has happened.
  */
 static uint64_t next_check_ns(const struct bank *bank) {
-	uint64_t pics = ledger_pics(&bank->ledger);
-	if (!pics || !(bank->pmu->is_shared || pics & ~GENERAL_PICS || bank->avoidance.lost_ns))
+	uint64_t pics = bank->ledger.pics;
+	if (!pics || !(bank->pmu->is_shared || pics & ~GENERAL_PICS || bank->avoided.lost_ns))
 		return UINT64_MAX;
-	uint64_t calm_ns = bank->read_ns - min_u64(bank->read_ns, max_u64(bank->tapped_ns, bank->avoidance.lost_ns));
+	uint64_t calm_ns = bank->read_ns - min_u64(bank->read_ns, max_u64(bank->tapped_ns, bank->avoided.lost_ns));
 	return bank->read_ns + max_u64(SHORTEST_CHECK_NS, min_u64(calm_ns / CHECK_PART, LONGEST_CHECK_NS));
 }
 
@@ -295,8 +272,8 @@ static uint64_t next_deadline(struct bank *bank) {
 	if (ledger->n_cpu_taps)
 		read_ns = min_u64(read_ns, next_check_ns(bank));
 	if (ledger->n_task_taps)
-		read_ns = min_u64(read_ns, pace_next_read_ns(&bank->pace, bank->read_ns, monotonic_ns(), bank->is_hot,
-		                                             (double)rand_r(&bank->seed) / RAND_MAX));
+		read_ns = min_u64(read_ns, cpu_timer_next_read_ns(ledger->timer, bank->read_ns, monotonic_ns(), bank->is_hot,
+		                                                  (double)rand_r(&bank->seed) / RAND_MAX));
 	/* Where none of the targets runs, rotating would serve nobody. */
 	return ledger->n_cpu_taps || bank->is_hot ? min_u64(read_ns, bank->next_frame_ns) : read_ns;
 }
@@ -304,7 +281,7 @@ static uint64_t next_deadline(struct bank *bank) {
 static void tick(struct bank *bank) {
 	uint64_t now_ns = monotonic_ns();
 	bool frame_is_due = now_ns >= bank->next_frame_ns;
-	bank->pace.wants_glimpse = false; /* or a device too slow for a tick would be read without a pause */
+	cpu_timer_note_tick(bank->ledger.timer);
 	bool may_skip = bank->is_hot && !frame_is_due && now_ns - bank->read_ns < LONGEST_SKIP_NS;
 	settle(bank, may_skip ? READ_FOR_TICK : READ_NOW);
 	if (frame_is_due)

@@ -1,15 +1,12 @@
 /* A bank's insides, and what it does with its device: read, account, rotate. Callers hold its lock. */
 #pragma once
 
-#include <pthread.h>
-
-#include "daemon/engine/pics/bank.h"
 #include "daemon/engine/pics/avoided_pics.h"
-#include "daemon/engine/timer/read_pace.h"
-#include "daemon/engine/timer/sole_task.h"
+#include "daemon/engine/pics/ledger.h"
+#include "daemon/engine/pics/pics.h"
 
 struct bank {
-	struct bank_setting *setting;
+	struct banks *all;
 	const struct pmu *pmu;
 	unsigned cpu;
 	sem_t wake;
@@ -18,7 +15,7 @@ struct bank {
 	struct ledger ledger;
 	uint64_t free_pics; /* before the reserve */
 	struct resources available;
-	struct avoidance avoidance;
+	struct avoided_pics avoided;
 	uint64_t surveyed_ns; /* 0: survey before the next frame */
 	uint64_t read_ns;
 	uint64_t tapped_ns; /* when the latest tap was added */
@@ -26,8 +23,6 @@ struct bank {
 	uint64_t next_frame_ns; /* UINT64_MAX while everything is on a PIC */
 	uint64_t frame_cost_ns;
 	unsigned n_pics_in_use;
-	struct solo solo;
-	struct pace pace;
 	bool is_rotating;
 	bool is_hot; /* a watched task has run here lately */
 	bool is_faulty;

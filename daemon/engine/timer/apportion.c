@@ -47,7 +47,7 @@ static size_t share_of(struct apportionment *apportionment, pid_t tid) {
 }
 
 int apportion_interval(struct apportionment *apportionment, const struct cpu_timeline *line,
-                       const struct interval *interval, bool idle_counts, struct estimator *estimator) {
+                       const struct interval *interval, bool idle_counts) {
 	if (!line->n_slices || line->slices[0].start_ns > interval->start.before_ns)
 		return -ENODATA;
 	if (array_reserve(&apportionment->portions, &apportionment->portions_capacity, line->n_slices,
@@ -56,7 +56,6 @@ int apportion_interval(struct apportionment *apportionment, const struct cpu_tim
 	                  sizeof(*apportionment->shares)) < 0)
 		return -ENOMEM;
 	apportionment->delta = interval->delta;
-	apportionment->estimator = estimator;
 	apportionment->n_portions = apportionment->n_shares = 0;
 	for (size_t i = 0; i < line->n_slices; i++) {
 		const struct slice *slice = &line->slices[i];
@@ -73,7 +72,7 @@ int apportion_interval(struct apportionment *apportionment, const struct cpu_tim
 		}
 		apportionment->portions[apportionment->n_portions++] = portion;
 	}
-	estimator_split(estimator, apportionment->shares, apportionment->n_shares, (double)interval->delta);
+	estimator_split(&apportionment->estimator, apportionment->shares, apportionment->n_shares, (double)interval->delta);
 	return 0;
 }
 
@@ -117,9 +116,9 @@ static double find_due(const struct estimator *estimator, struct carry *carry) {
 	return due;
 }
 
-void apportion_revise(const struct estimator *estimator, struct tally *tally, struct carry *carry) {
+void apportion_revise(const struct apportionment *apportionment, struct tally *tally, struct carry *carry) {
 	struct tally gain = tally_sub(tally, &carry->revised);
-	double due = round(find_due(estimator, carry));
+	double due = round(find_due(&apportionment->estimator, carry));
 	uint64_t room = due > 0 ? gain.high - gain.count : gain.count - gain.low;
 	uint64_t change = fabs(due) < (double)room ? (uint64_t)fabs(due) : room;
 	tally->count = due > 0 ? tally->count + change : tally->count - change;
@@ -153,7 +152,7 @@ void apportion_to_watch(const struct apportionment *apportionment, const struct 
 		return;
 	bool is_all = n_own == apportionment->n_portions && !n_unsure;
 	add_share(apportionment->delta, estimate, is_all, tally, &carry->fraction);
-	find_due(apportionment->estimator, carry);
+	find_due(&apportionment->estimator, carry);
 	/* What the watch's tasks get too much, the others get too little. */
 	if (!is_all && apportionment->delta)
 		tally->variance +=

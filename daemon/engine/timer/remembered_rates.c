@@ -20,8 +20,8 @@ static double largest_error(const struct estimator *estimator) {
 	return KNOWN_PART * highest + KNOWN_RATE;
 }
 
-/* REMEMBERED RATES if there is none. */
-static size_t find_memoir(const struct remembered_rates *remembered_rates, const struct encoding *encoding) {
+/* REMEMBERED_RATES if there is none. */
+static size_t find_event(const struct remembered_rates *remembered_rates, const struct encoding *encoding) {
 	for (size_t i = 0; i < min_u64(remembered_rates->n_written, REMEMBERED_RATES); i++)
 		if (encoding_equal(&remembered_rates->events[i].encoding, encoding))
 			return i;
@@ -30,11 +30,11 @@ static size_t find_memoir(const struct remembered_rates *remembered_rates, const
 
 void remembered_rates_write(struct remembered_rates *remembered_rates, const struct encoding *encoding,
                             const struct estimator *estimator) {
-	size_t index = find_memoir(remembered_rates, encoding);
-	struct memoir *memoir =
+	size_t index = find_event(remembered_rates, encoding);
+	struct event_rates *rates =
 		&remembered_rates->events[index < REMEMBERED_RATES ? index : remembered_rates->n_written++ % REMEMBERED_RATES];
-	memoir->encoding = *encoding;
-	memoir->n_tasks = 0;
+	rates->encoding = *encoding;
+	rates->n_tasks = 0;
 	double limit = largest_error(estimator);
 	for (size_t i = 0; i < estimator->n_tasks; i++) {
 		if (sqrt(estimator->covariance[i][i]) > limit)
@@ -43,14 +43,13 @@ void remembered_rates_write(struct remembered_rates *remembered_rates, const str
 		double doubt = STALE_DOUBT * model.rate;
 		model.owed = 0;
 		model.calm_ms = fmin(model.calm_ms, STALE_CALM_MS);
-		memoir->tasks[memoir->n_tasks++] =
-			(struct former_task){true, model, estimator->covariance[i][i] + doubt * doubt};
+		rates->tasks[rates->n_tasks++] = (struct former_task){true, model, estimator->covariance[i][i] + doubt * doubt};
 	}
 }
 
 void remembered_rates_read(const struct remembered_rates *remembered_rates, const struct encoding *encoding,
                            struct estimator *estimator) {
-	size_t index = find_memoir(remembered_rates, encoding);
+	size_t index = find_event(remembered_rates, encoding);
 	for (size_t i = 0; index < REMEMBERED_RATES && i < remembered_rates->events[index].n_tasks; i++)
 		estimator_introduce(estimator, &remembered_rates->events[index].tasks[i]);
 }

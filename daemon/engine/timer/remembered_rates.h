@@ -11,7 +11,7 @@
 
 /* Starts zeroed. */
 struct remembered_rates {
-	struct memoir {
+	struct event_rates {
 		struct encoding encoding;
 		size_t n_tasks;
 		struct former_task tasks[ESTIMATOR_TASKS];

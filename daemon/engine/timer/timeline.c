@@ -3,14 +3,20 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/tally.h"
-
 /* Reached only if a CPU's device stalls for long; the time until it answers is then unknown. */
 #define SLICES_MAX ((size_t)1 << 18)
 
 static void watch_unref(struct watch *watch) {
 	if (!--watch->n_references)
 		free(watch);
+}
+
+bool watch_has_everything(const struct watch *watch) {
+	return watch->kind == WATCH_EVERYTHING;
+}
+
+bool watch_needs_tree(const struct watch *watch) {
+	return watch->tree;
 }
 
 void membership_unref(struct membership *membership) {
@@ -158,10 +164,11 @@ static void replace_membership(struct timeline *timeline, pid_t tid, struct memb
 
 /* Whether a watch may count one of these tasks and not the other. */
 static bool differ_to_a_watch(struct timeline *timeline, const struct slice *slice, pid_t tid, unsigned cpu) {
-	uint64_t home = thread_cgroups_find(&timeline->thread_cgroups, slice->tid),
+	uint64_t last_known = thread_cgroups_find(&timeline->thread_cgroups, slice->tid),
 			 other = thread_cgroups_find(&timeline->thread_cgroups, tid);
 	return slice->membership || *find_link(timeline, tid) ||
-	       (home != other && (credit_cgroup(timeline, home, cpu, 0) || credit_cgroup(timeline, other, cpu, 0)));
+	       (last_known != other &&
+	        (credit_cgroup(timeline, last_known, cpu, 0) || credit_cgroup(timeline, other, cpu, 0)));
 }
 
 static void take_switch(struct timeline *timeline, const struct switch_record *record) {

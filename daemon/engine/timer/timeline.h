@@ -4,10 +4,9 @@
 #include <sys/queue.h>
 
 #include "daemon/engine/timer/thread_cgroups.h"
-#include "daemon/os/cgroup.h"
+#include "daemon/engine/timer/timer.h"
 #include "pcbe/perf/switches.h"
 
-/* The tasks that one binding counts. */
 struct watch {
 	enum {
 		WATCH_TASKS,

@@ -30,19 +30,14 @@ struct tracker {
 	size_t n_tree_watches; /* those that need the tree of cgroups */
 };
 
-int tracker_new(struct tracker **out) {
+struct tracker *tracker_new(void) {
 	struct tracker *tracker = calloc(1, sizeof(*tracker));
-	if (!tracker)
-		return -ENOMEM;
-	pthread_mutex_init(&tracker->life, NULL);
-	pthread_mutex_init(&tracker->lock, NULL);
-	sem_init(&tracker->stop, 0, 0);
-	*out = tracker;
-	return 0;
-}
-
-void tracker_free(struct tracker *tracker) {
-	free(tracker);
+	if (tracker) {
+		pthread_mutex_init(&tracker->life, NULL);
+		pthread_mutex_init(&tracker->lock, NULL);
+		sem_init(&tracker->stop, 0, 0);
+	}
+	return tracker;
 }
 
 static void take_record(void *context, const struct switch_record *record) {
@@ -57,8 +52,8 @@ static void take_record(void *context, const struct switch_record *record) {
 void tracker_find_cgroup(struct tracker *tracker, unsigned cpu, uint64_t now_ns) {
 	const struct cpu_timeline *line = &tracker->timeline->cpus[cpu];
 	pid_t tid = tracker->timeline->tree && line->n_slices ? line->slices[line->n_slices - 1].tid : 0;
-	uint64_t home = tid > 0 ? thread_cgroups_find(&tracker->timeline->thread_cgroups, tid) : 0;
-	uint64_t cgroup = tid > 0 ? cgroup_tree_task_cgroup(tracker->timeline->tree, tid, home) : 0;
+	uint64_t last_known = tid > 0 ? thread_cgroups_find(&tracker->timeline->thread_cgroups, tid) : 0;
+	uint64_t cgroup = tid > 0 ? cgroup_tree_task_cgroup(tracker->timeline->tree, tid, last_known) : 0;
 	/* A task that has gone from /proc has left its cgroup in the record of its last switch, or is about to. */
 	if (cgroup)
 		take_record(tracker, &(struct switch_record){
@@ -107,13 +102,24 @@ static int follow_cpus(struct tracker *tracker, const struct cpu_list *online) {
 	return r;
 }
 
-struct timeline *tracker_lock_checked(struct tracker *tracker, uint64_t *now_ns) {
+/* A CPU that has come online is followed from now on, with a loss for every watch. */
+static struct timeline *lock_checked(struct tracker *tracker, uint64_t *now_ns) {
 	struct cpu_list online;
 	int r = host_online_cpus(&online);
 	struct timeline *timeline = tracker_lock(tracker, now_ns);
 	if (r == 0)
 		follow_cpus(tracker, &online);
 	return timeline;
+}
+
+Cpcd__Cause tracker_read_watch(struct tracker *tracker, const struct watch *watch, uint64_t *run_ns) {
+	uint64_t now_ns;
+	const struct timeline *timeline = lock_checked(tracker, &now_ns);
+	for (unsigned cpu = 0; cpu < timeline->n_cpus; cpu++)
+		run_ns[cpu] = timeline_run_ns(timeline, watch, cpu, now_ns);
+	Cpcd__Cause loss = watch->loss;
+	tracker_unlock(tracker);
+	return loss;
 }
 
 static void *glance_at_rings(void *context) {
@@ -123,7 +129,7 @@ static void *glance_at_rings(void *context) {
 	while (!wait_until(&tracker->stop, now_ns + GLANCE_NS)) {
 		uint64_t previous_ns = now_ns;
 		bool check_is_due = now_ns - checked_ns > HOTPLUG_CHECK_NS;
-		struct timeline *timeline = (check_is_due ? tracker_lock_checked : tracker_lock)(tracker, &now_ns);
+		struct timeline *timeline = (check_is_due ? lock_checked : tracker_lock)(tracker, &now_ns);
 		checked_ns = check_is_due ? now_ns : checked_ns;
 		for (unsigned cpu = 0; cpu < timeline->n_cpus; cpu++) {
 			if (!cpu_list_has(&tracker->followed, cpu))
@@ -179,7 +185,7 @@ static int start_tracking(struct tracker *tracker, struct refusal *refusal) {
 	              refusal->text);
 }
 
-static void note_home(void *thread_cgroups, pid_t tid, uint64_t cgroup) {
+static void note_thread(void *thread_cgroups, pid_t tid, uint64_t cgroup) {
 	thread_cgroups_set(thread_cgroups, tid, cgroup);
 }
 
@@ -194,7 +200,7 @@ static int start_following_cgroups(struct tracker *tracker, struct refusal *refu
 	if (r < 0)
 		return r;
 	/* Or a task that is moved in its first slice would seem to have been in the new cgroup all along. */
-	cgroup_tree_visit_threads(tracker->timeline->tree, note_home, &tracker->timeline->thread_cgroups);
+	cgroup_tree_visit_threads(tracker->timeline->tree, note_thread, &tracker->timeline->thread_cgroups);
 	return (r = switches_tell_cgroups(tracker->switches, true)) < 0 ? perf_refuse(refusal, r) : 0;
 }
 

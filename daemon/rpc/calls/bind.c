@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "daemon/engine/native/native.h"
 #include "daemon/rpc/calls/client_binding.h"
 #include "daemon/rpc/tables.h"
 #include "proto/spec.h"

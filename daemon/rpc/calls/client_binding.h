@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/engine/steps.h"
 #include "daemon/rpc/connection.h"
 
 /* What follows a step. `failure` is NULL if that went well. It must answer, end the wait, or start another step. */

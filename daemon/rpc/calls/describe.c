@@ -55,7 +55,7 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 	const struct engine *engine = connection->server->engine;
 	for (size_t i = 0; i < ARRAY_SIZE(uses); i++) {
 		if (grants_cover(connection->applicant.grants, uses[i].grant) ||
-		    (uses[i].grant == GRANT_APPORTIONED && !engine->n_banks))
+		    (uses[i].grant == GRANT_APPORTIONED && !engine->banks->n_banks))
 			continue;
 		char cause[160], fix[160];
 		snprintf(cause, sizeof(cause), "you cannot count %s without the '%s' grant", uses[i].what,
@@ -72,7 +72,7 @@ static void add_present_notes(struct pool *pool, struct engine *engine, const ch
                               Cpcd__Description *description) {
 	struct pcbe_note note;
 	for (enum pic_fault_kind kind = 0; kind < N_PIC_FAULTS; kind++)
-		if (pic_faults_describe(&engine->bank_setting.pic_faults, kind, &note))
+		if (pic_faults_describe(&engine->banks->faults, kind, &note))
 			add_note(pool, description, note.topic, note.cause, note.fix);
 	for (size_t i = 0; i < engine->pcbe->pmus.n_pmus; i++) {
 		if (perf_finds_not_counting(engine->pcbe->pmus.pmus[i], &note)) {
@@ -80,7 +80,7 @@ static void add_present_notes(struct pool *pool, struct engine *engine, const ch
 			break;
 		}
 	}
-	if (tracker_lost_records(engine->bank_setting.tracker))
+	if (tracker_lost_records(engine->banks->tracker))
 		add_note(pool, description, "lost-records",
 		         "context-switch records have been lost, and tasks' readings for those times are marked as not running",
 		         "give cpcd more CPU time (Nice=), or use the perf back end");

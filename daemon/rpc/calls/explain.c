@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/engine/native/native.h"
 #include "daemon/rpc/calls/client_binding.h"
 
 /* Names that do not fit are cut off, and the rest of the sentence stays. */
@@ -69,7 +70,7 @@ static void explain_request(const struct connection *connection, const struct bi
 	const struct pmu *pmu = binding->requests[request].resolution.encodings[0].pmu;
 	struct obstacles obstacles = binding_find_obstacles(binding, request);
 	if (obstacles.device) {
-		pic_faults_describe(&binding->engine->bank_setting.pic_faults, PIC_FAULT_DEVICE, note);
+		pic_faults_describe(&binding->engine->banks->faults, PIC_FAULT_DEVICE, note);
 		return;
 	}
 	char holders[sizeof(note->cause)] = "", fix[sizeof(note->fix)] = "";

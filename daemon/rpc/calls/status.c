@@ -17,9 +17,9 @@ static Cpcd__Health *describe_health(struct pool *pool, const struct server *ser
 		return NULL;
 	health->clients = server->n_clients;
 	health->bindings = server->n_bindings;
-	health->pics_in_use = server->engine->bank_setting.n_pics_in_use;
+	health->pics_in_use = server->engine->banks->n_pics_in_use;
 	health->perf_counters = server->engine->n_native_counters;
-	health->lost_records = tracker_lost_records(server->engine->bank_setting.tracker);
+	health->lost_records = tracker_lost_records(server->engine->banks->tracker);
 	for (unsigned code = 0; code < CODE_LIMIT; code++) {
 		Cpcd__RefusalCount *count =
 			server->n_refusals[code] ? pool_message(pool, &cpcd__refusal_count__descriptor) : NULL;
@@ -97,7 +97,7 @@ static void send_holders(struct connection *connection, size_t index) {
 			describe_holder(&pool, &connection->caller, &visible[index].connection->caller, visible[index].binding);
 		n_requests += visible[index].binding->n_requests;
 	}
-	status.next = index < n_visible ? (uint32_t)index : connection->server->engine->n_banks ? PIC_PAGES : 0;
+	status.next = index < n_visible ? (uint32_t)index : connection->server->engine->banks->n_banks ? PIC_PAGES : 0;
 	send_status(&pool, connection, &status);
 }
 
@@ -117,7 +117,7 @@ static void take_report(void *context, const struct pic_report *report) {
 	struct pic_page *page = context;
 	if (page->pool.failed)
 		return;
-	if (!report->tap) {
+	if (!report->binding_id) {
 		Cpcd__Pic *pic = page->pics[page->status.n_pics++] = pool_message(&page->pool, &cpcd__pic__descriptor);
 		if (!pic)
 			return;
@@ -128,7 +128,7 @@ static void take_report(void *context, const struct pic_report *report) {
 		return;
 	}
 	Cpcd__Pic *pic = page->pics[page->status.n_pics - 1];
-	uint64_t id = report->tap->binding_id;
+	uint64_t id = report->binding_id;
 	if (pic->n_bindings == BINDINGS_PER_PIC ||
 	    !bsearch(&id, page->visible, page->n_visible, sizeof(*page->visible), compare_ids))
 		return;
@@ -143,10 +143,10 @@ static void take_report(void *context, const struct pic_report *report) {
 
 static void look_at_pics(struct job *job) {
 	struct pic_page *page = CONTAINER_OF(job, struct pic_page, job);
-	size_t end = min_u64(page->engine->n_banks, page->first_bank + PAGE_BANKS);
+	size_t end = min_u64(page->engine->banks->n_banks, page->first_bank + PAGE_BANKS);
 	for (size_t i = page->first_bank; i < end; i++)
-		bank_report(page->engine->banks[i].bank, take_report, page);
-	page->status.next = end < page->engine->n_banks ? PIC_PAGES | (uint32_t)end : 0;
+		bank_report(page->engine->banks->banks[i], take_report, page);
+	page->status.next = end < page->engine->banks->n_banks ? PIC_PAGES | (uint32_t)end : 0;
 }
 
 static void send_pics(struct job *job) {

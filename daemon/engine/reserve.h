@@ -7,7 +7,3 @@ struct reserve {
 	unsigned n_pics;
 	struct cpu_list cpus; /* empty for every CPU */
 };
-
-static inline unsigned reserve_on(const struct reserve *reserve, unsigned cpu) {
-	return cpu_list_has(&reserve->cpus, cpu) || !cpu_list_count(&reserve->cpus) ? reserve->n_pics : 0;
-}
