@@ -3,8 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "pcbe/pcbe.h"
-
 void note_fill(struct pcbe_note *note, const char *topic, const char *fix, const char *format, ...) {
 	snprintf(note->topic, sizeof(note->topic), "%s", topic);
 	snprintf(note->fix, sizeof(note->fix), "%s", fix);

@@ -1,7 +1,7 @@
 /* Something that is unavailable, for `cpcctl info` and the log. The topics are listed in docs/processors.md. */
 #pragma once
 
-#include "proto/util/cpu_list.h"
+#include "pcbe/backend.h"
 
 #define NO_PMU_FIX "in a virtual machine, turn on its virtual PMU or move to bare metal; software events need neither"
 
@@ -10,8 +10,6 @@ struct pcbe_note {
 	char cause[512];
 	char fix[256];
 };
-
-struct pcbe;
 
 /* The format gives the cause. */
 void note_fill(struct pcbe_note *note, const char *topic, const char *fix, const char *format, ...) PRINTF_LIKE(4);

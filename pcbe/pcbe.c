@@ -1,4 +1,3 @@
-/* Chooses the back end, and puts the machine's PMUs and its catalogue together. */
 #include "pcbe/pcbe.h"
 
 #include <stdio.h>

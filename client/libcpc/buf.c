@@ -1,5 +1,5 @@
 /* The buffers of version 2. */
-#include "client/libcpc/handle.h"
+#include "client/libcpc/registry.h"
 
 cpc_buf_t *cpc_buf_create(cpc_t *cpc, cpc_set_t *set) {
 	cpc_buf_t *buf = NULL;

@@ -1,7 +1,7 @@
 /* The objects of version 2. The registry's lock guards the lists. */
 #pragma once
 
-#include "client/libcpc/registry.h"
+#include "client/libcpc/context.h"
 
 struct __cpc_set {
 	LIST_ENTRY(__cpc_set) link;

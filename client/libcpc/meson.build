@@ -11,7 +11,8 @@ libcpc_pentium_sources = files('pentium.c')
 libcpc_symbols = files('libcpc.sym')
 libcpc = shared_library(
   'cpc',
-  files('buf.c', 'context.c', 'handle.c', 'inherit.c', 'pctx.c', 'registry.c', 'set.c', 'version_1.c'),
+  files('buf.c', 'context.c', 'handle.c',
+  'open.c', 'inherit.c', 'pctx.c', 'registry.c', 'set.c', 'version_1.c'),
   libcpc_pentium_sources,
   dependencies: [libcpc_parts_dep, libcpcd_dep, threads, cc.find_library('dl', required: false)],
   # It must outlive dlclose(), since a bound thread runs its destructor.

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "client/libcpc/handle.h"
 #include "proto/util/cpu_list.h"
 
 #define AFFINITY_SIZE CPU_ALLOC_SIZE(CPU_LIMIT)

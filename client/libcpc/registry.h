@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/libcpc/context.h"
+#include "client/libcpc/handle.h"
 
 /* The owner of every context that version 1 makes. */
 extern const char version_1_owner;

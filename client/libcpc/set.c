@@ -1,8 +1,8 @@
 /* The sets of version 2, and their bindings. */
 #include <sched.h>
 
-#include "client/libcpc/handle.h"
 #include "client/libcpc/pctx.h"
+#include "client/libcpc/registry.h"
 
 static const struct place any_other_process = {.kind = CONTEXT_PCTX, .id = -1};
 

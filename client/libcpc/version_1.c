@@ -2,9 +2,9 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 
-#include "client/libcpc/handle.h"
 #include "client/libcpc/pctx.h"
 #include "client/libcpc/pentium.h"
+#include "client/libcpc/registry.h"
 #include "proto/util/cpu_list.h"
 
 struct shared_cpu {

@@ -48,7 +48,7 @@ void cpcd_release(struct cpcd_binding *binding) {
 		Cpcd__BindingId id;
 		Cpcd__Call call = binding_call(binding, CPCD__CALL__BODY_RELEASE, &id);
 		const Cpcd__Reply *reply;
-		nowait_forget(binding);
+		nowait_forget(&binding->client->queue, &binding->nowait);
 		client_exchange(client, &call, NULL, &reply);
 		client_unlock(client);
 	}

@@ -81,7 +81,7 @@ static Cpcd__Reply__BodyCase answer_to(const Cpcd__Call *call) {
 
 int client_exchange(struct cpcd_client *client, Cpcd__Call *call, struct passed_fds *passed,
                     const Cpcd__Reply **reply) {
-	nowait_advance(client, true);
+	nowait_advance(&client->queue, true);
 	int r = channel_send(&client->channel, call);
 	if (r < 0 || (r = channel_receive(&client->channel, true, passed, reply)) < 0)
 		return r;

@@ -6,7 +6,7 @@
 
 #include "client/libcpcd/call.h"
 #include "client/libcpcd/channel.h"
-#include "client/libcpcd/nowait.h"
+#include "client/libcpcd/queue.h"
 
 struct cpcd_client {
 	volatile bool *original; /* on a page that the kernel clears in a child of fork() */

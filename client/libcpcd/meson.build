@@ -11,6 +11,7 @@ libcpcd_static = static_library(
     'direct.c',
     'failure.c',
     'nowait.c',
+  'queue.c',
     'sample.c',
     'set.c',
     'stopwatch.c',

@@ -1,5 +1,4 @@
-#include "client/libcpcd/nowait.h"
-
+/* Samples that do not wait, and the descriptor that tells of their answers. */
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -7,20 +6,9 @@
 #include "client/libcpcd/failure.h"
 #include "client/libcpcd/sample.h"
 
-void nowait_queue_init(struct nowait_queue *queue) {
-	*queue = (struct nowait_queue){.answered_fd = -1, .poll_fd = -1};
-	STAILQ_INIT(&queue->entries);
-}
-
-void nowait_queue_finish(struct nowait_queue *queue) {
-	close_fd(&queue->answered_fd);
-	close_fd(&queue->poll_fd);
-}
-
-/* Gives -EAGAIN until the binding has all its pages. */
-static int advance_first(struct cpcd_binding *binding, bool wait) {
+static int advance_sample(struct nowait_entry *entry, bool wait) {
+	struct cpcd_binding *binding = CONTAINER_OF(entry, struct cpcd_binding, nowait);
 	struct cpcd_client *client = binding->client;
-	struct nowait_entry *entry = &binding->nowait;
 	for (;; entry->first_page = false) {
 		int r;
 		if (!client->queue.in_flight) {
@@ -43,42 +31,18 @@ static int advance_first(struct cpcd_binding *binding, bool wait) {
 	}
 }
 
-void nowait_advance(struct cpcd_client *client, bool wait) {
-	struct nowait_queue *queue = &client->queue;
-	for (struct nowait_entry *entry; (entry = STAILQ_FIRST(&queue->entries));) {
-		entry->result = advance_first(CONTAINER_OF(entry, struct cpcd_binding, nowait), wait);
-		if (entry->result == -EAGAIN)
-			return;
-		if (entry->result < 0)
-			entry->failure = *last_failure();
-		STAILQ_REMOVE_HEAD(&queue->entries, link);
-		entry->state = NOWAIT_ANSWERED;
-		if (!queue->n_answered++ && queue->answered_fd >= 0)
-			eventfd_write(queue->answered_fd, 1);
-	}
-}
-
-void nowait_forget(struct cpcd_binding *binding) {
-	struct nowait_queue *queue = &binding->client->queue;
-	if (binding->nowait.state == NOWAIT_QUEUED)
-		nowait_advance(binding->client, true);
-	eventfd_t ignored;
-	if (binding->nowait.state == NOWAIT_ANSWERED && !--queue->n_answered && queue->answered_fd >= 0)
-		eventfd_read(queue->answered_fd, &ignored);
-	binding->nowait.state = NOWAIT_IDLE;
-}
-
 static int ask_or_collect(struct cpcd_binding *binding, struct cpcd_buf *buf) {
 	struct nowait_entry *entry = &binding->nowait;
 	if (entry->state == NOWAIT_IDLE) {
 		entry->state = NOWAIT_QUEUED;
+		entry->advance = advance_sample;
 		entry->first_page = true;
 		STAILQ_INSERT_TAIL(&binding->client->queue.entries, entry, link);
 	}
-	nowait_advance(binding->client, false);
+	nowait_advance(&binding->client->queue, false);
 	if (entry->state == NOWAIT_QUEUED)
 		return fail(EAGAIN, "cpcd has not answered yet; call again when cpcd_client_fd() is readable");
-	nowait_forget(binding);
+	nowait_forget(&binding->client->queue, &binding->nowait);
 	if (entry->result < 0)
 		*last_failure() = entry->failure;
 	else

@@ -3,10 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pcbe/events/catalog.h"
 #include "pcbe/events/fields.h"
 #include "pcbe/events/layers.h"
 #include "pcbe/events/units.h"
-#include "pcbe/models/layout.h"
+#include "pcbe/models/models.h"
 
 /* Where a generic event names its core type (PERF_PMU_TYPE_SHIFT). */
 #define GENERIC_PMU_SHIFT 32

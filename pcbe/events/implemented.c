@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
+#include "pcbe/events/catalog.h"
 #include "pcbe/events/fields.h"
 #include "pcbe/events/layers.h"
 #include "pcbe/events/units.h"

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "pcbe/events/catalog.h"
 #include "pcbe/events/layers.h"
 
 /* With DISTANCE_MAX, this bounds the work that a client can cause. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pcbe/events/catalog.h"
 #include "pcbe/events/fields.h"
 #include "pcbe/events/layers.h"
 #include "pcbe/events/sources/sysfs.h"

@@ -4,6 +4,8 @@
 #include "pcbe/events/processor.h"
 #include "pcbe/models/layout.h"
 
+#define EXTENDED_LEAVES UINT32_C(0x80000000)
+
 struct cpuid_leaf {
 	uint32_t eax, ebx, ecx, edx;
 };

@@ -1,7 +1,15 @@
 /* Where a PMU's registers are and what goes into them. The msr back end writes no register that is not named here. */
 #pragma once
 
-#include "pcbe/models/models.h"
+#include <linux/perf_event.h>
+
+#include "pcbe/pmu.h"
+
+/* Executes CPUID on a CPU, giving EAX, EBX, ECX and EDX. */
+struct cpuid_source {
+	int (*read)(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]);
+	void *context;
+};
 
 /* The select layout that P6, Intel's architectural PICs and AMD share. */
 #define SELECT_EVENT UINT64_C(0xff)

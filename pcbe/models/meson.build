@@ -1,1 +1,1 @@
-encoder_sources += files('amd.c', 'intel.c', 'intel_cores.c', 'layout.c', 'models.c', 'pentium.c')
+encoder_sources += files('amd.c', 'families.c', 'intel.c', 'intel_cores.c', 'layout.c', 'models.c', 'pentium.c')

@@ -1,15 +1,7 @@
 /* Register layouts of x86 processors: tables and pure functions. */
 #pragma once
 
-#include <linux/perf_event.h>
-
-#include "pcbe/pmu.h"
-
-/* Executes CPUID on a CPU, giving EAX, EBX, ECX and EDX. */
-struct cpuid_source {
-	int (*read)(void *context, unsigned cpu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]);
-	void *context;
-};
+#include "pcbe/models/layout.h"
 
 /* Such as "AuthenticAMD-25-1-1": the family in decimal, the model and stepping in hexadecimal, none padded. */
 int models_processor_id(const struct cpuid_source *cpuid, unsigned cpu, char *id, size_t size);

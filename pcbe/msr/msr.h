@@ -1,7 +1,7 @@
 /* The back end that programs PICs through the msr driver. */
 #pragma once
 
-#include "pcbe/pcbe.h"
+#include "pcbe/note.h"
 
 /*
  * Takes the devices, cleans up after an earlier daemon, and proves with a test count that the core PMU works. Sets

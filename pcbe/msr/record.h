@@ -8,7 +8,7 @@
 #pragma once
 
 #include "pcbe/msr/devices.h"
-#include "pcbe/pcbe.h"
+#include "pcbe/note.h"
 
 #define RECORD_MAGIC "cpcdpics"
 #define RECORD_VERSION 1

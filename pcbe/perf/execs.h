@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "pcbe/pcbe.h"
+#include "pcbe/backend.h"
 #include "pcbe/perf/ring.h"
 
 struct execs;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "pcbe/pcbe.h"
+#include "pcbe/backend.h"
 #include "pcbe/perf/ring.h"
 
 /* Starts zeroed. Only an event with a ring can hang up, so all share the first one's. */

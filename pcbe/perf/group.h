@@ -1,7 +1,7 @@
 /* What a group of the kernel's can do beyond `perf_ops`. */
 #pragma once
 
-#include "pcbe/pcbe.h"
+#include "pcbe/backend.h"
 
 /* The first share of Intel's top-down slots among the members, or NULL. */
 const struct encoding *perf_find_share(const struct encoding *members, size_t n_members);

@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "pcbe/pcbe.h"
+#include "pcbe/backend.h"
 
 extern const struct pcbe_ops perf_ops;
 

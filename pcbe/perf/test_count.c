@@ -63,7 +63,7 @@ static void judge(const struct pmu *pmu) {
 }
 
 bool perf_finds_not_counting(const struct pmu *pmu, struct pcbe_note *note) {
-	if (pmu->kind != PMU_CORE || pmu->ops != &perf_ops)
+	if (pmu->kind != PMU_CORE || !pmu->ops->open_group)
 		return false;
 	pthread_mutex_lock(&verdict_lock);
 	bool is_due = !verdict.tried_ns || monotonic_ns() - verdict.tried_ns >= VERDICT_LASTS_NS;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "pcbe/note.h"
-#include "pcbe/pmu.h"
 
 /*
  * Whether the PMU is known to count nothing, or far too slowly; the note then says so. At most once a second this

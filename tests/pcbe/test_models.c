@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "pcbe/models/layout.h"
+#include "pcbe/models/models.h"
 
 #define FIXED(j) BIT(FIXED_PIC_BASE + (j))
 #define K8 "AuthenticAMD-15-5-1"

@@ -107,10 +107,3 @@ struct printer printer_for(FILE *file, enum format format, const char *separator
 	bool tab = separator && strcmp(separator, "\\t") == 0;
 	return (struct printer){.file = file, .format = format, .separator = tab ? "\t" : separator};
 }
-
-void results_print(const struct results *results, struct printer *printer) {
-	if (printer->format == FORMAT_TABLE)
-		results_print_table(results, printer);
-	else
-		results_print_records(results, printer);
-}

@@ -55,8 +55,9 @@ struct printer {
 /* As in perf, a separator of \t is a tab. */
 struct printer printer_for(FILE *file, enum format format, const char *separator);
 
-void results_print(const struct results *results, struct printer *printer);
-
-/* For results_print(). */
 void results_print_table(const struct results *results, struct printer *printer);
 void results_print_records(const struct results *results, struct printer *printer);
+
+static inline void results_print(const struct results *results, struct printer *printer) {
+	(printer->format == FORMAT_TABLE ? results_print_table : results_print_records)(results, printer);
+}

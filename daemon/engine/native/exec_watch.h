@@ -3,7 +3,7 @@
 
 #include "daemon/engine/charged_user.h"
 #include "daemon/engine/target.h"
-#include "pcbe/pcbe.h"
+#include "pcbe/backend.h"
 
 /* Starts zeroed, and sees nothing until it is opened. */
 struct exec_watch {

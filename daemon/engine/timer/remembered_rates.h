@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/engine/timer/estimator.h"
-#include "pcbe/pcbe.h"
+#include "pcbe/backend.h"
 
 #define REMEMBERED_RATES 8
 

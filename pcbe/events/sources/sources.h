@@ -1,7 +1,6 @@
 /* Where names come from. Each function adds to a list that is not indexed yet. */
 #pragma once
 
-#include "pcbe/events/catalog.h"
 #include "pcbe/events/event_list.h"
 #include "pcbe/events/processor.h"
 
@@ -30,6 +29,8 @@ void aliases_add_events(struct event_list *list, const struct processor *process
 
 /* Whether it is an alias on any processor. */
 bool aliases_know(const char *name);
+
+struct catalog_config;
 
 /* From config->event_tables. `core_unit` is for the events that name no unit, and must outlive the list. */
 void tables_add_events(struct event_list *list, const struct catalog_config *config, const struct processor *processor,

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "pcbe/events/catalog.h"
 #include "pcbe/events/sources/sources.h"
 #include "pcbe/events/sources/table_entry.h"
 

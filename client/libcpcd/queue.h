@@ -16,6 +16,7 @@ struct nowait_entry {
 		NOWAIT_ANSWERED,
 	} state;
 	STAILQ_ENTRY(nowait_entry) link;
+	int (*advance)(struct nowait_entry *entry, bool wait); /* gives -EAGAIN until it has all its pages */
 	bool first_page;
 	struct cpcd_buf *_Atomic answer; /* made at the first need, outside the lock */
 	int result;
@@ -34,5 +35,5 @@ void nowait_queue_init(struct nowait_queue *queue);
 void nowait_queue_finish(struct nowait_queue *queue);
 
 /* These need the client's lock. With `wait`, the queue ends up empty and the channel idle. */
-void nowait_advance(struct cpcd_client *client, bool wait);
-void nowait_forget(struct cpcd_binding *binding);
+void nowait_advance(struct nowait_queue *queue, bool wait);
+void nowait_forget(struct nowait_queue *queue, struct nowait_entry *entry);
