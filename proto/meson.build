@@ -19,6 +19,7 @@ proto_library = static_library(
     'util/arena.c',
     'util/cgroup_root.c',
     'util/cpu_list.c',
+    'util/must.c',
     'util/support.c',
   ),
   include_directories: root_include,

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 
 #include "build_config.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/signals.h"
 

@@ -5,7 +5,7 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/encode/encode.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/text.h"
 #include "client/cpcctl/subcommands.h"

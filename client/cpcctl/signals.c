@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/signalfd.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static int signal_fd = -1;

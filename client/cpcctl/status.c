@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/measurement.h"
 #include "client/cpcctl/output/text.h"

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/metrics/expression_tree.h"
 
 #define NESTING_MAX 64

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 
 #define REFERENCE_DEPTH_MAX 32
 

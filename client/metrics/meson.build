@@ -1,1 +1,1 @@
-metrics_sources = files('expression_evaluate.c', 'expression_parse.c', 'formulas.c', 'metric.c', 'metric_groups.c')
+metrics_sources = files('expression_evaluate.c', 'expression_parse.c', 'formulas.c')

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/metrics/formulas.h"
 #include "proto/spec.h"
 

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "client/cpcctl/illumos/pic_tool.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/signals.h"
 #include "client/cpcctl/subcommands.h"

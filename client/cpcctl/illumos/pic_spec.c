@@ -1,6 +1,6 @@
 #include "client/cpcctl/illumos/pic_spec.h"
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 
 #define EVERY_PIC (-1)
 

@@ -2,7 +2,7 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/illumos/pic_spec.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 #define LONG_HELP 0x100

@@ -7,7 +7,7 @@
 #include "build_config.h"
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/info/known_work.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/measurement.h"
 #include "client/cpcctl/output/text.h"

@@ -1,6 +1,6 @@
 #include "client/cpcctl/output/loss.h"
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "proto/cause.h"
 
 static const char *const meanings[CAUSE_LIMIT] = {

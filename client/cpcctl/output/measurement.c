@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 
 struct measurement measurement_of(const struct cpcd_buf *buf, size_t index) {
 	uint64_t high = cpcd_buf_high(buf, index);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/output/results.h"
 #include "client/cpcctl/output/text.h"
 #include "proto/spec.h"

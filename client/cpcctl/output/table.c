@@ -1,7 +1,7 @@
 /* A results for people, laid out like perf stat's. */
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/output/results.h"
 #include "client/cpcctl/output/text.h"
 

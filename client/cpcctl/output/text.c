@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <wchar.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 
 struct number_text grouped(long double value, int decimals) {
 	struct number_text out = {""};

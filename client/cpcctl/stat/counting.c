@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/libcpcd/call.h"
 

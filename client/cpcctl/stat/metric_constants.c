@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "proto/listing.h"
 #include "proto/util/cpu_list.h"

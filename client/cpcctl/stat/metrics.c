@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
-#include "client/metrics/metric.h"
+#include "client/cpcctl/stat/chosen_metric.h"
 
 static const struct {
 	enum substitute substitute;

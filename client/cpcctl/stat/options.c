@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static const char help[] =

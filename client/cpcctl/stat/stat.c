@@ -5,7 +5,7 @@
 #include "client/cpcctl/child.h"
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/default_set.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/loss.h"
 #include "client/cpcctl/stat/counting.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "proto/cpcd.pb-c.h"
 
 void target_clear(struct target *target) {

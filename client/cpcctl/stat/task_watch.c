@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 
 /* Since Linux 6.9. Before that, threads are watched through /proc. */
 #ifndef PIDFD_THREAD

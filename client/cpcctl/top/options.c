@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static const char help[] = "Usage: cpcctl top [OPTIONS]\n"

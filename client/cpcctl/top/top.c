@@ -4,7 +4,7 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/default_set.h"
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/loss.h"
 #include "client/cpcctl/output/output.h"

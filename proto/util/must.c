@@ -1,4 +1,4 @@
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
-#include "client/metrics/metric.h"
+#include "client/cpcctl/stat/chosen_metric.h"
 
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 
 #define TSC_OF_CORE_TYPE "msr/tsc,cpu="
 

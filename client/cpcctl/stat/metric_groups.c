@@ -1,8 +1,8 @@
-#include "client/metrics/metric_groups.h"
+#include "client/cpcctl/stat/metric_groups.h"
 
 #include <string.h>
 
-#include "client/cpcctl/memory.h"
+#include "proto/util/must.h"
 #include "proto/spec.h"
 
 /* Gives n_specs if it is not there. */

@@ -3,7 +3,7 @@
 
 #include "client/cpcctl/output/results.h"
 #include "client/metrics/formulas.h"
-#include "client/metrics/metric_groups.h"
+#include "client/cpcctl/stat/metric_groups.h"
 
 /* What stands in for a part of a formula that cannot be counted. Either makes the value an estimate. */
 enum substitute {
