@@ -77,8 +77,7 @@ static bool take_from_backlog(struct entry *entry) {
 	return has_entry;
 }
 
-static void *write_backlog(void *context) {
-	(void)context;
+static void *write_backlog(void *context UNUSED) {
 	for (struct entry entry; take_from_backlog(&entry);)
 		write_out(&entry);
 	return NULL;

@@ -87,8 +87,7 @@ static void reload(struct service *service) {
 	sd_notify(false, "READY=1");
 }
 
-static void take_signal(evutil_socket_t signal_number, short what, void *context) {
-	(void)what;
+static void take_signal(evutil_socket_t signal_number, short what UNUSED, void *context) {
 	struct service *service = context;
 	if (signal_number == SIGHUP) {
 		reload(service);
@@ -100,9 +99,7 @@ static void take_signal(evutil_socket_t signal_number, short what, void *context
 	server_stop(&service->server);
 }
 
-static void feed_watchdog(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
+static void feed_watchdog(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
 	sd_notify(false, "WATCHDOG=1");
 	show_status(context);
 }

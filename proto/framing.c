@@ -52,9 +52,7 @@ static void *space_take(void *data, size_t size) {
 	return space->bytes + start;
 }
 
-static void space_keep(void *data, void *pointer) {
-	(void)data;
-	(void)pointer;
+static void space_keep(void *data UNUSED, void *pointer UNUSED) {
 }
 
 ProtobufCMessage *framing_decode(const ProtobufCMessageDescriptor *type, const uint8_t *encoding, size_t size,

@@ -57,16 +57,6 @@ void scaler_add(struct scaler *scaler, const struct tally *interval) {
 	}
 }
 
-/* By Newton's method, since libcpcd does not link libm. */
-static double square_root(double square) {
-	double root = square > 1 ? square : 1, next = (root + square / root) / 2;
-	while (next < root) {
-		root = next;
-		next = (root + square / root) / 2;
-	}
-	return root;
-}
-
 double tally_error(const struct tally *tally) {
 	Cpcd__State state = tally_state(tally);
 	if (state == CPCD__STATE__EXACT)

@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 
 #include "build_config.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/signals.h"
 
@@ -68,8 +67,7 @@ static int spawn_daemon(char *path, int socket_fd) {
 	return error ? fail(-error, "cannot start %s: %s", path, strerror(error)) : 0;
 }
 
-static bool gives_up(unsigned waited_s) {
-	(void)waited_s;
+static bool gives_up(unsigned waited_s UNUSED) {
 	return signals_asked_to_end() && ++grace_used_s >= GRACE_S;
 }
 

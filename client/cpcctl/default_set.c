@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static void add_events(struct default_set *defaults, const char *const *events) {

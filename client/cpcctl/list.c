@@ -1,11 +1,9 @@
 /* cpcctl list: the events and metrics of the daemon, or of a processor that is not here. */
 #include <getopt.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/encode/encode.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/text.h"
 #include "client/cpcctl/subcommands.h"

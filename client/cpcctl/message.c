@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/libcpcd/cpcd.h"
-
 void complain(const char *format, ...) {
 	char text[2048];
 	va_list arguments;
@@ -22,6 +20,12 @@ int checked(int result) {
 	if (result < 0)
 		complain("%s", cpcd_last_error());
 	return result;
+}
+
+struct cpcd_buf *new_buf(const struct cpcd_set *set) {
+	struct cpcd_buf *buf = NULL;
+	cpcd_buf_new(set, &buf);
+	return must(buf);
 }
 
 void complain_of_option(const char *subcommand, int result, char *const *argv) {

@@ -1,10 +1,11 @@
 /* What cpcctl says on standard error. A function of cpcctl that fails has said why, unless it takes a refusal. */
 #pragma once
 
+#include "client/libcpcd/cpcd.h"
 #include "proto/refusal.h"
+#include "proto/util/must.h"
 
-/* The exit statuses of a subcommand that runs a command, as env(1) has them. */
-#define EXIT_OWN_FAILURE 125
+/* The other exit statuses of a subcommand that runs a command, as env(1) has them. */
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
@@ -16,6 +17,9 @@ void complain(const char *format, ...) PRINTF_LIKE(1);
 
 /* Passes on the result of a libcpcd call, and complains if it is a failure. */
 int checked(int result);
+
+/* Ends the program if there is no memory for it. */
+struct cpcd_buf *new_buf(const struct cpcd_set *set);
 
 /* For getopt_long()'s results '?' and ':'. `subcommand` is NULL for cpcctl's own options. */
 void complain_of_option(const char *subcommand, int result, char *const *argv);

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/signalfd.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static int signal_fd = -1;

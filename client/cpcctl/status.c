@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/measurement.h"
 #include "client/cpcctl/output/text.h"

@@ -28,9 +28,7 @@ struct server {
 	uint64_t fresh_until_ns;
 };
 
-static void free_page(const void *bytes, size_t length, void *context) {
-	(void)bytes;
-	(void)length;
+static void free_page(const void *bytes UNUSED, size_t length UNUSED, void *context) {
 	free(context);
 }
 
@@ -71,9 +69,7 @@ static void sample(struct server *server) {
 	evtimer_add(server->timer, &(struct timeval){.tv_sec = is_up ? UNSCRAPED_SAMPLE_S : 1});
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
 	sample(context);
 }
 
@@ -94,8 +90,7 @@ static void on_metrics(struct evhttp_request *request, void *context) {
 	evhttp_send_reply(request, HTTP_OK, "OK", NULL);
 }
 
-static void on_index(struct evhttp_request *request, void *context) {
-	(void)context;
+static void on_index(struct evhttp_request *request, void *context UNUSED) {
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
 		evbuffer_add_printf(evhttp_request_get_output_buffer(request),
 		                    "<!DOCTYPE html><title>cpcd-exporter</title><a href=\"metrics\">metrics</a>\n");
@@ -103,21 +98,16 @@ static void on_index(struct evhttp_request *request, void *context) {
 	evhttp_send_reply(request, HTTP_OK, "OK", NULL);
 }
 
-static void on_signal(evutil_socket_t number, short what, void *base) {
-	(void)number;
-	(void)what;
+static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *base) {
 	event_base_loopbreak(base);
 }
 
-static void resume_accepting(evutil_socket_t fd, short what, void *listener) {
-	(void)fd;
-	(void)what;
+static void resume_accepting(evutil_socket_t fd UNUSED, short what UNUSED, void *listener) {
 	evconnlistener_enable(listener);
 }
 
 /* Out of descriptors, the listener stays readable, and would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *context) {
-	(void)context;
+static void on_accept_error(struct evconnlistener *listener, void *context UNUSED) {
 	log_line(LOG_WARNING, "cannot accept a connection: %s", strerror(errno));
 	if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting, listener,
 	                    &(struct timeval){.tv_sec = 1}) == 0)

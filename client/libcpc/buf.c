@@ -36,39 +36,33 @@ static int check_index(const cpc_buf_t *buf, int index) {
 	return with_errno(fault(EINVAL, 0, "there is no value %d in a buffer of %zu", index, buf->n_readings));
 }
 
-int cpc_buf_get(cpc_t *cpc, cpc_buf_t *buf, int index, uint64_t *val) {
-	(void)cpc;
+int cpc_buf_get(cpc_t *cpc UNUSED, cpc_buf_t *buf, int index, uint64_t *val) {
 	if (check_index(buf, index) < 0)
 		return -1;
 	*val = buf->readings[index].value;
 	return 0;
 }
 
-int cpc_buf_set(cpc_t *cpc, cpc_buf_t *buf, int index, uint64_t val) {
-	(void)cpc;
+int cpc_buf_set(cpc_t *cpc UNUSED, cpc_buf_t *buf, int index, uint64_t val) {
 	if (check_index(buf, index) < 0)
 		return -1;
 	buf->readings[index] = (struct reading){.value = val};
 	return 0;
 }
 
-int cpc_buf_is_exact(cpc_t *cpc, cpc_buf_t *buf, int index) {
-	(void)cpc;
+int cpc_buf_is_exact(cpc_t *cpc UNUSED, cpc_buf_t *buf, int index) {
 	return check_index(buf, index) < 0 ? -1 : !buf->readings[index].doubt.estimated;
 }
 
-const char *cpc_buf_cause(cpc_t *cpc, cpc_buf_t *buf, int index) {
-	(void)cpc;
+const char *cpc_buf_cause(cpc_t *cpc UNUSED, cpc_buf_t *buf, int index) {
 	return check_index(buf, index) < 0 ? NULL : buf->readings[index].doubt.cause;
 }
 
-hrtime_t cpc_buf_hrtime(cpc_t *cpc, cpc_buf_t *buf) {
-	(void)cpc;
+hrtime_t cpc_buf_hrtime(cpc_t *cpc UNUSED, cpc_buf_t *buf) {
 	return buf->time;
 }
 
-uint64_t cpc_buf_tick(cpc_t *cpc, cpc_buf_t *buf) {
-	(void)cpc;
+uint64_t cpc_buf_tick(cpc_t *cpc UNUSED, cpc_buf_t *buf) {
 	return buf->tick;
 }
 
@@ -84,23 +78,19 @@ static void combine(cpc_buf_t *out, const cpc_buf_t *a, const cpc_buf_t *b, uint
 	out->time = a->time > b->time ? a->time : b->time;
 }
 
-void cpc_buf_sub(cpc_t *cpc, cpc_buf_t *ds, cpc_buf_t *a, cpc_buf_t *b) {
-	(void)cpc;
+void cpc_buf_sub(cpc_t *cpc UNUSED, cpc_buf_t *ds, cpc_buf_t *a, cpc_buf_t *b) {
 	combine(ds, a, b, UINT64_MAX);
 }
 
-void cpc_buf_add(cpc_t *cpc, cpc_buf_t *ds, cpc_buf_t *a, cpc_buf_t *b) {
-	(void)cpc;
+void cpc_buf_add(cpc_t *cpc UNUSED, cpc_buf_t *ds, cpc_buf_t *a, cpc_buf_t *b) {
 	combine(ds, a, b, 1);
 }
 
-void cpc_buf_copy(cpc_t *cpc, cpc_buf_t *ds, cpc_buf_t *src) {
-	(void)cpc;
+void cpc_buf_copy(cpc_t *cpc UNUSED, cpc_buf_t *ds, cpc_buf_t *src) {
 	combine(ds, src, src, 0);
 }
 
-void cpc_buf_zero(cpc_t *cpc, cpc_buf_t *buf) {
-	(void)cpc;
+void cpc_buf_zero(cpc_t *cpc UNUSED, cpc_buf_t *buf) {
 	buf->time = 0;
 	buf->tick = 0;
 	memset(buf->readings, 0, buf->n_readings * sizeof(buf->readings[0]));

@@ -155,8 +155,7 @@ int counters_load(struct counters *counters, struct cpcd_client *client) {
 	return r;
 }
 
-static void keep_name(void *name) {
-	(void)name;
+static void keep_name(void *name UNUSED) {
 }
 
 void counters_clear(struct counters *counters) {

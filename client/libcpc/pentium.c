@@ -1,7 +1,6 @@
 /* What version 1 does without a daemon: its grammar, its descriptions and its arithmetic. */
 #include "client/libcpc/pentium.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
 
 #include "client/libcpc/counters.h"

@@ -88,8 +88,7 @@ void registry_unbind(struct context *context) {
 		settle_affinity();
 }
 
-static void at_thread_exit(void *unused) {
-	(void)unused;
+static void at_thread_exit(void *unused UNUSED) {
 	registry_lock();
 	for (size_t kind = 0; kind < ARRAY_SIZE(this_thread.contexts); kind++)
 		if (this_thread.contexts[kind])

@@ -55,10 +55,9 @@ int cpc_set_add_request(cpc_t *cpc, cpc_set_t *set, const char *event, uint64_t 
 	return handle_result(cpc, __func__, r);
 }
 
-void cpc_walk_requests(cpc_t *cpc, cpc_set_t *set, void *arg,
+void cpc_walk_requests(cpc_t *cpc UNUSED, cpc_set_t *set, void *arg,
                        void (*action)(void *arg, int index, const char *event, uint64_t preset, uint_t flags,
                                       int nattrs, const cpc_attr_t *attrs)) {
-	(void)cpc;
 	for (size_t i = set->requests.n_items; i--;) {
 		const struct request *request = &set->requests.items[i];
 		action(arg, (int)i, request->event, request->preset, request->flags, (int)request->n_attrs, request->attrs);
@@ -144,8 +143,7 @@ static int sample_into(struct context *context, cpc_buf_t *buf) {
 	return context_sample(context, buf->readings, &buf->time, &buf->tick);
 }
 
-int cpc_set_sample(cpc_t *cpc, cpc_set_t *set, cpc_buf_t *buf) {
-	(void)cpc;
+int cpc_set_sample(cpc_t *cpc UNUSED, cpc_set_t *set, cpc_buf_t *buf) {
 	if (!set || !buf)
 		return with_errno(fault(EINVAL, 0, "the set or the buffer is NULL"));
 	struct context *own = own_context_of(set);
@@ -157,15 +155,12 @@ int cpc_set_sample(cpc_t *cpc, cpc_set_t *set, cpc_buf_t *buf) {
 	return with_errno(r);
 }
 
-int cpc_request_preset(cpc_t *cpc, int index, uint64_t preset) {
-	(void)cpc;
+int cpc_request_preset(cpc_t *cpc UNUSED, int index, uint64_t preset) {
 	struct context *own = registry_own(CONTEXT_THREAD);
 	return with_errno(own ? context_preset(own, (size_t)index, preset) : fault_thread_unbound());
 }
 
-int cpc_set_restart(cpc_t *cpc, cpc_set_t *set) {
-	(void)cpc;
-	(void)set;
+int cpc_set_restart(cpc_t *cpc UNUSED, cpc_set_t *set UNUSED) {
 	struct context *own = registry_own(CONTEXT_THREAD);
 	return with_errno(own ? context_restart(own) : fault_thread_unbound());
 }
@@ -175,12 +170,10 @@ static int set_frozen(bool frozen) {
 	return with_errno(own ? context_set_frozen(own, frozen) : fault_thread_unbound());
 }
 
-int cpc_enable(cpc_t *cpc) {
-	(void)cpc;
+int cpc_enable(cpc_t *cpc UNUSED) {
 	return set_frozen(false);
 }
 
-int cpc_disable(cpc_t *cpc) {
-	(void)cpc;
+int cpc_disable(cpc_t *cpc UNUSED) {
 	return set_frozen(true);
 }

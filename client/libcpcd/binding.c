@@ -15,9 +15,8 @@
 Cpcd__Call binding_call(const struct cpcd_binding *binding, Cpcd__Call__BodyCase body, Cpcd__BindingId *id) {
 	*id = (Cpcd__BindingId)CPCD__BINDING_ID__INIT;
 	id->binding = binding->id;
-	Cpcd__Call call = CPCD__CALL__INIT;
+	Cpcd__Call call = CALL(SAMPLE, sample, id); /* which shares its place with the other bodies */
 	call.body_case = body;
-	call.sample = id; /* shares its place with the other bodies */
 	return call;
 }
 
@@ -96,9 +95,7 @@ static int take_bound(struct cpcd_binding *binding, const Cpcd__Bound *bound, st
 }
 
 static int send_bind(struct cpcd_binding *binding, Cpcd__Bind *bind, struct cpcd_binding **out) {
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_BIND;
-	call.bind = bind;
+	Cpcd__Call call = CALL(BIND, bind, bind);
 	/* The handler of the first notice needs to find the binding in place. */
 	sigset_t notice, earlier;
 	if (bind->overflow) {

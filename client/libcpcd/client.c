@@ -1,6 +1,5 @@
 #include "client/libcpcd/client.h"
 
-#include <string.h>
 #include <sys/mman.h>
 
 #include "build_config.h"
@@ -126,9 +125,7 @@ static int say_hello(struct cpcd_client *client) {
 	hello.version = PROTOCOL_VERSION;
 	hello.features = features;
 	hello.n_features = ARRAY_SIZE(features);
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_HELLO;
-	call.hello = &hello;
+	Cpcd__Call call = CALL(HELLO, hello, &hello);
 
 	const Cpcd__Reply *reply;
 	struct passed_fds passed = {.n_fds = 0};

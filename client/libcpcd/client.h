@@ -22,6 +22,12 @@ struct cpcd_client {
 	int holder_cancel_state;
 };
 
+#define CALL(CASE, member, message)                                                                                    \
+	{                                                                                                                  \
+		.base = PROTOBUF_C_MESSAGE_INIT(&cpcd__call__descriptor), .body_case = CPCD__CALL__BODY_##CASE,                \
+		.member = (message)                                                                                            \
+	}
+
 void client_unref(struct cpcd_client *client);
 
 static inline bool client_is_usable(const struct cpcd_client *client) {

@@ -17,9 +17,7 @@ static int arm_notice(struct cpcd_binding *binding, uint64_t value) {
 	Cpcd__Restart restart = CPCD__RESTART__INIT;
 	restart.binding = binding->id;
 	restart.period = period_from(value);
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_RESTART;
-	call.restart = &restart;
+	Cpcd__Call call = CALL(RESTART, restart, &restart);
 	const Cpcd__Reply *reply;
 	return client_exchange(binding->client, &call, NULL, &reply);
 }

@@ -17,9 +17,7 @@ struct cpcd_event {
 };
 
 int client_describe(struct cpcd_client *client, Cpcd__Reply **reply) {
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_DESCRIBE;
-	call.describe = &(Cpcd__Empty)CPCD__EMPTY__INIT;
+	Cpcd__Call call = CALL(DESCRIBE, describe, &(Cpcd__Empty)CPCD__EMPTY__INIT);
 	return client_call(client, &call, NULL, reply);
 }
 
@@ -28,9 +26,7 @@ int client_list(struct cpcd_client *client, const char *pattern, bool metrics, u
 	list.pattern = (char *)pattern;
 	list.metrics = metrics;
 	list.cursor = cursor;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_LIST;
-	call.list = &list;
+	Cpcd__Call call = CALL(LIST, list, &list);
 	return client_call(client, &call, NULL, reply);
 }
 
@@ -38,9 +34,7 @@ int client_status(struct cpcd_client *client, bool health_only, uint32_t cursor,
 	Cpcd__Page page = CPCD__PAGE__INIT;
 	page.health_only = health_only;
 	page.cursor = cursor;
-	Cpcd__Call call = CPCD__CALL__INIT;
-	call.body_case = CPCD__CALL__BODY_STATUS;
-	call.status = &page;
+	Cpcd__Call call = CALL(STATUS, status, &page);
 	return client_call(client, &call, NULL, reply);
 }
 

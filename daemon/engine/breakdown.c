@@ -6,24 +6,21 @@
 #include "pcbe/perf/slices_abi.h"
 #include "proto/util/id_map.h"
 
-static uint64_t less(uint64_t a, uint64_t b) {
-	return a > b ? a - b : 0;
-}
-
 /* Where the rows are estimates, what they leave is at least the total less their highs, and at most less their lows. */
 static struct tally remainder_of(const struct tally *total, const struct tally *rows, Cpcd__Cause missing) {
 	bool rows_are_whole = !missing && !rows->n_losses;
 	struct tally rest = {
-		.count = less(tally_count(total), rows->count),
-		.low = rows_are_whole && (tally_is_bounded(rows) || rows->low == rows->high) ? less(total->low, rows->high) : 0,
-		.high = less(total->high, rows->low),
-		.enabled_ns = less(total->enabled_ns, rows->enabled_ns),
+		.count = excess(tally_count(total), rows->count),
+		.low =
+			rows_are_whole && (tally_is_bounded(rows) || rows->low == rows->high) ? excess(total->low, rows->high) : 0,
+		.high = excess(total->high, rows->low),
+		.enabled_ns = excess(total->enabled_ns, rows->enabled_ns),
 		.n_losses = total->n_losses,
 		.cause = total->cause,
 	};
-	rest.running_ns = less(rest.enabled_ns, less(total->enabled_ns, total->running_ns));
+	rest.running_ns = excess(rest.enabled_ns, excess(total->enabled_ns, total->running_ns));
 	if (!tally_is_bounded(total)) {
-		rest.running_ns = max_u64(min_u64(less(total->running_ns, rows->running_ns), less(rest.enabled_ns, 1)),
+		rest.running_ns = max_u64(min_u64(excess(total->running_ns, rows->running_ns), excess(rest.enabled_ns, 1)),
 		                          total->running_ns > 0);
 		rest.enabled_ns = max_u64(rest.enabled_ns, rest.running_ns + 1);
 	}
@@ -52,15 +49,15 @@ static int publish_row(struct sample *sample, const struct gathered_row *gathere
 
 /* Each row is apportioned and rounded by itself, so together they may claim more than there was. */
 static void trim_estimates(struct sample *sample, size_t request, struct tally *shown, uint64_t total) {
-	uint64_t leeway = shown->count - shown->low, excess = min_u64(less(shown->count, total), leeway);
-	for (size_t i = 0; i < sample->n_rows && excess; i++) {
+	uint64_t leeway = shown->count - shown->low, surplus = min_u64(excess(shown->count, total), leeway);
+	for (size_t i = 0; i < sample->n_rows && surplus; i++) {
 		struct tally *tally = &sample->rows[i].tallies[request];
 		uint64_t own_leeway = tally->count - tally->low;
-		uint64_t cut = (uint64_t)((double)excess * ((double)own_leeway / (double)leeway) + 0.5);
-		cut = min_u64(cut, min_u64(excess, own_leeway));
+		uint64_t cut = (uint64_t)((double)surplus * ((double)own_leeway / (double)leeway) + 0.5);
+		cut = min_u64(cut, min_u64(surplus, own_leeway));
 		tally->count -= cut;
 		shown->count -= cut;
-		excess -= cut;
+		surplus -= cut;
 		leeway -= own_leeway;
 	}
 }
@@ -71,8 +68,8 @@ static void trim_estimates(struct sample *sample, size_t request, struct tally *
  */
 static void lend_to_rows(struct bound_request *request, struct tally *interval, const struct tally *shown) {
 	uint64_t own = tally_count(interval),
-			 least = max_u64(interval->low, shown->count + less(interval->low, shown->high));
-	interval->count = max_u64(least, less(own, request->lent_to_rows));
+			 least = max_u64(interval->low, shown->count + excess(interval->low, shown->high));
+	interval->count = max_u64(least, excess(own, request->lent_to_rows));
 	request->lent_to_rows += interval->count - own;
 }
 

@@ -10,8 +10,7 @@
 
 #define KEEPALIVE_SECONDS 10
 
-static void end_keepalive(evutil_socket_t fd, short what, void *context) {
-	(void)what;
+static void end_keepalive(evutil_socket_t fd, short what UNUSED, void *context) {
 	struct engine *engine = context;
 	uint64_t n_expiries;
 	if (read(fd, &n_expiries, sizeof(n_expiries)) > 0)

@@ -33,7 +33,8 @@ struct row *sample_add_row(struct sample *sample, uint64_t id) {
 	return row;
 }
 
-struct row *sample_cpu_row(struct sample *sample, unsigned cpu) {
+/* Adds the row if need be. The rows stay in the order of their CPUs. */
+static struct row *cpu_row(struct sample *sample, unsigned cpu) {
 	size_t low = 0;
 	for (size_t high = sample->n_rows; low < high;) {
 		size_t middle = (low + high) / 2;
@@ -54,7 +55,7 @@ struct row *sample_cpu_row(struct sample *sample, unsigned cpu) {
 
 int sample_add_cpu(struct sample *sample, bool by_cpu, unsigned cpu, size_t request, struct meter *meter,
                    const struct tally *raw) {
-	struct row *row = by_cpu ? sample_cpu_row(sample, cpu) : NULL;
+	struct row *row = by_cpu ? cpu_row(sample, cpu) : NULL;
 	if (by_cpu && !row)
 		return -ENOMEM;
 	meter_advance(meter, raw);

@@ -33,9 +33,6 @@ void sample_drop_rows(struct sample *sample);
 /* A zeroed row at the end, valid until the next is added. NULL when out of memory. */
 struct row *sample_add_row(struct sample *sample, uint64_t id);
 
-/* The row of a CPU, which is added if need be. The rows stay in the order of their CPUs. */
-struct row *sample_cpu_row(struct sample *sample, unsigned cpu);
-
 /* Scales one request's counts, on one CPU or for a whole task, from each sample to the next. Starts zeroed. */
 struct meter {
 	struct tally raw;

@@ -12,10 +12,11 @@
 #include "pcbe/perf/perf.h"
 #include "proto/framing.h"
 
-static int add_subset(struct binding *binding, struct subset *subset, struct refusal *refusal) {
+static int add_subset(struct binding *binding, const struct subset_ops *ops, struct refusal *refusal) {
+	struct subset *subset = calloc(1, ops->size);
 	if (!subset)
 		return refuse_no_memory(refusal);
-	subset->binding = binding;
+	*subset = (struct subset){.ops = ops, .binding = binding};
 	binding->subsets[binding->n_subsets++] = subset;
 	return 0;
 }
@@ -54,15 +55,15 @@ static int make_subsets(struct binding *binding, struct refusal *refusal) {
 	if (binding->target.kind == TARGET_CGROUP && n_programmed &&
 	    (r = perf_check_cgroup(binding->target.cgroup.dir_fd, refusal)) < 0)
 		return r;
-	if (n_programmed && (r = add_subset(binding, pics_subset_new(), refusal)) < 0)
+	if (n_programmed && (r = add_subset(binding, &pics_subset_ops, refusal)) < 0)
 		return r;
 	if (wants_collector(binding) && (r = choose_bpf(binding, refusal)) < 0)
 		return r;
-	if (binding->uses_bpf && (r = add_subset(binding, bpf_subset_new(), refusal)) < 0)
+	if (binding->uses_bpf && (r = add_subset(binding, &bpf_subset_ops, refusal)) < 0)
 		return r;
 	if (target_is_task(&binding->target))
-		return add_subset(binding, native_task_subset_new(), refusal);
-	return n_native && !binding->uses_bpf ? add_subset(binding, native_cpus_subset_new(), refusal) : 0;
+		return add_subset(binding, &native_task_subset_ops, refusal);
+	return n_native && !binding->uses_bpf ? add_subset(binding, &native_cpus_subset_ops, refusal) : 0;
 }
 
 static int step_subset(struct binding *binding, struct subset *subset) {
@@ -89,6 +90,7 @@ static int step_subset(struct binding *binding, struct subset *subset) {
 		return subset->ops->sample(subset, &binding->fresh, refusal);
 	case STEP_CLOSE:
 		subset->ops->close(subset);
+		free(subset);
 		break;
 	}
 	return 0;

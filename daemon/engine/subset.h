@@ -11,6 +11,7 @@
 
 /* A refusal's request is an index into the binding's. Operations that say so may be NULL. */
 struct subset_ops {
+	size_t size; /* of the subset, which starts zeroed, with a struct subset as its first member */
 	bool blocks; /* its operations run on a worker, and may touch nothing that belongs to the event loop */
 	/*
 	 * Only the last subset may have this. About how long it takes to read one event wherever the subset has it. When a
@@ -28,7 +29,7 @@ struct subset_ops {
 	Cpcd__Ending (*ending)(struct subset *subset);
 	/* Adds its requests' totals since the bind, and its rows. */
 	int (*sample)(struct subset *subset, struct sample *sample, struct refusal *refusal);
-	/* Frees it, however far it got. */
+	/* Gives up what it holds, however far it got. */
 	void (*close)(struct subset *subset);
 };
 
@@ -37,11 +38,3 @@ struct subset {
 	struct binding *binding;
 	bool is_enabled;
 };
-
-/* A zeroed subset of `size` bytes that starts with a struct subset, or NULL. */
-static inline struct subset *subset_new(const struct subset_ops *ops, size_t size) {
-	struct subset *subset = calloc(1, size);
-	if (subset)
-		subset->ops = ops;
-	return subset;
-}

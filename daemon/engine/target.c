@@ -1,6 +1,5 @@
 #include "daemon/engine/target.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 int target_list_threads(const struct target *target, struct tid_list *threads) {

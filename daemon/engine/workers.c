@@ -86,8 +86,7 @@ static void finish_job(struct workers *workers, struct job *job) {
 	job->finish(job);
 }
 
-static void finish_jobs(evutil_socket_t fd, short what, void *context) {
-	(void)what;
+static void finish_jobs(evutil_socket_t fd, short what UNUSED, void *context) {
 	struct workers *workers = context;
 	eventfd_t n_posts;
 	eventfd_read(fd, &n_posts);

@@ -264,8 +264,7 @@ static int open_task_cgroup(int root_fd, pid_t tid) {
 	return openat(root_fd, relative(cgroup), O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static void clear_if_found(void *sought, pid_t tid, uint64_t cgroup) {
-	(void)cgroup;
+static void clear_if_found(void *sought, pid_t tid, uint64_t cgroup UNUSED) {
 	if (*(pid_t *)sought == tid)
 		*(pid_t *)sought = 0;
 }

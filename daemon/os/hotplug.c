@@ -10,8 +10,7 @@
 #define KERNEL_UEVENTS 1
 
 /* A message is only a hint to look at the counters, so it does not matter who sent it. */
-static void take_uevent(evutil_socket_t fd, short what, void *context) {
-	(void)what;
+static void take_uevent(evutil_socket_t fd, short what UNUSED, void *context) {
 	struct hotplug *hotplug = context;
 	char summary[128] = "";
 	bool has_overrun = recv(fd, summary, sizeof(summary) - 1, 0) < 0 && errno == ENOBUFS;
@@ -19,9 +18,7 @@ static void take_uevent(evutil_socket_t fd, short what, void *context) {
 		hotplug->notice(hotplug->context);
 }
 
-static void compare_cpus(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
+static void compare_cpus(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
 	struct hotplug *hotplug = context;
 	if (host_online_cpus_changed(&hotplug->online))
 		hotplug->notice(hotplug->context);

@@ -1,9 +1,5 @@
 #include "daemon/policy/loop_share.h"
 
-static uint64_t excess(uint64_t a, uint64_t b) {
-	return a > b ? a - b : 0;
-}
-
 static uint64_t contested_until_ns(const struct loop_users *users, uid_t uid) {
 	return uid == users->latest ? users->others_until_ns : users->latest_until_ns;
 }

@@ -81,9 +81,7 @@ void connection_end_turn(struct connection *connection) {
 	carry_on(connection);
 }
 
-static void note_readable(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
+static void note_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
 	struct connection *connection = context;
 	/* It has sent more before its turn came; stop the loop from telling us again and again. */
 	if (connection->may_read) {
@@ -96,8 +94,7 @@ static void note_readable(evutil_socket_t fd, short what, void *context) {
 	connection_wake(connection);
 }
 
-static void send_output(evutil_socket_t fd, short what, void *context) {
-	(void)what;
+static void send_output(evutil_socket_t fd, short what UNUSED, void *context) {
 	struct connection *connection = context;
 	struct buffer *output = &connection->output;
 	ssize_t sent = framing_send(fd, output->bytes + output->start, output->end - output->start, NULL, 0);

@@ -3,11 +3,7 @@
 #include <string.h>
 
 #include "build_config.h"
-#include "daemon/rpc/calls/bind.h"
-#include "daemon/rpc/calls/binding_calls.h"
-#include "daemon/rpc/calls/describe.h"
-#include "daemon/rpc/calls/list.h"
-#include "daemon/rpc/calls/status.h"
+#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/tables.h"
 
 static int check_known(const ProtobufCMessage *message, struct refusal *refusal);

@@ -1,4 +1,4 @@
-/* What a connection does with its turn. A handler in calls/ returns a refusal, or sees to it that there is a reply. */
+/* What a connection does with its turn. */
 #pragma once
 
 #include "daemon/rpc/connection.h"

@@ -27,15 +27,12 @@ struct listener {
 	bool is_failing;
 };
 
-static void resume_accepting(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
+static void resume_accepting(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
 	struct listener *listener = context;
 	event_add(listener->readable, NULL);
 }
 
-static void accept_clients(evutil_socket_t fd, short what, void *context) {
-	(void)what;
+static void accept_clients(evutil_socket_t fd, short what UNUSED, void *context) {
 	struct listener *listener = context;
 	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
 		int client_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);

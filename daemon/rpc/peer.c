@@ -1,6 +1,5 @@
 #include "daemon/rpc/peer.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>

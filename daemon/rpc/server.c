@@ -9,10 +9,7 @@
 /* The largest valid call, made of the smallest parts, needs a third of this. */
 #define DECODE_SPACE_SIZE ((size_t)4 * 1024 * 1024)
 
-static void end_wait_for_sockets(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
-	(void)context;
+static void end_wait_for_sockets(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED) {
 }
 
 int server_init(struct server *server, const struct policy *policy) {

@@ -1,6 +1,5 @@
 /* One event on one PMU: from its definition and a request's attributes to a complete, checked encoding. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "pcbe/events/catalog.h"

@@ -51,8 +51,7 @@ static bool is_northbridge_event(const struct encoding *encoding) {
 }
 
 /* The package has one set of northbridge counters behind all its cores' PICs, so one core must do all such counting. */
-static int complete_k8(struct encoding *encoding, struct refusal *refusal) {
-	(void)refusal;
+static int complete_k8(struct encoding *encoding, struct refusal *refusal UNUSED) {
 	if (is_northbridge_event(encoding))
 		encoding->flags |= ENCODING_WIDE | ENCODING_PER_DOMAIN;
 	return 0;
@@ -123,16 +122,14 @@ static int complete_zen(struct encoding *encoding, struct refusal *refusal) {
 }
 
 /* An empty slice or thread field would count nothing, so it stands for all. */
-static int complete_zen_l3(struct encoding *encoding, struct refusal *refusal) {
-	(void)refusal;
+static int complete_zen_l3(struct encoding *encoding, struct refusal *refusal UNUSED) {
 	uint64_t *select = &encoding->config[0];
 	*select |= (*select & L3_ZEN_SLICES ? 0 : L3_ZEN_SLICES) | (*select & L3_ZEN_THREADS ? 0 : L3_ZEN_THREADS);
 	return 0;
 }
 
 /* As in Linux, only a request with a thread mask can mean core 0 or slice 0 alone. */
-static int complete_zen3_l3(struct encoding *encoding, struct refusal *refusal) {
-	(void)refusal;
+static int complete_zen3_l3(struct encoding *encoding, struct refusal *refusal UNUSED) {
 	uint64_t *select = &encoding->config[0];
 	if (!(*select & L3_THREADS))
 		*select |= L3_THREADS | (*select & L3_CORE_ID ? 0 : L3_ALL_CORES) | (*select & L3_SLICE_ID ? 0 : L3_ALL_SLICES);

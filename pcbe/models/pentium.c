@@ -1,8 +1,7 @@
 /* Intel before architectural performance monitoring: P5 and P6. */
 #include "pcbe/models/families.h"
 
-static int complete_p6(struct encoding *encoding, struct refusal *refusal) {
-	(void)refusal;
+static int complete_p6(struct encoding *encoding, struct refusal *refusal UNUSED) {
 	uint64_t code = encoding->config[0] & SELECT_EVENT;
 	if (code == 0xc1 || code == 0x10 || code == 0x14)
 		encoding->pics &= BIT(0);

@@ -43,8 +43,7 @@ const char *slices_unavailable(void) {
 	return NULL;
 }
 
-static int pass_news(void *context, void *news, size_t size) {
-	(void)size;
+static int pass_news(void *context, void *news, size_t size UNUSED) {
 	const struct slices_reader *reader = ((struct slices *)context)->reader;
 	reader->take_news(reader->context, news);
 	return 0;

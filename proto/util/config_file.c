@@ -97,8 +97,7 @@ static char *next_setting(char *out, int size, void *stream) {
 	return NULL;
 }
 
-static int take_setting(void *user, const char *section, const char *key, const char *value) {
-	(void)section;
+static int take_setting(void *user, const char *section UNUSED, const char *key, const char *value) {
 	struct reader *reader = user;
 	reader->line.key = key;
 	reader->line.value = value;

@@ -1,22 +1,14 @@
 #include "proto/util/must.h"
 
+#include <err.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "client/cpcctl/message.h"
-
 void *must(void *allocation) {
-	if (allocation)
-		return allocation;
-	complain("out of memory");
-	exit(EXIT_OWN_FAILURE);
-}
-
-struct cpcd_buf *new_buf(const struct cpcd_set *set) {
-	struct cpcd_buf *buf = NULL;
-	cpcd_buf_new(set, &buf);
-	return must(buf);
+	if (!allocation)
+		errx(EXIT_OWN_FAILURE, "out of memory");
+	return allocation;
 }
 
 void append_text(char **text, const char *separator, const char *format, ...) {

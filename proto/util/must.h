@@ -1,8 +1,10 @@
-/* Allocation that ends the program when it fails. The daemon releases whatever a client leaves behind. */
+/* Allocation that ends the program when it fails: for commands, never for the daemon or a library. */
 #pragma once
 
-#include "client/libcpcd/cpcd.h"
 #include "proto/util/support.h"
+
+/* The exit status of a command that fails for a reason of its own, as env(1) has it. */
+#define EXIT_OWN_FAILURE 125
 
 /* Passes on a new allocation, or ends the program if there is none. */
 void *must(void *allocation) __attribute__((returns_nonnull));
@@ -12,9 +14,6 @@ void *must(void *allocation) __attribute__((returns_nonnull));
 
 /* As ARRAY_APPEND(), but never NULL. */
 #define APPEND(array, count) ((__typeof__(array))must(ARRAY_APPEND(array, count)))
-
-/* Never NULL. */
-struct cpcd_buf *new_buf(const struct cpcd_set *set);
 
 /* Adds to a malloc'ed or NULL text, with `separator` between the two if there was one. */
 void append_text(char **text, const char *separator, const char *format, ...) PRINTF_LIKE(3);

@@ -20,6 +20,15 @@ int parse_u64(const char *text, uint64_t *out) {
 	return 0;
 }
 
+double square_root(double square) {
+	if (square <= 0)
+		return 0;
+	double root = square + 1, next;
+	while ((next = (root + square / root) / 2) < root)
+		root = next;
+	return root;
+}
+
 int read_text_at(int dir_fd, const char *path, char *text, size_t size) {
 	text[0] = '\0';
 	int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);

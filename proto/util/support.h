@@ -12,6 +12,7 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define BIT(n) (UINT64_C(1) << (n))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define UNUSED __attribute__((unused))
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* Declares `bit`, and gives it the number of each set bit of `mask`, lowest first. */
@@ -52,6 +53,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
 	return a > b ? a : b;
 }
 
+/* By how much `a` exceeds `b`; 0 if it does not. */
+static inline uint64_t excess(uint64_t a, uint64_t b) {
+	return a > b ? a - b : 0;
+}
+
 static inline uint64_t ns_of(struct timespec time) {
 	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
@@ -83,6 +89,9 @@ static inline void close_fd(int *fd) {
 
 /* Parses all of `text` as a decimal number, or a hexadecimal one after 0x. Gives -EINVAL or -ERANGE. */
 int parse_u64(const char *text, uint64_t *out);
+
+/* Without libm, whose loading would add a tenth to the time that `stat -- true` takes. */
+double square_root(double square);
 
 /* Reads a small file as a string, without trailing white space. Gives -EFBIG if it does not fit. */
 int read_text_at(int dir_fd, const char *path, char *text, size_t size);

@@ -20,8 +20,8 @@ static const char *printed(enum format format) {
 	struct results results = {.columns = columns, .n_columns = ARRAY_SIZE(columns), .elapsed_ns = 2e9};
 	const struct measurement measurements[] = {multiplexed, apportioned, waiting, exact};
 	memcpy(results_add_line(&results, &(struct subject){0})->measurements, measurements, sizeof(measurements));
-	const char *text =
-		CAPTURE(struct printer printer = printer_for(file, format, ";"); results_print(&results, &printer));
+	struct printer printer = {.format = format, .separator = ";"};
+	const char *text = CAPTURE(printer.file = file; results_print(&results, &printer));
 	results_clear(&results);
 	return text;
 }

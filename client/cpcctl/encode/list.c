@@ -1,4 +1,3 @@
-#include <string.h>
 
 #include "client/cpcctl/encode/encode.h"
 #include "client/cpcctl/encode/machine.h"

@@ -54,8 +54,7 @@ static int add_uncore_pmus(struct encode_machine *machine) {
 	return r;
 }
 
-static void print_problem(void *context, const char *problem) {
-	(void)context;
+static void print_problem(void *context UNUSED, const char *problem) {
 	complain("event tables: %s", problem);
 }
 

@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 
 #include "client/cpcctl/illumos/pic_tool.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/signals.h"
 #include "client/cpcctl/subcommands.h"

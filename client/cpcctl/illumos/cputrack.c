@@ -1,6 +1,5 @@
 /* cpcctl cputrack: follows processes, and has one binding for each thread, with the set whose turn it is. */
 #include "client/cpcctl/illumos/cputrack_options.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/signals.h"
 #include "client/cpcctl/subcommands.h"

@@ -2,7 +2,6 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/illumos/pic_spec.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 #define LONG_HELP 0x100

@@ -5,7 +5,6 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/info/self_test.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/text.h"
 #include "client/cpcctl/subcommands.h"

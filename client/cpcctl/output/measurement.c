@@ -44,16 +44,6 @@ void series_add(struct series *series, const struct measurement *measurement) {
 	series->squares += (measurement->count - previous_mean) * (measurement->count - sum->count / series->n_counts);
 }
 
-/* Newton's method, because loading libm for one call would add a tenth to the time that `stat -- true` takes. */
-static double square_root(long double value) {
-	if (value <= 0)
-		return 0;
-	long double root = value + 1, next;
-	while ((next = (root + value / root) / 2) < root)
-		root = next;
-	return (double)root;
-}
-
 struct measurement series_mean(const struct series *series) {
 	unsigned n_runs = series->n_runs ? series->n_runs : 1;
 	struct measurement mean = {
@@ -63,7 +53,7 @@ struct measurement series_mean(const struct series *series) {
 		.high = series->sum.high / n_runs,
 		.enabled_ns = series->sum.enabled_ns / n_runs,
 		.running_ns = series->sum.running_ns / n_runs,
-		.stddev = series->n_counts > 1 ? square_root(series->squares / (series->n_counts - 1)) : NAN,
+		.stddev = series->n_counts > 1 ? square_root((double)(series->squares / (series->n_counts - 1))) : NAN,
 		.cause = series->sum.cause,
 		.error = isnan(series->variance) ? NAN : square_root(series->variance) / n_runs,
 	};

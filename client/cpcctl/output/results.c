@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static const struct {
@@ -96,14 +95,10 @@ struct remark results_remark(const struct results *results, const struct line *l
 	return rate(measurement, divisor, "/sec");
 }
 
-int format_choose(enum format *format, enum format chosen) {
-	if (*format != FORMAT_TABLE && *format != chosen)
+int printer_choose(struct printer *printer, enum format format, const char *separator) {
+	if (printer->format != FORMAT_TABLE && printer->format != format)
 		return fail(-EINVAL, "there is one output, so give only one of the options that choose its format");
-	*format = chosen;
+	*printer =
+		(struct printer){.format = format, .separator = separator && !strcmp(separator, "\\t") ? "\t" : separator};
 	return 0;
-}
-
-struct printer printer_for(FILE *file, enum format format, const char *separator) {
-	bool tab = separator && strcmp(separator, "\\t") == 0;
-	return (struct printer){.file = file, .format = format, .separator = tab ? "\t" : separator};
 }

@@ -41,9 +41,6 @@ enum format {
 	FORMAT_JSON
 };
 
-/* Sets a format that an option asks for. Fails if another option has asked for another. */
-int format_choose(enum format *format, enum format chosen);
-
 struct printer {
 	FILE *file;
 	enum format format;
@@ -52,8 +49,8 @@ struct printer {
 	bool hid_bounds; /* -x has printed an estimate that its columns do not mark as one */
 };
 
-/* As in perf, a separator of \t is a tab. */
-struct printer printer_for(FILE *file, enum format format, const char *separator);
+/* For an option. Fails if another has asked for another format. As in perf, a separator of \t is a tab. */
+int printer_choose(struct printer *printer, enum format format, const char *separator);
 
 void results_print_table(const struct results *results, struct printer *printer);
 void results_print_records(const struct results *results, struct printer *printer);

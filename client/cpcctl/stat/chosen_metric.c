@@ -12,7 +12,7 @@ struct metric_input {
 	size_t index; /* in the metric's `specs` */
 };
 
-/* One evaluation: on a line of a results or, while the inputs are being found, on none. */
+/* One evaluation: on a line of results or, while the inputs are being found, on none. */
 struct scope {
 	struct chosen_metric *metric;
 	const struct results *results;

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/libcpcd/call.h"
 

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "proto/listing.h"
 #include "proto/util/cpu_list.h"

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "client/cpcctl/connection.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/stat/chosen_metric.h"
 

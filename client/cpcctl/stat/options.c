@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static const char help[] =
@@ -156,12 +155,10 @@ static int take_option(struct stat_options *options, int option, char **argv) {
 		options->append = true;
 		return 0;
 	case 'x':
-		options->separator = optarg;
-		return format_choose(&options->format, FORMAT_SEPARATED);
+		return printer_choose(&options->printer, FORMAT_SEPARATED, optarg);
 	case CSV:
-		return format_choose(&options->format, FORMAT_CSV);
 	case 'j':
-		return format_choose(&options->format, FORMAT_JSON);
+		return printer_choose(&options->printer, option == CSV ? FORMAT_CSV : FORMAT_JSON, NULL);
 	case 'h':
 		fputs(help, stdout);
 		options->helped = true;

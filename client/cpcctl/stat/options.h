@@ -12,8 +12,7 @@ struct stat_options {
 	unsigned repeat; /* 0 without -r */
 	bool dry_run, append, helped;
 	const char *output;
-	enum format format;
-	const char *separator;
+	struct printer printer; /* with no file */
 };
 
 /* Clear the options even after a failure. */

@@ -3,16 +3,16 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/text.h"
 
 int stat_report_open(struct stat_report *report, const struct stat_options *options) {
 	*report = (struct stat_report){.options = options};
 	int r = output_open(&report->output, options->output, options->append, STDERR_FILENO);
-	report->printer = printer_for(report->output.file, options->format, options->separator);
+	report->printer = options->printer;
+	report->printer.file = report->output.file;
 	/* A file that is appended to has its header already. */
-	if (r == 0 && options->output && options->append && options->format == FORMAT_CSV)
+	if (r == 0 && options->output && options->append && options->printer.format == FORMAT_CSV)
 		report->printer.printed_header = lseek(fileno(report->output.file), 0, SEEK_END) > 0;
 	return r;
 }
@@ -37,7 +37,7 @@ static void print_notes(struct stat_report *report, bool in_table) {
 }
 
 static int finish(struct stat_report *report) {
-	if (report->options->format == FORMAT_TABLE)
+	if (report->options->printer.format == FORMAT_TABLE)
 		print_notes(report, true);
 	int r = output_flush(&report->output);
 	print_notes(report, false);
@@ -102,7 +102,7 @@ int stat_report_totals(struct stat_report *report, const struct results *results
 	FILE *file = report->output.file;
 	for (size_t i = 0; i < results->n_lines; i++)
 		note_ending(report, &results->lines[i].subject);
-	if (options->format != FORMAT_TABLE) {
+	if (options->printer.format != FORMAT_TABLE) {
 		/* A program that adds up the intervals must not meet their total too. */
 		if (!options->interval_ns)
 			results_print(results, &report->printer);
@@ -153,7 +153,7 @@ static void print_plan_table(struct stat_report *report, const struct cpcd_set *
 }
 
 int stat_report_dry_run(struct stat_report *report, const struct cpcd_set *set, const struct cpcd_binding *binding) {
-	enum format format = report->options->format;
+	enum format format = report->options->printer.format;
 	const char *separator = format == FORMAT_SEPARATED ? report->printer.separator : ",";
 	FILE *file = report->output.file;
 	if (format == FORMAT_TABLE)

@@ -5,7 +5,6 @@
 #include "client/cpcctl/child.h"
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/default_set.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/loss.h"
 #include "client/cpcctl/stat/counting.h"

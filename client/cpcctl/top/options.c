@@ -3,7 +3,6 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 
 static const char help[] = "Usage: cpcctl top [OPTIONS]\n"
@@ -102,11 +101,10 @@ static int take_option(struct top_options *options, int option, char **argv) {
 		options->batch = true;
 		return 0;
 	case 'x':
-		options->separator = optarg;
-		return format_choose(&options->format, FORMAT_SEPARATED);
+		return printer_choose(&options->printer, FORMAT_SEPARATED, optarg);
 	case CSV:
 	case 'j':
-		return format_choose(&options->format, option == CSV ? FORMAT_CSV : FORMAT_JSON);
+		return printer_choose(&options->printer, option == CSV ? FORMAT_CSV : FORMAT_JSON, NULL);
 	case 'h':
 		options->helped = true;
 		fputs(help, stdout);

@@ -4,11 +4,9 @@
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/default_set.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/loss.h"
 #include "client/cpcctl/output/output.h"
-#include "client/cpcctl/output/text.h"
 #include "client/cpcctl/signals.h"
 #include "client/cpcctl/subcommands.h"
 #include "client/cpcctl/top/options.h"
@@ -94,7 +92,8 @@ static int set_up(struct top *top) {
 	int r = output_open(&top->output, NULL, false, STDOUT_FILENO);
 	if (r < 0 || (r = connection_open(&top->client)) < 0 || (r = choose_set(top)) < 0)
 		return r;
-	top->printer = printer_for(top->output.file, top->options.format, top->options.separator);
+	top->printer = top->options.printer;
+	top->printer.file = top->output.file;
 	while ((r = bind_grouping(top, top->options.grouping)) < 0) {
 		if (!default_set_drop_refused(&top->defaults))
 			return checked(r);
@@ -191,7 +190,7 @@ static int show(struct top *top) {
 	top_view_sort(&top->view, &top->rows);
 	struct results rows = top->rows;
 	rows.n_lines = min_u64(rows.n_lines, top->options.n_rows ? top->options.n_rows : SIZE_MAX);
-	if (top->options.format != FORMAT_TABLE) {
+	if (top->options.printer.format != FORMAT_TABLE) {
 		results_print(&rows, &top->printer);
 		return output_flush(&top->output);
 	}
@@ -287,8 +286,8 @@ int top_main(int argc, char **argv) {
 	struct top top = {0};
 	int r = top_options_parse(&top.options, argc, argv);
 	/* A limited number of tables is wanted on the screen afterwards. */
-	top.live =
-		!top.options.batch && !top.options.n_frames && top.options.format == FORMAT_TABLE && terminal_is_usable();
+	top.live = !top.options.batch && !top.options.n_frames && top.options.printer.format == FORMAT_TABLE &&
+	           terminal_is_usable();
 	if (r == 0 && !top.options.helped && (r = set_up(&top)) == 0)
 		r = run(&top);
 	output_close(&top.output);

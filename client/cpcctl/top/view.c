@@ -1,9 +1,7 @@
 #include "client/cpcctl/top/view.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/text.h"
 

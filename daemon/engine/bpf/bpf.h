@@ -6,8 +6,8 @@
 
 #include "daemon/engine/subset.h"
 
-/* NULL when out of memory. Open it while holding the collector. */
-struct subset *bpf_subset_new(void);
+/* Open such a subset while holding the collector. */
+extern const struct subset_ops bpf_subset_ops;
 
 int collector_new(struct engine *engine, struct event_base *loop, struct collector **out);
 void collector_free(struct collector *collector);

@@ -208,16 +208,13 @@ static void settle_doubts(struct bpf_subset *self) {
 		self->rows.loss = cause;
 }
 
-static int set_bpf_subset_enabled(struct subset *subset, bool enabled, struct refusal *refusal) {
-	(void)enabled;
-	(void)refusal;
+static int set_bpf_subset_enabled(struct subset *subset, bool enabled UNUSED, struct refusal *refusal UNUSED) {
 	collector_collect(collector_of(bpf_subset_of(subset)));
 	settle_doubts(bpf_subset_of(subset));
 	return 0;
 }
 
-static int sample_bpf_subset(struct subset *subset, struct sample *sample, struct refusal *refusal) {
-	(void)refusal;
+static int sample_bpf_subset(struct subset *subset, struct sample *sample, struct refusal *refusal UNUSED) {
 	struct bpf_subset *self = bpf_subset_of(subset);
 	const struct binding *binding = subset->binding;
 	/* Final readings must hold all that came before the end, which may have been after the call. */
@@ -244,15 +241,12 @@ static void close_bpf_subset(struct subset *subset) {
 	row_table_clear(&self->rows);
 	free(self->groups);
 	free(self->requests);
-	free(self);
 }
 
-struct subset *bpf_subset_new(void) {
-	static const struct subset_ops ops = {
-		.open = open_bpf_subset,
-		.set_enabled = set_bpf_subset_enabled,
-		.sample = sample_bpf_subset,
-		.close = close_bpf_subset,
-	};
-	return subset_new(&ops, sizeof(struct bpf_subset));
-}
+const struct subset_ops bpf_subset_ops = {
+	.size = sizeof(struct bpf_subset),
+	.open = open_bpf_subset,
+	.set_enabled = set_bpf_subset_enabled,
+	.sample = sample_bpf_subset,
+	.close = close_bpf_subset,
+};

@@ -9,7 +9,6 @@
 #include "daemon/engine/native/native.h"
 #include "daemon/log.h"
 #include "daemon/os/host.h"
-#include "pcbe/perf/perf.h"
 
 /* Often enough that the program's tables do not fill, however seldom clients sample. */
 #define COLLECT_US 250000
@@ -308,9 +307,7 @@ void collector_notice_hotplug(struct collector *collector) {
 	reinstall(collector, true);
 }
 
-static void collect_in_time(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
+static void collect_in_time(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
 	struct collector *collector = context;
 	if (collector->has_dead_counter)
 		shared_groups_read_all(collector->engine);

@@ -130,7 +130,7 @@ static void admit(struct arbiter *arbiter, uint64_t now_ns) {
 
 static void set_timer(const struct arbiter *arbiter, uint64_t now_ns) {
 	uint64_t end_ns = LIST_EMPTY(&arbiter->admitted) ? arbiter->turn_start_ns + arbiter->turn_ns : now_ns;
-	struct timespec left = timespec_of(end_ns - min_u64(end_ns, now_ns));
+	struct timespec left = timespec_of(excess(end_ns, now_ns));
 	if (arbiter->is_contested || !LIST_EMPTY(&arbiter->admitted))
 		evtimer_add(arbiter->timer, (&(struct timeval){left.tv_sec, left.tv_nsec / (long)NS_PER_US + 1}));
 	else
@@ -162,9 +162,7 @@ static bool arbitrate(struct arbiter *arbiter, const struct binding *binding) {
 }
 
 /* Only here are waiting bindings told, so that no call is answered in the middle of another. */
-static void take_timeout(evutil_socket_t fd, short what, void *context) {
-	(void)fd;
-	(void)what;
+static void take_timeout(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
 	struct arbiter *arbiter = context;
 	arbitrate(arbiter, NULL);
 	for (struct binding *binding; (binding = LIST_FIRST(&arbiter->admitted));) {

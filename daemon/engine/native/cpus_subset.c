@@ -111,8 +111,7 @@ static int open_cpus(struct subset *subset, struct refusal *refusal) {
  * Before Linux 6.2, software events and counters switch cgroups one after the other, on one clock. The kind that was
  * enabled later seems to wait at each switch, which can be ignored only for software events.
  */
-static int set_cpus_enabled(struct subset *subset, bool enabled, struct refusal *refusal) {
-	(void)refusal;
+static int set_cpus_enabled(struct subset *subset, bool enabled, struct refusal *refusal UNUSED) {
 	struct native_cpus *self = native_cpus_of(subset);
 	if (self->awaits_cpus)
 		welcome_cpus(self, !enabled);
@@ -152,15 +151,12 @@ static void close_cpus(struct subset *subset) {
 	if (self->awaits_cpus)
 		LIST_REMOVE(self, link);
 	free(self->cpu_groups);
-	free(self);
 }
 
-struct subset *native_cpus_subset_new(void) {
-	static const struct subset_ops ops = {
-		.open = open_cpus,
-		.set_enabled = set_cpus_enabled,
-		.sample = sample_cpus,
-		.close = close_cpus,
-	};
-	return subset_new(&ops, sizeof(struct native_cpus));
-}
+const struct subset_ops native_cpus_subset_ops = {
+	.size = sizeof(struct native_cpus),
+	.open = open_cpus,
+	.set_enabled = set_cpus_enabled,
+	.sample = sample_cpus,
+	.close = close_cpus,
+};

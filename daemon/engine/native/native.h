@@ -6,9 +6,8 @@
 
 #include "daemon/engine/subset.h"
 
-/* Each gives NULL when out of memory. */
-struct subset *native_task_subset_new(void);
-struct subset *native_cpus_subset_new(void);
+extern const struct subset_ops native_task_subset_ops;
+extern const struct subset_ops native_cpus_subset_ops;
 
 /* On any thread: refuses a group that the kernel would accept, and then never count. */
 int native_check_fit(const struct group *group, struct refusal *refusal);

@@ -8,16 +8,11 @@
 
 #define LEADER BIT(0)
 
-static int charge_nobody(struct charged_user *charged_user, size_t n, struct refusal *refusal) {
-	(void)charged_user;
-	(void)n;
-	(void)refusal;
+static int charge_nobody(struct charged_user *charged_user UNUSED, size_t n UNUSED, struct refusal *refusal UNUSED) {
 	return 0;
 }
 
-static void move_nothing(struct charged_user *charged_user, size_t n) {
-	(void)charged_user;
-	(void)n;
+static void move_nothing(struct charged_user *charged_user UNUSED, size_t n UNUSED) {
 }
 
 /* For what no one user holds. All of it is closed with some group that a user does pay for. */

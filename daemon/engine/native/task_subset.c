@@ -82,10 +82,6 @@ static int read_thread(struct native_task *self, struct native_group *const *nat
 	return 0;
 }
 
-static uint64_t excess(uint64_t a, uint64_t b) {
-	return a > b ? a - b : 0;
-}
-
 /*
  * Before Linux 6.2 software events keep a time of their own, which differs from the counters' by a little at each
  * switch. What the task's clock lacks is not time off a PIC either.
@@ -292,22 +288,19 @@ static void close_task(struct subset *subset) {
 	if (self->attachment.binding)
 		attachment_close(&self->attachment);
 	free(self->requests);
-	free(self);
 }
 
 static uint64_t task_walk_ns(struct subset *subset) {
 	return attachment_walk_ns(&native_task_of(subset)->attachment);
 }
 
-struct subset *native_task_subset_new(void) {
-	static const struct subset_ops ops = {
-		.open = open_task,
-		.walk_ns = task_walk_ns,
-		.set_enabled = set_task_enabled,
-		.restart = restart_task,
-		.ending = task_ending,
-		.sample = sample_task,
-		.close = close_task,
-	};
-	return subset_new(&ops, sizeof(struct native_task));
-}
+const struct subset_ops native_task_subset_ops = {
+	.size = sizeof(struct native_task),
+	.open = open_task,
+	.walk_ns = task_walk_ns,
+	.set_enabled = set_task_enabled,
+	.restart = restart_task,
+	.ending = task_ending,
+	.sample = sample_task,
+	.close = close_task,
+};

@@ -44,8 +44,7 @@ struct banks {
 int banks_new(const struct pcbe *pcbe, const struct reserve *reserve, struct banks **out);
 void banks_free(struct banks *banks);
 
-/* NULL when out of memory. */
-struct subset *pics_subset_new(void);
+extern const struct subset_ops pics_subset_ops;
 
 struct pic_report {
 	const struct pmu *pmu;

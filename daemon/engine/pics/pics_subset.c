@@ -351,17 +351,14 @@ static void close_pics(struct subset *subset) {
 	free(self->tapped);
 	free(self->requests);
 	free(self->run_ns);
-	free(self);
 }
 
-struct subset *pics_subset_new(void) {
-	static const struct subset_ops ops = {
-		.blocks = true,
-		.open = open_pics,
-		.forecast = forecast_pics,
-		.set_enabled = set_pics_enabled,
-		.sample = sample_pics,
-		.close = close_pics,
-	};
-	return subset_new(&ops, sizeof(struct pics_subset));
-}
+const struct subset_ops pics_subset_ops = {
+	.size = sizeof(struct pics_subset),
+	.blocks = true,
+	.open = open_pics,
+	.forecast = forecast_pics,
+	.set_enabled = set_pics_enabled,
+	.sample = sample_pics,
+	.close = close_pics,
+};

@@ -1,7 +1,5 @@
 #include "daemon/engine/pics/rotation.h"
 
-#include <string.h>
-
 /* Debts fade over about this many frames, so that a user that wants little cannot save up PIC turns to spend later. */
 #define DEBT_FRAMES 64
 #define DEBT_PER_PIC 1024

@@ -198,7 +198,7 @@ static uint64_t mean_tick_ns(const struct cpu_timer *timer, uint64_t cost_ns, ui
 		return max_u64(HASTY_TICK_NS, min_u64(cost_ns, TICK_NS));
 	if (is_hot)
 		return max_u64(TICK_NS, min_u64(timer->alone_ns / ALONE_PART, LONGEST_ALONE_TICK_NS));
-	return max_u64(TICK_NS, min_u64((now_ns - min_u64(now_ns, timer->watched_ns)) / ABSENCE_PART, SLOWEST_TICK_NS));
+	return max_u64(TICK_NS, min_u64((excess(now_ns, timer->watched_ns)) / ABSENCE_PART, SLOWEST_TICK_NS));
 }
 
 uint64_t cpu_timer_next_read_ns(const struct cpu_timer *timer, uint64_t read_ns, uint64_t now_ns, bool is_hot,

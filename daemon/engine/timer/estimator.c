@@ -133,15 +133,16 @@ static double odds_of_jump(const struct estimator *estimator, const struct step 
 
 /* Some task has changed, or was stalled. Each gets as much more variance as it is likely to be that one. */
 static void allow_for_jump(struct estimator *estimator, struct step *step) {
-	double excess = square(step->surprise) - step->variance, all_odds = 0;
+	double unexplained = square(step->surprise) - step->variance, all_odds = 0;
 	FOR_EACH_SHARE(share, step)
 	all_odds += odds_of_jump(estimator, step, share);
 	FOR_EACH_SHARE(share, step) {
 		double chance = odds_of_jump(estimator, step, share) / all_odds;
-		share->noise += chance * excess * (1 - JUMP_OF_RATE);
+		share->noise += chance * unexplained * (1 - JUMP_OF_RATE);
 		if (share->place < 0)
 			continue;
-		estimator->covariance[share->place][share->place] += chance * excess * JUMP_OF_RATE / square(share->run_ms);
+		estimator->covariance[share->place][share->place] +=
+			chance * unexplained * JUMP_OF_RATE / square(share->run_ms);
 		estimator->tasks[share->place].calm_ms *= 1 - chance;
 	}
 	weigh(estimator, step);

@@ -418,7 +418,7 @@ uint64_t timeline_run_ns(const struct timeline *timeline, const struct watch *wa
 	const struct cpu_timeline *line = &timeline->cpus[cpu];
 	if (!line->n_slices || !slice_belongs_to(current_slice(line), watch))
 		return watch->run_ns[cpu];
-	return watch->run_ns[cpu] + now_ns - min_u64(now_ns, current_slice(line)->start_ns);
+	return watch->run_ns[cpu] + excess(now_ns, current_slice(line)->start_ns);
 }
 
 int timeline_new(unsigned n_cpus, bool zero_is_idle, struct timeline **out) {

@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "daemon/engine/workers.h"
 #include "daemon/os/host.h"

@@ -1,10 +1,9 @@
-#include "daemon/rpc/calls/bind.h"
-
+/* The bind call: from names and a target to counters that count. continue_bind() tells the story. */
 #include <signal.h>
 #include <string.h>
 
 #include "daemon/engine/native/native.h"
-#include "daemon/rpc/calls/client_binding.h"
+#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/tables.h"
 #include "proto/spec.h"
 
@@ -203,7 +202,7 @@ static int resolve(struct client_binding *client_binding, const Cpcd__Bind *call
 	return 0;
 }
 
-/* The whole bind. A stage that may go to a worker comes back here when it is done. */
+/* The whole bind, in order. A stage that may go to a worker comes back here when it is done. */
 static void continue_bind(struct client_binding *client_binding, const struct refusal *failure) {
 	struct connection *connection = client_binding->connection;
 	struct binding *binding = client_binding->binding;

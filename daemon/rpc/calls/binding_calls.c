@@ -1,8 +1,7 @@
-#include "daemon/rpc/calls/binding_calls.h"
-
+/* The calls that name a binding: sample, enable, disable, restart and release. It passes explain on. */
 #include <inttypes.h>
 
-#include "daemon/rpc/calls/explain.h"
+#include "daemon/rpc/calls/calls.h"
 #include "proto/spec.h"
 #include "proto/util/id_map.h"
 

@@ -43,8 +43,7 @@ void client_binding_free(struct client_binding *client_binding) {
 	free(client_binding);
 }
 
-static void end_step(struct binding *binding, int result, const struct refusal *refusal, void *context) {
-	(void)binding;
+static void end_step(struct binding *binding UNUSED, int result, const struct refusal *refusal, void *context) {
 	struct client_binding *client_binding = context;
 	client_binding->after_step(client_binding, result < 0 ? refusal : NULL);
 }
@@ -71,8 +70,7 @@ void client_binding_release(struct client_binding *client_binding) {
 	client_binding_run(client_binding, STEP_CLOSE, finish_release);
 }
 
-static void finish_withdrawal(struct client_binding *client_binding, const struct refusal *failure) {
-	(void)failure;
+static void finish_withdrawal(struct client_binding *client_binding, const struct refusal *failure UNUSED) {
 	struct connection *connection = client_binding->connection;
 	account_log(connection->account, connection->caller.pid,
 	            "a binding has ended, since the new policy does not allow it");

@@ -1,8 +1,7 @@
-#include "daemon/rpc/calls/describe.h"
-
+/* The describe call: what this machine has, and what of it the caller may use. */
 #include <stdio.h>
-#include <string.h>
 
+#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/calls/pool.h"
 #include "pcbe/models/models.h"
 #include "pcbe/perf/denial.h"

@@ -1,10 +1,9 @@
-#include "daemon/rpc/calls/explain.h"
-
+/* The explain call: what has kept a binding off the PICs, and who holds them. */
 #include <stdio.h>
 #include <string.h>
 
 #include "daemon/engine/native/native.h"
-#include "daemon/rpc/calls/client_binding.h"
+#include "daemon/rpc/calls/calls.h"
 
 /* Names that do not fit are cut off, and the rest of the sentence stays. */
 #define NAMES_SIZE 200

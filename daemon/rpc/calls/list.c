@@ -1,5 +1,5 @@
-#include "daemon/rpc/calls/list.h"
-
+/* The list call: a page of the catalogue, with what the caller can count of it. */
+#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/calls/pool.h"
 #include "pcbe/perf/denial.h"
 #include "pcbe/perf/perf.h"

@@ -1,8 +1,7 @@
-#include "daemon/rpc/calls/status.h"
-
+/* The status call. Its pages give the bindings first, and then the PICs, which only a worker may look at. */
 #include <string.h>
 
-#include "daemon/rpc/calls/client_binding.h"
+#include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/calls/pool.h"
 #include "proto/util/id_map.h"
 

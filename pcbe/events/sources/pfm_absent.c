@@ -4,8 +4,5 @@
 void pfm_prepare(void) {
 }
 
-void pfm_add_events(struct event_list *list, const struct processor *processor, bool may_detect) {
-	(void)list;
-	(void)processor;
-	(void)may_detect;
+void pfm_add_events(struct event_list *list UNUSED, const struct processor *processor UNUSED, bool may_detect UNUSED) {
 }
