@@ -1,8 +1,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/metrics/expression_tree.h"
+#include "proto/util/must.h"
 
 #define NESTING_MAX 64
 #define HEIGHT_MAX 256
@@ -166,7 +166,7 @@ static struct expression *take_primary(struct parser *parser) {
 		return node;
 	}
 	if (take(parser, "#"))
-		return take_leaf(parser, LEAF_METRIC_CONSTANT, "the name of a constant");
+		return take_leaf(parser, LEAF_METRIC_CONSTANT, "the name of a fact");
 	if (take_word(parser, "NaN"))
 		return new_number(parser, NAN);
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)

@@ -3,17 +3,16 @@
 import time
 from pathlib import Path
 
-import pytest
 from rig import ALLOW_ALL, WITHOUT_BPF, wait_until
 
 
 def daemon_with(rig, method, config=ALLOW_ALL):
     """A daemon that counts cgroups by `method`, and the spec of an event that follows user-mode page faults."""
+    (rig.require_bpf if method == "bpf" else rig.require_perf_cgroups)()
     model = rig.model("zen3") if method == "timer" else None
     daemon = rig.daemon(config, model=model, prefix=WITHOUT_BPF if method == "kernel" else ())
     found = daemon.connect().describe()
-    if found.cgroup_method != method:
-        pytest.skip(f"no '{method}' method here: " + "; ".join(n.cause for n in found.notes if n.topic == "no-bpf"))
+    assert found.cgroup_method == method, found.notes
     return daemon, f"{model.fault_event}:u" if model else "page-faults:u"
 
 

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from rig import ALLOW_ALL, wait_until
+from rig import ALLOW_ALL, IS_ROOT, wait_until
 from rig.processes import PATIENCE
 
 MODES = ["", "-r 2", "-I 10", "-a", "-a -A", "--timeout 60000", "-o counts", "--json", "--csv", "-x ,"]
@@ -27,8 +27,8 @@ def start_stat(daemon, *options, command=None):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_exit_status_and_fatal_signal_come_through(daemon, mode):
-    if "-a" in mode and daemon.cpcctl("stat", "-a", "--", "true").returncode:
-        pytest.skip("this user cannot count whole CPUs here")
+    if "-a" in mode and not IS_ROOT:
+        daemon.rig.require_paranoia(-1, 0)
     for steps, status in [("exit 7", 7), ("signal 9", 137)]:
         assert daemon.cpcctl("stat", *mode.split(), "--", *daemon.rig.command(steps)).returncode == status
 

@@ -57,9 +57,9 @@ def test_the_default_set_leaves_out_what_is_not_granted_and_says_so_once(rig):
 
 def test_each_event_that_is_left_out_has_its_own_cause(rig):
     rig.require_perf()
+    rig.require_paranoia(2)
     result = rig.run("cpcctl", "--standalone", "stat", "--json", "--", "true")
-    if result.returncode or '"context-switches"' in result.stderr:
-        pytest.skip("the kernel lets this user count either everything or nothing")
+    assert result.returncode == 0
     assert re.search("left out context-switches, cpu-migrations: .*perf_event_paranoid", result.stderr)
 
 

@@ -21,15 +21,19 @@ def fault_event(daemon):
 
 
 def assert_faults(daemon, sample, pages, slack=SLACK):
-    """A task's count on perf is exact. On msr it is apportioned, and the truth must lie within its bounds."""
+    """A task's count on perf is exact. On msr it is apportioned, and must be as near as its own error says."""
     (reading,) = sample.readings
-    if daemon.backend == "perf":
-        assert reading.state == pb.EXACT
-        assert reading.low == reading.count == reading.high
-    assert reading.low <= reading.count
-    assert reading.low <= pages + slack
-    assert reading.unbounded or reading.high >= max(pages, reading.count)
-    assert reading.count > 0 or pages == 0
+    if daemon.backend == "perf" or reading.state == pb.EXACT:
+        assert reading.state == pb.EXACT and not reading.cause
+        assert pages <= reading.low == reading.count == reading.high <= pages + slack
+        return
+    assert reading.state == pb.ESTIMATED and reading.low <= min(reading.count, pages + slack)
+    # A neighbour can hardly fault faster than the workload, so it has little to add to the workload's share.
+    assert reading.count <= 1.5 * pages + slack
+    if reading.cause == pb.CAUSE_LOST_RECORDS:  # Some kernels leave a few switches unreported.
+        return
+    assert not reading.cause and not reading.unbounded and reading.high >= max(pages, reading.count)
+    assert abs(reading.count - pages) <= slack + 5 * reading.variance**0.5
 
 
 @contextlib.contextmanager

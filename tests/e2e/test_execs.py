@@ -35,8 +35,7 @@ def test_a_commands_grandchild(rig, start_daemon, privileged):
 
 
 def test_a_daemon_without_privileges_sees_it_too(rig, privileged):
-    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
-        pytest.skip("the kernel denies perf_event_open to ordinary users")
+    rig.require_paranoia(-1, 0, 1, 2)
     rig.require_perf()
     for program, cause in [(privileged, "privileged-exec"), (rig.program("workload"), None)]:
         stat = ["cpcctl", "--standalone", "stat", "--json", "-o", "out", "-e", "page-faults"]

@@ -56,8 +56,8 @@ def daemon(request, module_rig):
 @pytest.mark.parametrize("target", TARGETS)
 def test_each_grant_against_a_target(rig, daemon, target):
     fields, client = make_target(rig, target), daemon.connect(NOBODY)
-    if "cgroup" in fields and not client.describe().cgroup_method:
-        pytest.skip("the daemon cannot count cgroups here")
+    if "cgroup" in fields:
+        rig.require_perf_cgroups()
     event = "instructions" if daemon.model else "page-faults"
     alone, all_but = [{grant} for grant in GRANTS], [set(GRANTS) - {grant} for grant in GRANTS]
     for grants in [set(), *alone, *all_but, set(GRANTS) - set(TARGETS[target])]:
@@ -79,13 +79,12 @@ def test_each_grant_against_a_target(rig, daemon, target):
 
 @pytest.mark.parametrize("breakdown", ["BY_THREAD", "BY_PROCESS", "BY_CGROUP"])
 def test_a_breakdown_of_cpus_names_no_other_users_task(rig, breakdown):
+    rig.require_bpf()
     client = rig.daemon(allow("own-tasks cpus")).connect(NOBODY)
     stranger = rig.workload("name stranger serve", user=OTHER)
     try:
         bound = client.bind("page-faults:u", cpus=[], breakdown=pb.Breakdown.Value(breakdown))
     except Refused as refusal:
-        if refusal.code == pb.NOT_SUPPORTED:  # Such as without BPF.
-            pytest.skip(refusal.text)
         assert refusal.code == pb.DENIED and "any-task" in refusal.text
     else:
         stranger.do("pages 1000")

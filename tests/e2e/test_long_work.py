@@ -77,8 +77,7 @@ def test_another_user_is_answered_while_a_few_events_are_taken_from_many_heirs(r
 @pytest.mark.root
 def test_another_user_is_answered_while_dry_runs_wait_for_the_bpf_program(daemon):
     clients, bystander = [daemon.connect(NOBODY) for _ in range(2)], daemon.connect(OTHER)
-    if bystander.describe().cgroup_method != "bpf":
-        pytest.skip("the daemon cannot use BPF here")
+    daemon.rig.require_bpf()
     bind = pb.Bind(set=make_set("page-faults:u"), cpus=pb.Cpus(), breakdown=pb.BY_THREAD, dry_run=True)
 
     def attempt():

@@ -1,6 +1,7 @@
 """cpcctl encode, and the tables in `cpcctl list` and in the daemon."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -71,9 +72,9 @@ def test_misuse(rig, arguments, words):
 
 
 def test_this_machine_needs_no_id(rig):
-    done = rig.run("cpcctl", "encode", "--json", "page-faults", check=False)
-    if "cannot identify" in done.stderr:
+    if os.uname().machine != "x86_64" and not os.path.exists("/sys/devices/system/cpu/cpu0/regs/identification"):
         pytest.skip("this processor does not say what it is")
+    done = rig.run("cpcctl", "encode", "--json", "page-faults", check=True)
     assert json.loads(done.stdout)["config"] == "0x2"
 
 

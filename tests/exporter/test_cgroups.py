@@ -29,14 +29,12 @@ def make_children(parent, *names):
 def test_cgroups_come_and_go(rig, method):
     top = rig.cgroup()
     a, deep, idle, gone = make_children(top, "a", "a/deep", "idle", "gone")
-    # Without these capabilities the daemon has no BPF.
+    (rig.require_bpf if method == "breakdown" else rig.require_perf_cgroups)()
     prefix = WITHOUT_BPF if method == "one by one" else []
     daemon = rig.daemon(ALLOW_ALL, prefix=prefix)
     globs = ["--cgroups", f"/{top.name}/*", "--cgroups", f"{top.name}/", "--cgroups", f"/{top.name}/a"]
     exporter = Exporter(daemon, "-e", "page-faults:u", *globs)
     first = exporter.scrape()
-    if method == "breakdown" and not first.select("cpcd_info", cgroup_method="bpf"):
-        pytest.skip("the daemon has no BPF here")
     assert first.total("cpcd_bindings") == (2 if method == "breakdown" else 5)
 
     def faults(page):

@@ -354,8 +354,9 @@ Test(scripted, a_silent_daemon_times_out) {
 
 Test(scripted, a_cgroup_is_found_by_either_path) {
 	char root[4096];
-	if (find_cgroup_root(root, sizeof(root), &(struct refusal){0}) < 0)
+	if (access("/sys/fs/cgroup/cgroup.controllers", F_OK) < 0 && access("/sys/fs/cgroup/unified", F_OK) < 0)
 		cr_skip_test("no version 2 cgroups are mounted");
+	OK(find_cgroup_root(root, sizeof(root), &(struct refusal){0}));
 	uint64_t by_directory = 0, below_root = 1;
 	OK(cgroup_id_of_path(root, &by_directory));
 	OK(cgroup_id_of_path("/", &below_root));

@@ -199,11 +199,10 @@ def test_each_fault_at_the_start_has_its_own_diagnosis(rig, fault):
     assert f"({topic})" in rig.daemon(model=model, start=False).fail_to_start()
     assert model.running() == []
 
+    rig.require_no_pmu()
     daemon = rig.daemon(ALLOW_ALL, model=model, backend="auto")
     client = daemon.connect(NOBODY)
     description = client.describe()
-    if any(pmu.kind == "core" for pmu in description.pmus):
-        pytest.skip("this machine has a PMU, so 'auto' does not try the msr devices")
     (note,) = [note for note in description.notes if note.topic in START_FAULTS]
     assert note.topic == topic and note.fix
     assert note.cause[1:].lower() in " ".join(daemon.cpcctl("info", check=True).stdout.lower().split())
@@ -212,18 +211,16 @@ def test_each_fault_at_the_start_has_its_own_diagnosis(rig, fault):
 
 
 def test_auto_leaves_a_virtual_pmu_that_the_kernel_has_declined(rig):
+    rig.require_no_pmu()
     model, daemon = start(rig, virtual=True, flags={"backend": "auto"})
-    if any(pmu.kind == "core" and pmu.backend == "perf" for pmu in daemon.connect().describe().pmus):
-        pytest.skip("this machine has a PMU, so 'auto' does not try the msr devices")
     assert model.writes() == [] and "backend = msr" in " ".join(daemon.cpcctl("info", check=True).stdout.split())
     Counting(rig.daemon(model=model).connect(), "cycles").check_exact([model.rate(0x76)])
 
 
 def test_auto_takes_devices_that_count(rig):
+    rig.require_no_pmu()
     model, daemon = start(rig, flags={"backend": "auto"})
     client = daemon.connect()
-    if any(pmu.kind == "core" and pmu.backend == "perf" for pmu in client.describe().pmus):
-        pytest.skip("this machine has a PMU, so 'auto' does not try the msr devices")
     Counting(client, "cycles").check_exact([model.rate(0x76)])
 
 

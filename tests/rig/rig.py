@@ -21,6 +21,11 @@ def _perf_error(event_type, config):
     return Process(["workload", "try-perf", event_type, config], ROOT).finish().stderr.strip()
 
 
+@functools.cache
+def _can_make_bpf_map():
+    return Process(["workload", "try-bpf"], ROOT).finish().returncode == 0
+
+
 def _remove_cgroup(directory):
     def removed():
         with contextlib.suppress(OSError):
@@ -89,6 +94,24 @@ class Rig(contextlib.ExitStack):
     def require_pmu(self):
         if error := _perf_error(0, 1):
             pytest.skip(f"this machine has no PMU that this user can count on ({error})")
+
+    def require_paranoia(self, *levels):
+        if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) not in levels:
+            pytest.skip(f"perf_event_paranoid is none of {levels}")
+
+    def require_no_pmu(self):
+        if not _perf_error(0, 1):
+            pytest.skip("this machine has a PMU")
+
+    def require_bpf(self):
+        if not list(stage.BUILD_DIR.glob("pcbe/perf/*.bpf.o")):
+            pytest.skip("built without BPF")
+        if not IS_ROOT or not os.path.exists("/sys/kernel/btf/vmlinux") or not _can_make_bpf_map():
+            pytest.skip("the kernel has no BTF, or denies BPF to this user")
+
+    def require_perf_cgroups(self):
+        if "perf_event" in Path("/proc/self/cgroup").read_text():
+            pytest.skip("a version 1 mount has the perf_event controller")
 
     def model(self, processor="zen3", cpus=None, **options):
         from register_model import RegisterModel

@@ -1,6 +1,7 @@
 /* Does work whose counts are known. The arguments are steps, run in order; README.md lists them. */
 #include <err.h>
 #include <errno.h>
+#include <linux/bpf.h>
 #include <linux/filter.h>
 #include <linux/perf_event.h>
 #include <linux/sched.h>
@@ -296,6 +297,17 @@ static void step_deny_perf(struct script *script) {
 	check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0, "seccomp");
 }
 
+static void step_try_bpf(struct script *script) {
+	(void)script;
+	union bpf_attr attr;
+	memset(&attr, 0, sizeof attr);
+	attr.map_type = BPF_MAP_TYPE_PERF_EVENT_ARRAY;
+	attr.key_size = attr.value_size = attr.max_entries = 4;
+	long fd = syscall(SYS_bpf, BPF_MAP_CREATE, &attr, sizeof attr);
+	check(fd >= 0, "bpf");
+	close((int)fd);
+}
+
 static void step_try_perf(struct script *script) {
 	struct perf_event_attr attr = {.size = sizeof attr, .exclude_kernel = 1, .exclude_hv = 1};
 	attr.type = (unsigned)take_number(script);
@@ -331,6 +343,7 @@ static const struct {
 	{"sleep", step_sleep},
 	{"spin", step_spin},
 	{"threads", step_threads},
+	{"try-bpf", step_try_bpf},
 	{"try-perf", step_try_perf},
 	{"undumpable", step_undumpable},
 	{"wait", step_wait},
