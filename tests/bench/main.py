@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import cgroups
+import estimates
 import neighbours
 import rdpmc
 import registers
@@ -27,7 +28,7 @@ DEFAULT = [
     sampling.direct, rdpmc.rdpmc, sampling.reply, sampling.bind, sampling.clients,
     neighbours.stalls, neighbours.crowded,
     cgroups.switches, scrapes.cgroup_scrape, scrapes.cpu_scrape,
-    registers.ticks, registers.cpus, registers.latency,
+    registers.ticks, registers.cpus, registers.latency, estimates.estimates,
 ]
 BY_NAME = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in [*DEFAULT, soak.soak]}
 EXIT_AFTER_HELP = 3

@@ -72,6 +72,27 @@ Test(apportion, idle_is_a_task_only_in_kernel_mode) {
 	expect_share(false, 900, 900, 900);
 }
 
+Test(apportion, what_switches_cost_a_neighbour_is_not_taken_from_the_watch) {
+	struct tally tally = {0};
+	struct carry carry = {0};
+	/* Of each 1,000 us the neighbour has 900, and counts once a microsecond but for 10 us at either switch. */
+	timeline->cpus[0].switch_ns = 10 * NS_PER_US;
+	record_switch(timeline, 0, 1, IDLE, OTHER);
+	for (uint64_t ns = NS_PER_MS; ns <= 200 * NS_PER_MS; ns += NS_PER_MS) {
+		bool wakes = ns > 100 * NS_PER_MS && ns / NS_PER_MS % 2;
+		if (wakes) {
+			record_switch(timeline, 0, ns + 400 * NS_PER_US, OTHER, WATCHED);
+			record_switch(timeline, 0, ns + 500 * NS_PER_US, WATCHED, OTHER);
+		}
+		struct interval next = {{ns, ns}, {ns + NS_PER_MS, ns + NS_PER_MS}, wakes ? 880 + 100 : 1000};
+		cr_assert_eq(apportion_interval(&apportionment, &timeline->cpus[0], &next, false), 0);
+		apportion_to_watch(&apportionment, watch, &tally, &carry);
+	}
+	apportion_revise(&apportionment, &tally, &carry);
+	cr_expect(tally.count > 4850 && tally.count < 5150, "%ju", (uintmax_t)tally.count);
+	cr_expect_geq(tally.variance, 950.0 * 950, "the 1,000 events that switches cost are in doubt");
+}
+
 Test(apportion, another_task_during_a_read_undoes_the_low_bound) {
 	record_switch(timeline, 0, 10, IDLE, WATCHED);
 	record_switch(timeline, 0, 203, WATCHED, OTHER);

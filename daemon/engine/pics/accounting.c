@@ -77,7 +77,7 @@ static void book_watch(struct tap *tap, struct cpu_timer *timer) {
 		} else if (run_ns) {
 			tally_lose(&tap->totals[i], span->loss);
 		}
-		cpu_timer_note_share(timer, apportionment, &before, &tap->totals[i]);
+		cpu_timer_note_share(timer, apportionment, &tap->details[i].carry, &before, &tap->totals[i]);
 	}
 }
 

@@ -188,7 +188,7 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 	memcpy(tap->seen, demand->totals, tap->n_members * sizeof(*tap->seen));
 	for (size_t i = 0; i < tap->n_members; i++) {
 		tap->details[i].seen = turns_sum(&demand->turns[i]);
-		tap->details[i].carry = (struct carry){.revised = tap->totals[i]};
+		tap->details[i].carry = (struct carry){.revised = tap->totals[i], .drift = tap->details[i].carry.drift};
 	}
 	tap->demand = demand;
 	if (tap->watch) {

@@ -6,6 +6,9 @@
 /* The standard error of where a switch divides two tasks' events. */
 #define SWITCH_BLUR_MS 0.002
 
+/* The error of a line's `switch_ns`, as a part of it. It is the same at each switch, and so does not average out. */
+#define SWITCH_COST_ERROR 1.0
+
 /* However sure the filter is, its share of an interval is taken to have this error, beside that of rounding. */
 #define LEAST_ERROR 0.03
 
@@ -38,6 +41,12 @@ static double blur_ms(const struct cpu_timeline *line, size_t index, const struc
 	return hypot(sqrt((first * first + last * last) / 12) / (double)NS_PER_MS, SWITCH_BLUR_MS);
 }
 
+static bool is_switch_within(const struct cpu_timeline *line, size_t next, const struct interval *interval) {
+	return next && next < line->n_slices && line->slices[next].tid != line->slices[next - 1].tid &&
+	       line->slices[next].start_ns > stamp_middle(interval->start) &&
+	       line->slices[next].start_ns <= stamp_middle(interval->end);
+}
+
 static size_t share_of(struct apportionment *apportionment, pid_t tid) {
 	for (size_t i = apportionment->n_shares; i--;)
 		if (apportionment->shares[i].tid == tid)
@@ -65,6 +74,10 @@ int apportion_interval(struct apportionment *apportionment, const struct cpu_tim
 			return -ENODATA;
 		struct portion portion = {.slice = slice, .run_ms = likely_run_ms(line, i, interval)};
 		if (portion.run_ms > 0) {
+			int n_switches = is_switch_within(line, i, interval) + is_switch_within(line, i + 1, interval);
+			portion.switching_ms = fmin(n_switches * (double)line->switch_ns / (double)NS_PER_MS, portion.run_ms / 2);
+			/* That time is spent in the kernel, or with cold caches, and so counts little in user mode. */
+			portion.run_ms -= idle_counts ? 0 : portion.switching_ms;
 			portion.share = share_of(apportionment, slice->has_exited ? TID_EXITING : slice->tid);
 			struct task_share *share = &apportionment->shares[portion.share];
 			share->run_ms += portion.run_ms;
@@ -129,7 +142,7 @@ void apportion_revise(const struct apportionment *apportionment, struct tally *t
 void apportion_to_watch(const struct apportionment *apportionment, const struct watch *watch, struct tally *tally,
                         struct carry *carry) {
 	size_t n_own = 0, n_unsure = 0;
-	double estimate = 0, own_variance = 0, other_variance = 0, unsure_count = 0;
+	double estimate = 0, own_variance = 0, other_variance = 0, unsure_count = 0, drift = 0;
 	for (size_t i = 0; i < apportionment->n_portions; i++) {
 		const struct portion *portion = &apportionment->portions[i];
 		if (slice_is_unsure(portion->slice, watch)) {
@@ -146,6 +159,8 @@ void apportion_to_watch(const struct apportionment *apportionment, const struct 
 			own_variance += variance_of(apportionment, portion);
 		} else {
 			other_variance += variance_of(apportionment, portion);
+			if (portion->switching_ms > 0)
+				drift += SWITCH_COST_ERROR * count_of(apportionment, portion) * portion->switching_ms / portion->run_ms;
 		}
 	}
 	if (!n_own && !n_unsure)
@@ -154,9 +169,11 @@ void apportion_to_watch(const struct apportionment *apportionment, const struct 
 	add_share(apportionment->delta, estimate, is_all, tally, &carry->fraction);
 	find_due(&apportionment->estimator, carry);
 	/* What the watch's tasks get too much, the others get too little. */
-	if (!is_all && apportionment->delta)
-		tally->variance +=
-			fmin(own_variance, other_variance) + unsure_count * unsure_count / 3 + least_variance(estimate);
+	if (is_all || !apportionment->delta)
+		return;
+	tally->variance += fmin(own_variance, other_variance) + unsure_count * unsure_count / 3 + least_variance(estimate) +
+	                   drift * (2 * carry->drift + drift);
+	carry->drift += drift;
 }
 
 /* 0 for a slice that has no row. */

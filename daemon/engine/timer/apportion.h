@@ -12,7 +12,8 @@ struct apportionment {
 		const struct slice *slice;
 		size_t share;
 		double run_ms;
-	} * portions; /* the slices between the outer stamps that can have counted */
+		double switching_ms; /* what its switches in the interval have cost it */
+	} * portions;            /* the slices between the outer stamps that can have counted */
 	size_t n_portions;
 	size_t portions_capacity;
 	struct task_share *shares;

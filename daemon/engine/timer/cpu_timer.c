@@ -128,7 +128,8 @@ bool cpu_timer_take_slices(struct cpu_timer *timer, const struct timeline *timel
 		timer->line = (struct cpu_timeline){.slices = &timer->unknown, .n_slices = 1};
 		return false;
 	}
-	timer->line = (struct cpu_timeline){.slices = timer->room, .n_slices = line->n_slices};
+	timer->line =
+		(struct cpu_timeline){.slices = timer->room, .n_slices = line->n_slices, .switch_ns = line->switch_ns};
 	for (size_t i = 0; i < line->n_slices; i++) {
 		timer->room[i] = line->slices[i];
 		if (line->slices[i].membership)
@@ -172,13 +173,14 @@ void cpu_timer_note_tick(struct cpu_timer *timer) {
 	timer->wants_glimpse = false;
 }
 
-void cpu_timer_note_share(struct cpu_timer *timer, const struct apportionment *apportionment,
+void cpu_timer_note_share(struct cpu_timer *timer, const struct apportionment *apportionment, const struct carry *carry,
                           const struct tally *before, const struct tally *after) {
 	timer->is_unsure |= after->enabled_ns > before->enabled_ns && before->enabled_ns < YOUTH_NS;
 	if (!(after->variance > before->variance))
 		return;
 	double tolerance = TOLERANCE * (double)after->high;
-	bool is_poor = after->variance > tolerance * tolerance;
+	/* Reading more often does nothing for the drift. */
+	bool is_poor = after->variance - carry->drift * carry->drift > tolerance * tolerance;
 	timer->is_unsure |= is_poor;
 	timer->is_choppy |= is_poor || apportionment->n_portions >= CHOPPY_SLICES;
 }

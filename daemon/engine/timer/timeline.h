@@ -65,6 +65,7 @@ struct cpu_timeline {
 	struct slice *slices; /* none if the CPU is not followed */
 	size_t n_slices;
 	size_t capacity;
+	uint64_t switch_ns;       /* what a switch costs each of its two tasks; the owner sets it */
 	bool is_new;              /* no record has come yet */
 	uint64_t keep_from_ns;    /* slices that end before this are not needed */
 	uint64_t last_watched_ns; /* the end of the latest slice of a watched task */

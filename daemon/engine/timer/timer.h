@@ -10,9 +10,10 @@
 #include "daemon/engine/target.h"
 #include "pcbe/pmu.h"
 
-struct watch;         /* the tasks that one binding counts */
-struct timeline;      /* which task ran on each CPU, and when */
-struct cpu_timeline;  /* the same for one CPU */
+struct watch;        /* the tasks that one binding counts */
+struct timeline;     /* which task ran on each CPU, and when */
+struct cpu_timeline; /* the same for one CPU */
+struct carry;
 struct apportionment; /* one PIC's latest interval, split among tasks, with the filter that split it */
 
 /* Whether it is for a breakdown of CPUs. */
@@ -83,7 +84,7 @@ void cpu_timer_retire(struct cpu_timer *timer, struct apportionment *apportionme
 /* What the pace goes by: a new tap, a tick that begins, each share of a read, and then the end of that read. */
 void cpu_timer_note_tap(struct cpu_timer *timer, bool has_watch, uint64_t read_ns);
 void cpu_timer_note_tick(struct cpu_timer *timer);
-void cpu_timer_note_share(struct cpu_timer *timer, const struct apportionment *apportionment,
+void cpu_timer_note_share(struct cpu_timer *timer, const struct apportionment *apportionment, const struct carry *carry,
                           const struct tally *before, const struct tally *after);
 void cpu_timer_note_read(struct cpu_timer *timer, uint64_t now_ns);
 
@@ -96,6 +97,7 @@ uint64_t cpu_timer_next_read_ns(const struct cpu_timer *timer, uint64_t read_ns,
 /* What a watch carries from one interval to the next. Starts zeroed. */
 struct carry {
 	double fraction; /* of an event, left over from rounding */
+	double drift;    /* the standard error that all its neighbours' switches add up to */
 	struct creditor {
 		pid_t tid;
 		double owed_at_first;

@@ -13,12 +13,15 @@
 #define GLANCE_NS (2 * NS_PER_MS)
 #define HOTPLUG_CHECK_NS (100 * NS_PER_MS)
 #define FIRST_RECORD_WAIT_NS (50 * NS_PER_MS)
+#define DEAREST_SLEEP_NS (40 * NS_PER_US)
+#define SLEEP_MEMORY 16
 
 struct tracker {
 	pthread_mutex_t life; /* held while a watch is added or dropped */
 	pthread_t thread;
 	sem_t stop;
 	atomic_uint_fast64_t n_lost;
+	uint64_t sleep_ns; /* the thread's own */
 
 	pthread_mutex_t lock;
 	struct timeline *timeline; /* NULL, like the next two, while nothing is watched */
@@ -121,11 +124,21 @@ Cpcd__Cause tracker_read_watch(struct tracker *tracker, const struct watch *watc
 	return loss;
 }
 
+/* False once it is told to stop. A sleep has two switches, so its CPU time says what they cost on this machine. */
+static bool sleep_until(struct tracker *tracker, uint64_t deadline_ns) {
+	uint64_t before_ns = thread_cpu_ns();
+	if (wait_until(&tracker->stop, deadline_ns))
+		return false;
+	uint64_t cost_ns = min_u64(thread_cpu_ns() - before_ns, DEAREST_SLEEP_NS);
+	tracker->sleep_ns = tracker->sleep_ns ? (tracker->sleep_ns * (SLEEP_MEMORY - 1) + cost_ns) / SLEEP_MEMORY : cost_ns;
+	return true;
+}
+
 static void *glance_at_rings(void *context) {
 	struct tracker *tracker = context;
 	host_ask_for_short_slices();
 	uint64_t now_ns = monotonic_ns(), checked_ns = now_ns;
-	while (!wait_until(&tracker->stop, now_ns + GLANCE_NS)) {
+	while (sleep_until(tracker, now_ns + GLANCE_NS)) {
 		uint64_t previous_ns = now_ns;
 		bool check_is_due = now_ns - checked_ns > HOTPLUG_CHECK_NS;
 		struct timeline *timeline = (check_is_due ? lock_checked : tracker_lock)(tracker, &now_ns);
@@ -133,6 +146,7 @@ static void *glance_at_rings(void *context) {
 		for (unsigned cpu = 0; cpu < timeline->n_cpus; cpu++) {
 			if (!cpu_list_has(&tracker->followed, cpu))
 				continue;
+			timeline->cpus[cpu].switch_ns = tracker->sleep_ns / 2;
 			timeline_trim(timeline, cpu);
 			if (tracker->alarms[cpu] && timeline_was_watched(timeline, cpu, previous_ns)) {
 				sem_post(tracker->alarms[cpu]);
