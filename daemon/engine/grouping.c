@@ -146,6 +146,7 @@ int binding_make_groups(struct binding *binding, struct refusal *refusal) {
 			continue;
 		size_t requests[PERF_GROUP_MAX] = {first}, n_requests = 1;
 		is_grouped[first] = true;
+		give_way_if_worker();
 		for (size_t i = 0; r == 0 && i < binding->n_requests; i++) {
 			if (is_grouped[i] || !joins_group(binding, requests, n_requests, &binding->requests[i]))
 				continue;

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
 #define WORKERS_MAX 64
+#define GIVE_WAY_NS (100 * NS_PER_US)
+#define NEW_WORK_NS (400 * NS_PER_US) /* after a longer gap between two calls, the thread has been idle */
 #define STACK_SIZE ((size_t)512 * 1024)
 
 struct workers {
@@ -47,6 +50,27 @@ bool wait_until(sem_t *semaphore, uint64_t deadline_ns) {
 	return r == 0;
 }
 
+void give_way(void) {
+	static _Thread_local uint64_t latest_ns, due_ns;
+	uint64_t now_ns = monotonic_ns();
+	if (now_ns - latest_ns > NEW_WORK_NS) {
+		due_ns = max_u64(due_ns, now_ns + GIVE_WAY_NS);
+	} else if (now_ns >= due_ns) {
+		sched_yield();
+		uint64_t waited_ns = monotonic_ns() - now_ns;
+		now_ns += waited_ns;
+		due_ns = now_ns + max_u64(waited_ns, GIVE_WAY_NS);
+	}
+	latest_ns = now_ns;
+}
+
+static _Thread_local bool is_worker;
+
+void give_way_if_worker(void) {
+	if (is_worker)
+		give_way();
+}
+
 static struct job *take_job(struct job_queue *queue) {
 	struct job *job = TAILQ_FIRST(queue);
 	if (job)
@@ -56,6 +80,7 @@ static struct job *take_job(struct job_queue *queue) {
 
 static void *do_jobs(void *context) {
 	struct workers *workers = context;
+	is_worker = true;
 	pthread_mutex_lock(&workers->lock);
 	while (!workers->stopping) {
 		struct job *job = take_job(&workers->waiting);

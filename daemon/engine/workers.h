@@ -38,6 +38,13 @@ void workers_retire(struct workers *workers);
 /* If no thread can be had, does the job before it returns. */
 void workers_submit(struct workers *workers, struct job *job);
 
+/*
+ * For each piece of long work. The kernel may leave a client that has just been answered waiting for our CPU, so this
+ * yields it now and then, for at most half of the time.
+ */
+void give_way(void);
+void give_way_if_worker(void);
+
 /* A thread with a small stack that takes no signals. */
 int start_thread(pthread_t *thread, const char *name, void *(*run)(void *context), void *context);
 

@@ -71,7 +71,8 @@ void server_run(struct server *server) {
 	bool has_more = true;
 	while (server->n_clients || server->is_reading_tables || !server->stops_when_empty) {
 		event_base_loop(server->loop, EVLOOP_ONCE | (has_more ? EVLOOP_NONBLOCK : 0));
-		has_more = serve_round(server);
+		if ((has_more = serve_round(server)) && server->users.others_until_ns > monotonic_ns())
+			give_way();
 	}
 }
 

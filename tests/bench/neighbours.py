@@ -8,7 +8,7 @@ import time
 
 from harness import EVENTS, as_number, cgroup_path, interleave
 from rig import ALLOW_ALL, CPUS, NOBODY, OTHER, ROOT, Refused, pb
-from rig.protocol import make_set
+from rig.protocol import framed, make_set
 
 N_THREADS = 4900
 DESCRIPTORS_PER_THREAD = 3
@@ -42,14 +42,18 @@ def _use_and_release(client, bound):
 
 
 def _dry_runs(clients, events, **fields):
+    """Encoding and decoding in Python would take more of the CPUs than the daemon's work does."""
     bind = pb.Bind(set=make_set(events), dry_run=True, **fields)
+    clients[0].send(bind=bind)
+    answer = clients[0].receive()
+    assert answer.HasField("bound"), answer
+    call, expected = framed(pb.Call(id=answer.id, bind=bind)), framed(answer)
 
     def work():
         for client in clients:
-            client.send(bind=bind)
+            client.socket.sendall(call)
         for client in clients:
-            reply = client.receive()
-            assert reply.HasField("bound"), reply
+            assert client.read(len(expected)) == expected
 
     return work
 
@@ -124,6 +128,15 @@ def _crowd(daemon, event, targets):
     return len(targets)
 
 
+@contextlib.contextmanager
+def _busy_host(bench):
+    steps = "repeat 1000000000 [ forks 1 [ sleep 10 50 ] ]"
+    workloads = [bench.spawn("taskset", "-c", cpu, *bench.command(steps)) for cpu in CPUS]
+    yield
+    for workload in workloads:
+        workload.close()
+
+
 def crowded(bench, report):
     """bind, sample and release one event, beside 4,000 bindings of other threads or cgroups"""
     process = bench.workload(_resting_threads(N_CROWDING))
@@ -143,6 +156,10 @@ def crowded(bench, report):
             else:
                 many, one = bench.race("binds", 100, *((daemon, 1, target, event) for daemon in daemons))
                 report.figure(f"a {kind} on {backend}", many)
+                report.versus("beside one", one, at_most=1.5)
+                with _busy_host(bench):
+                    many, one = bench.race("binds", 100, *((daemon, 1, target, event) for daemon in daemons))
+                report.figure("  while other tasks start, sleep and end", many)
                 report.versus("beside one", one, at_most=1.5)
             for daemon in daemons:
                 daemon.stop()

@@ -64,7 +64,7 @@ class Client:
         self.socket.sendall(framed(pb.Call(id=self.last_id, **body)))
         return self.last_id
 
-    def _read(self, size):
+    def read(self, size):
         data = b""
         while len(data) < size:
             part, fds, _, _ = socket.recv_fds(self.socket, size - len(data), 253)
@@ -76,8 +76,8 @@ class Client:
 
     def receive(self):
         """The next Reply. Raises ConnectionResetError after a hang-up."""
-        (size,) = struct.unpack(">I", self._read(4))
-        return pb.Reply.FromString(self._read(size))
+        (size,) = struct.unpack(">I", self.read(4))
+        return pb.Reply.FromString(self.read(size))
 
     def call(self, **body):
         """Gives the body of the reply."""

@@ -31,6 +31,7 @@ int native_check_fit(const struct group *group, struct refusal *refusal) {
 int native_open(struct engine *engine, struct charged_user *charged_user, const struct group *group,
                 const struct native_target *target, struct native_group **out, struct refusal *refusal) {
 	size_t n_descriptors = group->n_members + perf_adds_leader(group->members, group->n_members);
+	give_way_if_worker();
 	int r = charged_user->charge_descriptors(charged_user, n_descriptors, refusal);
 	if (r < 0)
 		return r;
@@ -51,6 +52,7 @@ void native_close(struct engine *engine, struct charged_user *charged_user, cons
                   struct native_group *native) {
 	if (!native)
 		return;
+	give_way_if_worker();
 	size_t n_descriptors = native->n_members + (perf_find_leader(native) == native->n_members);
 	engine->n_native_counters -= native->n_members;
 	ops->close_group(native);
