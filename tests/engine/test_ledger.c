@@ -144,7 +144,7 @@ Test(ledger, a_pic_that_fails_stops_its_whole_group_and_no_other) {
 	simulated_cpu_free(cpu);
 }
 
-Test(ledger, only_a_watch_that_ran_is_looked_at_unless_records_are_lost) {
+Test(ledger, only_a_watch_that_ran_is_looked_at_and_the_others_still_hear_of_lost_records) {
 	struct simulated_cpu *cpu = steady_cpu(2, 48);
 	struct simulated_binding *absent = simulate_bind(cpu, 0, 2, 0x1), *present = simulate_bind(cpu, 0, 1, 0x1);
 	simulate_time(cpu, 1000);
@@ -154,7 +154,14 @@ Test(ledger, only_a_watch_that_ran_is_looked_at_unless_records_are_lost) {
 	expect_exact(cpu, present);
 	cpu->loses_records = true;
 	read_after(cpu, 3000);
+	simulate_time(cpu, 1000);
+	ledger_note_slices(&cpu->ledger, cpu->timeline);
+	cr_expect_not(absent->tap.is_concerned);
+	simulate_read(cpu);
 	cr_expect_eq(totals_of(absent)->cause, CPCD__CAUSE__CAUSE_LOST_RECORDS);
+	struct simulated_binding *late = simulate_bind(cpu, 0, 3, 0x1);
+	cr_expect_eq(totals_of(late)->n_losses, 0, "what was lost before its bind is nothing to it");
+	simulate_release(cpu, late);
 	simulate_release(cpu, absent);
 	simulate_release(cpu, present);
 	simulated_cpu_free(cpu);

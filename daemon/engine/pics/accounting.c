@@ -58,30 +58,58 @@ static void book_rows(const struct tap *tap, const struct cpu_timeline *line) {
 		apportion_to_rows(slot_of(demand->needs[i])->apportionment, tap->watch, &tap->rows, i);
 }
 
-static void book_watch(struct tap *tap, struct cpu_timer *timer) {
-	const struct cpu_timeline *line = cpu_timer_slices(timer);
-	const struct demand *demand = tap->demand;
-	const struct span *span = &demand->span;
-	uint64_t run_ns = apportion_run_ns(line, tap->watch, span->from_ns, span->to_ns);
+static uint64_t find_run_ns(const struct span *span, const struct cpu_timeline *line, const struct watch *watch) {
+	uint64_t run_ns = apportion_run_ns(line, watch, span->from_ns, span->to_ns);
 	/* A task that ran only during a read may have done so on the side that was not counted. */
-	if (!span->ran && !run_ns)
-		run_ns = apportion_run_ns(line, tap->watch, span->outer.before_ns, span->outer.after_ns) > 0;
-	for (size_t i = 0; i < demand->n_slots; i++) {
-		const struct apportionment *apportionment = slot_of(demand->needs[i])->apportionment;
-		struct tally before = tap->totals[i];
-		tap->totals[i].enabled_ns += run_ns;
-		if (span->ran) {
-			tap->totals[i].running_ns += run_ns;
-			apportion_to_watch(apportionment, tap->watch, &tap->totals[i], &tap->details[i].carry);
-			turns_take(&tap->details[i].turns, demand->turn_number, tap->totals[i].count - before.count, run_ns);
-		} else if (run_ns) {
-			tally_lose(&tap->totals[i], span->loss);
-		}
-		cpu_timer_note_share(timer, apportionment, &tap->details[i].carry, &before, &tap->totals[i]);
+	return run_ns || span->ran ? run_ns
+	                           : apportion_run_ns(line, watch, span->outer.before_ns, span->outer.after_ns) > 0;
+}
+
+static void book_share(const struct demand *demand, size_t member, const struct watch *watch, uint64_t run_ns,
+                       struct tally *totals, struct carry *carry) {
+	totals->enabled_ns += run_ns;
+	if (demand->span.ran) {
+		totals->running_ns += run_ns;
+		apportion_to_watch(slot_of(demand->needs[member])->apportionment, watch, totals, carry);
+	} else if (run_ns) {
+		tally_lose(totals, demand->span.loss);
 	}
 }
 
+static void book_watch(struct tap *tap, struct cpu_timer *timer) {
+	const struct demand *demand = tap->demand;
+	uint64_t run_ns = find_run_ns(&demand->span, cpu_timer_slices(timer), tap->watch);
+	for (size_t i = 0; i < demand->n_slots; i++) {
+		struct tap_detail *detail = &tap->details[i];
+		struct tally before = tap->totals[i];
+		book_share(demand, i, tap->watch, run_ns, &tap->totals[i], &detail->carry);
+		if (demand->span.ran)
+			turns_take(&detail->turns, demand->turn_number, tap->totals[i].count - before.count, run_ns);
+		cpu_timer_note_share(timer, slot_of(demand->needs[i])->apportionment, &detail->carry, &before, &tap->totals[i]);
+		/* It has had this interval's doubts with its share. */
+		tap->seen[i] = tap_source(tap)[i];
+	}
+}
+
+static void book_doubts(const struct ledger *ledger, struct demand *demand, bool of_cgroup) {
+	const struct watch *watch = cpu_timer_absent_watch(ledger->timer, of_cgroup);
+	uint64_t run_ns = find_run_ns(&demand->span, cpu_timer_slices(ledger->timer), watch);
+	for (size_t i = 0; i < demand->n_slots; i++)
+		book_share(demand, i, watch, run_ns, &demand->doubts[of_cgroup][i], &(struct carry){0});
+}
+
 void ledger_book_watches(struct ledger *ledger) {
+	for (struct tap *tap = ledger->concerned; tap; tap = tap->next_concerned)
+		if (!tap_counts_whole_cpu(tap))
+			tap_take_from_source(tap);
+	struct demand *demand;
+	LIST_FOREACH (demand, &ledger->demands, link) {
+		if (!ledger->has_doubt || !demand->span.from_ns || LIST_EMPTY(&demand->task_taps))
+			continue;
+		book_doubts(ledger, demand, false);
+		if (ledger->n_tree_taps)
+			book_doubts(ledger, demand, true);
+	}
 	for (struct tap *tap = ledger->concerned; tap; tap = tap->next_concerned) {
 		tap->is_concerned = false;
 		if (!tap->demand->span.from_ns)

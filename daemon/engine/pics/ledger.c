@@ -72,7 +72,9 @@ static struct demand *get_demand(struct ledger *ledger, const struct tap *tap) {
 		return NULL;
 	LIST_INSERT_HEAD(&ledger->demands, demand, link);
 	demand->needs = calloc(tap->n_members, sizeof(*demand->needs));
-	demand->totals = calloc(tap->n_members, sizeof(*demand->totals));
+	demand->totals = calloc(tap->n_members, (1 + ARRAY_SIZE(demand->doubts)) * sizeof(*demand->totals));
+	for (size_t i = 0; demand->totals && i < ARRAY_SIZE(demand->doubts); i++)
+		demand->doubts[i] = demand->totals + (1 + i) * tap->n_members;
 	demand->turns = calloc(tap->n_members, sizeof(*demand->turns));
 	while (demand->needs && demand->totals && demand->turns && demand->n_slots < tap->n_members) {
 		struct slot *slot = get_slot(ledger, &tap->members[demand->n_slots]);
@@ -163,13 +165,24 @@ static void concern_watch(void *ledger, const struct watch *watch) {
 
 void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline) {
 	ledger->needs_tree = false;
-	if (cpu_timer_take_slices(ledger->timer, timeline, concern_watch, ledger))
+	ledger->has_doubt = !cpu_timer_take_slices(ledger->timer, timeline, concern_watch, ledger);
+	if (!ledger->has_doubt)
 		return;
+	ledger->needs_tree |= ledger->n_tree_taps > 0;
 	const struct demand *demand;
-	struct tap *tap;
 	LIST_FOREACH (demand, &ledger->demands, link)
-		LIST_FOREACH (tap, &demand->task_taps, link)
+		for (struct tap *tap = LIST_FIRST(&demand->task_taps); tap && tap->rows.table; tap = LIST_NEXT(tap, link))
 			concern_tap(ledger, tap);
+}
+
+static void insert_task_tap(struct demand *demand, struct tap *tap) {
+	struct tap *last_with_rows = NULL;
+	for (struct tap *other = LIST_FIRST(&demand->task_taps); other && other->rows.table; other = LIST_NEXT(other, link))
+		last_with_rows = other;
+	if (last_with_rows)
+		LIST_INSERT_AFTER(last_with_rows, tap, link);
+	else
+		LIST_INSERT_HEAD(&demand->task_taps, tap, link);
 }
 
 int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed) {
@@ -185,15 +198,16 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 		free_unused_demand(ledger, demand);
 		return r;
 	}
-	memcpy(tap->seen, demand->totals, tap->n_members * sizeof(*tap->seen));
+	tap->demand = demand;
+	memcpy(tap->seen, tap_source(tap), tap->n_members * sizeof(*tap->seen));
 	for (size_t i = 0; i < tap->n_members; i++) {
 		tap->details[i].seen = turns_sum(&demand->turns[i]);
 		tap->details[i].carry = (struct carry){.revised = tap->totals[i], .drift = tap->details[i].carry.drift};
 	}
-	tap->demand = demand;
 	if (tap->watch) {
-		LIST_INSERT_HEAD(&demand->task_taps, tap, link);
+		insert_task_tap(demand, tap);
 		ledger->n_task_taps++;
+		ledger->n_tree_taps += watch_needs_tree(tap->watch);
 	} else {
 		LIST_INSERT_HEAD(&demand->cpu_taps, tap, link);
 		ledger->n_cpu_taps++;
@@ -202,16 +216,16 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 }
 
 void ledger_update_tap(struct tap *tap) {
+	if (!tap->demand)
+		return;
+	tap_take_from_source(tap);
 	/* Rows have no hindsight, and must add up to the totals. */
-	for (size_t i = 0; tap->demand && !tap_counts_whole_cpu(tap) && !tap->rows.table && i < tap->n_members; i++) {
+	for (size_t i = 0; !tap_counts_whole_cpu(tap) && !tap->rows.table && i < tap->n_members; i++) {
 		const struct apportionment *apportionment = slot_of(tap->demand->needs[i])->apportionment;
 		if (apportionment)
 			apportion_revise(apportionment, &tap->totals[i], &tap->details[i].carry);
 	}
-	for (size_t i = 0; tap->demand && tap_counts_whole_cpu(tap) && i < tap->n_members; i++) {
-		struct tally fresh = tally_sub(&tap->demand->totals[i], &tap->seen[i]);
-		tally_add(&tap->totals[i], &fresh);
-		tap->seen[i] = tap->demand->totals[i];
+	for (size_t i = 0; tap_counts_whole_cpu(tap) && i < tap->n_members; i++) {
 		struct tap_detail *detail = &tap->details[i];
 		turn_sums_add(&detail->turns.closed, &detail->seen, -1);
 		detail->seen = turns_sum(&tap->demand->turns[i]);
@@ -225,6 +239,7 @@ void ledger_remove_tap(struct ledger *ledger, struct tap *tap, bool *claims_chan
 	ledger_update_tap(tap);
 	LIST_REMOVE(tap, link);
 	unindex_tap(ledger, tap);
+	ledger->n_tree_taps -= tap->watch && watch_needs_tree(tap->watch);
 	if (tap->watch)
 		ledger->n_task_taps--;
 	else

@@ -34,6 +34,8 @@ struct demand {
 	struct need **needs;
 	struct tally *totals;
 	struct turns *turns;
+	/* What an absent watch of tasks is given, and then one of a cgroup. Their taps take it when they are looked at. */
+	struct tally *doubts[2];
 	bool is_running;
 	uint64_t turn_number; /* of its present turn or wait */
 	uint64_t turn_began_ns;
@@ -49,7 +51,7 @@ struct demand {
 		Cpcd__Cause loss;
 	} span; /* between the last two snapshots, for its watches; zeroed if there is none */
 	LIST_HEAD(, tap) cpu_taps;
-	LIST_HEAD(, tap) task_taps;
+	LIST_HEAD(, tap) task_taps; /* those with rows come first */
 	LIST_ENTRY(demand) link;
 };
 
@@ -75,7 +77,7 @@ struct tap {
 	bool is_concerned;
 	struct demand *demand; /* NULL while it is not in a ledger */
 	struct shared_claim *claim;
-	struct tally *seen; /* the demand's totals that are in ours */
+	struct tally *seen; /* the demand's totals or doubts that are in ours */
 	LIST_ENTRY(tap) link;
 	LIST_ENTRY(tap) watch_link; /* among the ledger's taps with the same watch */
 	struct tap *next_concerned;
@@ -104,12 +106,14 @@ struct ledger {
 	size_t claims_capacity;
 	size_t n_cpu_taps;
 	size_t n_task_taps;
+	size_t n_tree_taps; /* of those, the ones that need the tree */
 	struct rotation rotation;
 	struct slot *on_pic[PIC_LIMIT];
 	uint64_t pics; /* those that have a slot */
 
 	void *taps_by_watch;
 	struct tap *concerned; /* the taps whose watches may have run in the timer's slices */
+	bool has_doubt;        /* any other's may have too */
 	bool needs_tree;       /* one of those watches does */
 };
 
@@ -123,8 +127,8 @@ void ledger_update_tap(struct tap *tap);
 
 /*
  * These account for the time since the previous snapshot, in this order. Where no tap has a watch, the second is
- * enough. Only the first uses the timeline, and the last its tree if `needs_tree`. A watch that did not run costs
- * nothing.
+ * enough. Only the first uses the timeline, and the last its tree if `needs_tree`. A watch that is not known to have
+ * run costs nothing.
  */
 void ledger_note_slices(struct ledger *ledger, const struct timeline *timeline);
 void ledger_take(struct ledger *ledger, const struct snapshot *snapshot);
@@ -161,6 +165,20 @@ static inline uint64_t demand_pics(const struct demand *demand) {
 
 static inline bool tap_counts_whole_cpu(const struct tap *tap) {
 	return !tap->watch || watch_has_everything(tap->watch);
+}
+
+/* The demand's totals or doubts that the tap has a share in. */
+static inline const struct tally *tap_source(const struct tap *tap) {
+	return tap_counts_whole_cpu(tap) ? tap->demand->totals : tap->demand->doubts[watch_needs_tree(tap->watch)];
+}
+
+static inline void tap_take_from_source(struct tap *tap) {
+	const struct tally *source = tap_source(tap);
+	for (size_t i = 0; i < tap->n_members; i++) {
+		struct tally fresh = tally_sub(&source[i], &tap->seen[i]);
+		tally_add(&tap->totals[i], &fresh);
+		tap->seen[i] = source[i];
+	}
 }
 
 static inline struct slot *slot_of(const struct need *need) {

@@ -171,6 +171,7 @@ void apportion_to_watch(const struct apportionment *apportionment, const struct 
 	/* What the watch's tasks get too much, the others get too little. */
 	if (is_all || !apportionment->delta)
 		return;
+	drift = n_own ? drift : 0;
 	tally->variance += fmin(own_variance, other_variance) + unsure_count * unsure_count / 3 + least_variance(estimate) +
 	                   drift * (2 * carry->drift + drift);
 	carry->drift += drift;

@@ -50,6 +50,7 @@ struct cpu_timer {
 	struct slice *room;
 	size_t capacity;
 	struct slice unknown; /* stands for all of them when there is no memory */
+	struct watch absent_cgroup;
 
 	struct sole_task sole_task;
 	uint64_t alone_ns;   /* see sole_task_follow() */
@@ -122,6 +123,7 @@ bool cpu_timer_take_slices(struct cpu_timer *timer, const struct timeline *timel
 	const struct cpu_timeline *line = &timeline->cpus[timer->cpu];
 	drop_slices(timer, false);
 	timer->zero_is_idle = timeline->zero_is_idle;
+	timer->absent_cgroup = (struct watch){.kind = WATCH_CGROUP, .cgroup = UINT64_MAX, .tree = timeline->tree};
 	timer->watched_ns = max_u64(timer->watched_ns, line->last_watched_ns);
 	if (array_reserve(&timer->room, &timer->capacity, line->n_slices, sizeof(*timer->room)) < 0) {
 		timer->unknown = (struct slice){.tid = TID_UNKNOWN};
@@ -140,6 +142,11 @@ bool cpu_timer_take_slices(struct cpu_timer *timer, const struct timeline *timel
 
 const struct cpu_timeline *cpu_timer_slices(const struct cpu_timer *timer) {
 	return &timer->line;
+}
+
+const struct watch *cpu_timer_absent_watch(const struct cpu_timer *timer, bool of_cgroup) {
+	static const struct watch absent_tasks = {.kind = WATCH_TASKS};
+	return of_cgroup ? &timer->absent_cgroup : &absent_tasks;
 }
 
 int cpu_timer_apportion(struct cpu_timer *timer, struct apportionment **place, const struct encoding *encoding,

@@ -360,11 +360,11 @@ static void visit_users(const struct cgroup_user *user, void (*visit)(void *cont
 
 bool timeline_visit_watches(const struct timeline *timeline, const struct cpu_timeline *line,
                             void (*visit)(void *context, const struct watch *watch), void *context) {
+	bool is_sure = true;
 	visit_users(LIST_FIRST(&timeline->everything), visit, context);
 	for (const struct slice *slice = line->slices; slice && slice < line->slices + line->n_slices; slice++) {
-		if (slice->tid == TID_UNKNOWN ||
-		    (slice->tid && timeline->tree && !is_known_cgroup(timeline->tree, slice->cgroup)))
-			return false;
+		is_sure &= slice->tid != TID_UNKNOWN &&
+		           (!slice->tid || !timeline->tree || is_known_cgroup(timeline->tree, slice->cgroup));
 		for (size_t i = 0; slice->membership && i < slice->membership->n_entries; i++)
 			visit(context, slice->membership->entries[i].watch);
 		const uint64_t cgroups[] = {slice->cgroup, slice->former_cgroup};
@@ -373,13 +373,14 @@ bool timeline_visit_watches(const struct timeline *timeline, const struct cpu_ti
 			     node = node->parent)
 				visit_users(LIST_FIRST(&node->users), visit, context);
 	}
-	return true;
+	return is_sure;
 }
 
 struct watch *timeline_add_watch(struct timeline *timeline) {
 	struct watch *watch = calloc(1, sizeof(*watch) + timeline->n_cpus * sizeof(watch->run_ns[0]));
 	if (!watch)
 		return NULL;
+	watch->run_ns = (uint64_t *)(watch + 1);
 	watch->n_references = 1;
 	LIST_INSERT_HEAD(&timeline->watches, watch, link);
 	return watch;

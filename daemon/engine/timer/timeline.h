@@ -26,7 +26,7 @@ struct watch {
 	LIST_HEAD(, membership_entry) members; /* of its tasks' present memberships */
 	unsigned n_references;
 	LIST_ENTRY(watch) link;
-	uint64_t run_ns[]; /* by CPU, in finished slices */
+	uint64_t *run_ns; /* by CPU, in finished slices */
 };
 
 /* A task's watches for a stretch of time. They never change: a task gets a new membership. */
@@ -95,7 +95,7 @@ void timeline_trim(struct timeline *timeline, unsigned cpu);
 /* Whether a watched task has run on a CPU since `since_ns`, or may have. */
 bool timeline_was_watched(const struct timeline *timeline, unsigned cpu, uint64_t since_ns);
 
-/* Visits each watch that some slice of `line` may belong to, perhaps more than once. False if that could be any. */
+/* Visits each watch that has a slice of `line`, perhaps more than once. False if any other could have one too. */
 bool timeline_visit_watches(const struct timeline *timeline, const struct cpu_timeline *line,
                             void (*visit)(void *context, const struct watch *watch), void *context);
 

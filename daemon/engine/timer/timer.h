@@ -69,10 +69,13 @@ void cpu_timer_keep_slices(struct cpu_timer *timer);
 const struct timeline *cpu_timer_lock(struct cpu_timer *timer);
 bool cpu_timer_unlock(struct cpu_timer *timer, bool has_watches, uint64_t read_ns, bool is_booked);
 
-/* Copies the slices, and visits each watch that may have run in them, perhaps twice. False if that could be any. */
+/* Copies the slices, and visits each watch that ran in them, perhaps twice. False if any other may have too. */
 bool cpu_timer_take_slices(struct cpu_timer *timer, const struct timeline *timeline,
                            void (*visit)(void *context, const struct watch *watch), void *context);
 const struct cpu_timeline *cpu_timer_slices(const struct cpu_timer *timer);
+
+/* A watch of tasks, or of a cgroup, that has none of those slices for sure. All such watches fare alike. */
+const struct watch *cpu_timer_absent_watch(const struct cpu_timer *timer, bool of_cgroup);
 
 /* Splits an interval along those slices, or fails if it is not known who ran. `*place` starts as NULL. */
 int cpu_timer_apportion(struct cpu_timer *timer, struct apportionment **place, const struct encoding *encoding,
