@@ -24,8 +24,8 @@ def ticks(bench, report):
 
     def watch():
         bound = client.bind(FOUR_EVENTS, thread=spinner.tid)
-        spinner.go("spin 350")
-        time.sleep(0.04)
+        spinner.go("spin 2050")
+        time.sleep(1.7)  # Until then a bank expects the thread, and reads often even where it has not come.
         before = cpu_ns(daemon.pid), model.read_count(hot_cpu), model.read_count(cold_cpu)
         time.sleep(0.3)
         after = cpu_ns(daemon.pid), model.read_count(hot_cpu), model.read_count(cold_cpu)
@@ -39,7 +39,7 @@ def ticks(bench, report):
         spinner.settle()
         return {name: statistics.mean(values) for name, values in times.items()}
 
-    watched, floors = interleave(bench.rounds(10), watch, read_bare)
+    watched, floors = interleave(bench.rounds(6), watch, read_bare)
     used = [cpu * reads_per_tick / (hot + cold) for cpu, hot, cold in watched]
     own = [all_work - floor["reads-cpu"] for all_work, floor in zip(used, floors)]
     report.figure("the daemon's CPU time in a tick, outside its reads", own)

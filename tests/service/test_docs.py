@@ -74,6 +74,24 @@ def test_commands(rig, block):
         run_script(rig, block, block.text)
 
 
+def form_of(output):
+    """Without the numbers, their prefixes, the names of processes and the widths."""
+    output = re.sub(r"\d[\d,.]*[kMG]?( [KMG]?/sec)?", lambda number: "N /sec" if number[1] else "N", output)
+    return [re.sub(r"^((N )+)\w+$", r"\1NAME", " ".join(line.split())) for line in output.splitlines() if line]
+
+
+def test_the_readme_shows_output_in_its_true_form(rig):
+    rig.require_bpf()
+    daemon, shown = rig.daemon(), (SOURCE_DIR / "README.md").read_text().split("```console\n")[1].split("```")[0]
+    for _ in range(2):
+        rig.workload().go("repeat 1000000 [ pages 10 sleep 1 1000 ]")
+    examples = [example.split("\n", 1) for example in shown.split("$ cpcctl ")[1:]]
+    assert [command.split()[0] for command, _ in examples] == ["stat", "top"]
+    for command, output in examples:
+        result = daemon.cpcctl(*command.split(), check=True)
+        assert form_of(result.stdout + result.stderr) == form_of(output)
+
+
 @each_block("c", example_in("libcpcd.3"))
 def test_code(rig, block):
     (rig.home / "example.c").write_text(block.text)
