@@ -44,8 +44,8 @@ group *cpcd*, which has them all. The server has neither TLS nor authentication.
 
 *--max-series* _n_
 	The most per-CPU and per-cgroup series. Each event takes three for each CPU
-	and cgroup; *cpcd_incomplete* is not counted. CPUs come first, then the cgroups that were there first.
-	Default: 100000.
+	and cgroup; *cpcd_incomplete* is not counted. CPUs come first, then the
+	cgroups that were there first. Default: 100000.
 
 *--config* _file_
 	Read settings from _file_. Default: _cpcd/exporter.conf_ in the system's
