@@ -137,7 +137,7 @@ int binding_make_groups(struct binding *binding, struct refusal *refusal) {
 			return r;
 		}
 	}
-	bool *is_grouped = calloc(binding->n_requests, sizeof(bool));
+	bool *is_grouped = calloc(binding->n_requests + 1, sizeof(bool));
 	int r = is_grouped ? 0 : refuse_no_memory(refusal);
 	/* Only a group's first member can stop the rest when it overflows. */
 	size_t start = binding->overflow.period ? binding->overflow.request : 0;

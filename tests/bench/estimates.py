@@ -47,7 +47,8 @@ def estimates(bench, report):
         for what, (steps, limit) in TASKS.items():
             runs = [_run(bench, client, events, steps) for _ in range(bench.rounds(N_RUNS))]
             bias = statistics.mean(reading.count / truth - 1 for reading, truth in runs)
-            report.figure(f"{what}, {where}, reads {'low' if bias < 0 else 'high'} by", abs(bias), _as_percentage, limit)
+            side = "low" if bias < 0 else "high"
+            report.figure(f"{what}, {where}, reads {side} by", abs(bias), _as_percentage, limit)
             errors = [reading.variance**0.5 / truth for reading, truth in runs]
             report.figure("  its standard error", errors, _as_percentage, 0.01 if "steady" in what else None)
             misses = [abs(reading.count / truth - 1) > 2 * error for (reading, truth), error in zip(runs, errors)]

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/stat/metric_constants.h"
 #include "client/metrics/expression.h"
+#include "proto/util/must.h"
 
 static char visited[512];
 

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/metrics/formulas.h"
 #include "proto/spec.h"
+#include "proto/util/must.h"
 
 static Cpcd__Metric **definitions;
 static size_t n_definitions;

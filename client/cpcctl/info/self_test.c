@@ -7,10 +7,10 @@
 #include "build_config.h"
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/info/known_work.h"
-#include "proto/util/must.h"
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/measurement.h"
 #include "client/cpcctl/output/text.h"
+#include "proto/util/must.h"
 
 #define PAGES 2000UL
 #define NAPS 50UL

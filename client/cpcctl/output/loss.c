@@ -1,7 +1,7 @@
 #include "client/cpcctl/output/loss.h"
 
-#include "proto/util/must.h"
 #include "proto/cause.h"
+#include "proto/util/must.h"
 
 static const char *const meanings[CAUSE_LIMIT] = {
 	[CPCD__CAUSE__CAUSE_PRIVILEGED_EXEC] =

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/output/results.h"
 #include "client/cpcctl/output/text.h"
 #include "proto/spec.h"
+#include "proto/util/must.h"
 
 /* The columns of CSV, and the keys of JSON. Add new ones at the end. */
 enum field {

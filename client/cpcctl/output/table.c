@@ -1,9 +1,9 @@
 /* A results for people, laid out like perf stat's. */
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "client/cpcctl/output/results.h"
 #include "client/cpcctl/output/text.h"
+#include "proto/util/must.h"
 
 #define COUNT_WIDTH 18
 /* Longer names push their own line along, and leave the others alone. */

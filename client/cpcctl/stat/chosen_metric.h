@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/cpcctl/output/results.h"
-#include "client/metrics/formulas.h"
 #include "client/cpcctl/stat/metric_groups.h"
+#include "client/metrics/formulas.h"
 
 /* What stands in for a part of a formula that cannot be counted. Either makes the value an estimate. */
 enum substitute {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "proto/spec.h"
+#include "proto/util/must.h"
 
 /* Gives n_specs if it is not there. */
 static size_t find_spec(const struct spec_list *list, const char *spec) {

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/util/must.h"
 #include "proto/cpcd.pb-c.h"
+#include "proto/util/must.h"
 
 void target_clear(struct target *target) {
 	for (size_t i = 0; i < target->n_cgroups; i++)

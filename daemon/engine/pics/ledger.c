@@ -195,6 +195,7 @@ int ledger_add_tap(struct ledger *ledger, struct tap *tap, bool *claims_changed)
 		unindex_tap(ledger, tap);
 	if (r < 0) {
 		free(tap->seen);
+		tap->demand = NULL;
 		free_unused_demand(ledger, demand);
 		return r;
 	}
