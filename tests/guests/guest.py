@@ -48,7 +48,9 @@ class Guest:
         populate(root, {"agent": HERE / "agent", "proc": None, "sys": None, "dev": None, "run": None})
         initramfs = root.with_suffix(".cpio")
         host("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >"$0"', initramfs, cwd=root)
-        argv = ["timeout", str(LIFETIME), *qemu, *"-accel tcg -nic none -display none -monitor none".split()]
+        # With a thread for each CPU, QEMU 7.2 now and then hangs when the kernel patches itself, as for a tracepoint.
+        argv = ["timeout", str(LIFETIME), *qemu, "-accel", "tcg,thread=single"]
+        argv += ["-nic", "none", "-display", "none", "-monitor", "none"]
         argv += ["-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", initramfs]
         argv += ["-append", f"{arguments} quiet loglevel=1 panic=-1"]
         self._shown = None
