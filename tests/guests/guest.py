@@ -110,6 +110,16 @@ class Guest:
         """The JSON objects that a command prints, one to a line."""
         return [json.loads(line) for line in self.run(command, user).splitlines() if line.startswith("{")]
 
+    def count_loops(self, way, spec, short, long, user):
+        """The probe's counts for a short loop and for a long one. Each is the lesser of two runs, since the vDSO's
+        clock, which a sample reads, takes more instructions during one kernel tick of each second."""
+        rows = self.rows(f"probe {way} {spec} 2 {short} {long} {short} {long}", user)
+        assert all(row["exact"] and row["direct"] == (way == "direct") for row in rows)
+        size = len(rows) // 5
+        _warm_up, *runs = (rows[i:][:size] for i in range(0, len(rows), size))
+        counts = [[row["count"] for row in run] for run in runs]
+        return min(counts[::2]), min(counts[1::2])
+
     def start_daemon(self, config=""):
         """Replaces the daemon of a guest that has no systemd."""
         self.run("if [ -e /run/pid ]; then kill $(cat /run/pid); while [ -e /run/pid ]; do sleep 0.1; done; fi")

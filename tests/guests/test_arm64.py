@@ -107,10 +107,9 @@ def test_two_commands_differ_by_their_loops(guest):
 )
 def test_each_way_to_sample_reads_the_exact_difference(guest, way, user_access):
     guest.run(f"echo {user_access} >/proc/sys/kernel/perf_user_access")
-    _warm_up, short, long = guest.rows(f"probe {way} instructions 2 10000000 30000000", "user")
-    assert short["exact"] and long["exact"] and long["direct"] == (way == "direct")
+    (short,), (long,) = guest.count_loops(way, "instructions", 10_000_000, 30_000_000, "user")
     # Decoding a reply takes more instructions for a longer number.
-    assert long["count"] - short["count"] == pytest.approx(20_000_000, abs=500 if way == "asking" else 0)
+    assert long - short == pytest.approx(20_000_000, abs=500 if way == "asking" else 0)
 
 
 def test_an_event_that_the_pmu_lacks_is_refused_where_it_would_read_0(guest):

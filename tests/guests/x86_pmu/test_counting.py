@@ -53,9 +53,8 @@ def test_kernel_mode_is_counted_as_perf_counts_it(guest):
 
 def test_a_thread_samples_itself_in_either_way(guest, watchdog):
     for way, slack in ("direct", 0), ("asking", 500):
-        _warm_up, short, long = guest.rows(f"probe {way} instructions:u 2 {SHORT} {LONG}", "nobody")
-        assert short["exact"] and long["exact"] and long["direct"] == (way == "direct")
-        assert long["count"] - short["count"] == pytest.approx(LONG - SHORT, abs=slack)
+        (short,), (long,) = guest.count_loops(way, "instructions:u", SHORT, LONG, "nobody")
+        assert long - short == pytest.approx(LONG - SHORT, abs=slack)
 
 
 def test_children_that_run_side_by_side_are_all_counted(guest, watchdog):

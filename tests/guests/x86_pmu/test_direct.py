@@ -46,11 +46,10 @@ def test_a_sample_is_cheaper_than_papis_and_makes_no_system_call(guest):
 @pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
 def test_a_sample_adds_a_constant(guest, spec):
     guest.start_daemon(GRANTS)
-    rows = guest.rows(f"probe direct {spec} 2 64 20000064", "nobody")
-    assert all(row["exact"] and row["direct"] for row in rows)
-    assert rows[8]["count"] - rows[4]["count"] == 20_000_000
-    for rate, short, long in zip(RATES.values(), rows[4:], rows[8:]):
-        assert long["count"] - short["count"] == pytest.approx(20_000_000 * rate, abs=1)
+    shorts, longs = guest.count_loops("direct", spec, 64, 20_000_064, "nobody")
+    assert longs[0] - shorts[0] == 20_000_000
+    for rate, short, long in zip(RATES.values(), shorts, longs, strict=True):
+        assert long - short == pytest.approx(20_000_000 * rate, abs=1)
 
 
 def test_times_are_the_kernels(guest):
