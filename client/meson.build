@@ -1,5 +1,7 @@
 subdir('libcpcd')
 subdir('libcpc')
 subdir('metrics')
+subdir('preload')
+subdir('python')
 subdir('cpcctl')
 subdir('exporter')

@@ -15,10 +15,13 @@ static const struct {
 	const char *summary;
 } subcommands[] = {
 	{"stat", stat_main, "count events for a command, tasks, cgroups or CPUs"},
+	{"compare", compare_main, "compare commands or saved runs, and gate on the change"},
+	{"exec", exec_main, "run a program whose perf_event_open calls go to the daemon"},
 	{"list", list_main, "list the events and metrics, and which of them you can count"},
 	{"info", info_main, "show the back end, the PMUs, your grants, and what is unavailable"},
 	{"status", status_main, "show who holds which counter, and with what coverage"},
 	{"top", top_main, "show a live table by process, thread or cgroup"},
+	{"tables", tables_main, "install the vendors' event tables"},
 	{"encode", encode_main, "print the register values of events; needs no daemon"},
 	{"cputrack", cputrack_main, "count for each thread of a process, as the illumos tool does"},
 	{"cpustat", cpustat_main, "count for each CPU, as the illumos tool does"},

@@ -42,6 +42,11 @@ cpcctl_sources = files(
 )
 cpcctl_deps = [libcpc_parts_dep, libcpcd_internal_dep, encoder_dep]
 
+subdir('compare')
+subdir('exec')
+subdir('regions')
+subdir('tables')
+
 # All but main(), so that tests and fuzzers can link the parts.
 cpcctl_library = static_library('cpcctl', cpcctl_sources, metrics_sources, dependencies: cpcctl_deps)
 cpcctl_dep = declare_dependency(link_with: cpcctl_library, dependencies: cpcctl_deps)

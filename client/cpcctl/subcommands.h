@@ -2,6 +2,9 @@
 #pragma once
 
 int stat_main(int argc, char **argv);
+int compare_main(int argc, char **argv);
+int exec_main(int argc, char **argv);
+int tables_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int info_main(int argc, char **argv);
 int status_main(int argc, char **argv);
