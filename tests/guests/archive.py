@@ -87,13 +87,26 @@ def fetch(architecture, packages, modules=()):
     return cached
 
 
+def _debian_sources(kind, apt):
+    fields = ["--format", kind + " $(REPO_URI) $(RELEASE) $(COMPONENT)", "Origin: Debian", "Created-By: Packages"]
+    return host("apt-get", *apt, "indextargets", *fields)
+
+
+def binary_sources():
+    """The lines of a sources.list for the places where apt finds Debian's binaries."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        apt = _private_apt("amd64", Path(scratch))
+        host("apt-get", *apt, "update")
+        return _debian_sources("deb", apt).splitlines()
+
+
 def fetch_source(package, directory):
     """Unpacks a source package below an empty directory. It comes from wherever apt finds Debian's binaries."""
     state = directory / "apt"
     apt = _private_apt("amd64", state)
     host("apt-get", *apt, "update")
-    fields = ["--format", "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)", "Origin: Debian", "Created-By: Packages"]
-    (state / "sources.list").write_text(host("apt-get", *apt, "indextargets", *fields))
+    (state / "sources.list").write_text(_debian_sources("deb-src", apt))
     apt += [f"-oDir::Etc::SourceList={state}/sources.list", "-oDir::Etc::SourceParts=/dev/null"]
     host("apt-get", *apt, "update")
     host("apt-get", *apt, "source", package, cwd=directory)

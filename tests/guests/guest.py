@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from archive import fetch, host
+from rig.stage import BUILD_DIR, SHORT_NAMES
 
 HERE = Path(__file__).parent
 
@@ -19,6 +20,7 @@ HERE = Path(__file__).parent
 STEP_TIME = 240
 LIFETIME = 1800
 
+X86_QEMU = ("qemu-system-x86_64", "-cpu", "EPYC")
 X86_MODULES = (
     *("virtio", "virtio_ring", "virtio_pci", "virtio_pci_legacy_dev", "virtio_pci_modern_dev"),
     *("netfs", "fscache", "9pnet", "9pnet_virtio", "9p", "overlay", "msr", "cpuid"),
@@ -29,6 +31,16 @@ ACCOUNTS = {
     "etc/group": "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n",
     "etc/nsswitch.conf": "passwd: files\ngroup: files\n",
 }
+
+AGENT_UNIT = """\
+[Unit]
+Wants=basic.target systemd-journald.service
+After=basic.target systemd-journald.service
+[Service]
+ExecStart=/agent
+StandardInput=tty
+TTYPath=/dev/ttyS0
+"""
 
 
 def populate(root, files):
@@ -95,9 +107,9 @@ class Guest:
         assert status == 0, f"{command} ended with status {status}:\n{output}"
         return output
 
-    def wait_for(self, command):
+    def wait_for(self, command, seconds=STEP_TIME / 4):
         """Repeats a command until it succeeds."""
-        deadline = time.monotonic() + STEP_TIME / 4
+        deadline = time.monotonic() + seconds
         while (result := self.attempt(command))[0] != 0:
             assert time.monotonic() < deadline, f"{command} keeps failing:\n{result[1]}"
             time.sleep(0.2)
@@ -120,6 +132,9 @@ class Guest:
         counts = [[row["count"] for row in run] for run in runs]
         return min(counts[::2]), min(counts[1::2])
 
+    def unit_property(self, name, unit="cpcd.service"):
+        return self.run(f"systemctl show --value -p {name} {unit}").strip()
+
     def start_daemon(self, config=""):
         """Replaces the daemon of a guest that has no systemd."""
         self.run("if [ -e /run/pid ]; then kill $(cat /run/pid); while [ -e /run/pid ]; do sleep 0.1; done; fi")
@@ -133,17 +148,30 @@ def require_x86():
         pytest.skip("the x86-64 guest borrows /usr from an x86-64 build machine")
 
 
-def x86_guest(directory, files, cpus, arguments="", qemu=("qemu-system-x86_64", "-cpu", "EPYC"), shares=None):
+def x86_guest(directory, files, cpus, arguments="", qemu=X86_QEMU, shares=None, modules=(), memory_mib=768):
     """It has the build machine's /usr. `files` are added to its root, and each of `shares` is mounted there."""
     require_x86()
-    debian, root = fetch("amd64", ("busybox-static",), X86_MODULES), directory / "root"
+    debian, root = fetch("amd64", ("busybox-static",), X86_MODULES + modules), directory / "root"
     shutil.copytree(debian / "lib/modules", root / "lib/modules")
     (release,) = os.listdir(root / "lib/modules")
     host("/sbin/depmod", "--basedir", root, release)
     populate(root, {"init": HERE / "init-x86", "bin/busybox": next(debian.glob("**/bin/busybox"))})
     populate(root / "guest", {**ACCOUNTS, **files})
-    qemu = [*qemu, *f"-smp {cpus} -m 768 -vga none".split()]
+    qemu = [*qemu, *f"-smp {cpus} -m {memory_mib} -vga none".split()]
     for name, path in {"usr": "/usr", **(shares or {})}.items():
         qemu += ["-virtfs", f"local,path={path},mount_tag={name},security_model=none,readonly=on,multidevs=remap"]
     arguments += f' shares="{" ".join(shares)}"' if shares else ""
     return Guest(qemu, debian / "vmlinuz", root, f"console=ttyS0 mitigations=off init_on_alloc=0 {arguments}")
+
+
+def systemd_guest(directory, files, cpus=1, **options):
+    """An x86-64 guest with systemd as PID 1, which has started only the journal. It has the rig's workload."""
+    files = {"etc/systemd/system/agent.service": AGENT_UNIT, "etc/machine-id": f"{1:032x}\n", **files}
+    files |= {"etc/fstab": "", "var/lib/dpkg/status": "", "usr/local/bin/workload": BUILD_DIR / SHORT_NAMES["workload"]}
+    # Nothing that the build machine happens to have installed may start: an empty unit or generator is a masked one.
+    for wanted in Path("/usr/lib/systemd/system").glob("*.target.wants/*"):
+        if "journald" not in wanted.name and wanted.suffix != ".target":
+            files.setdefault(f"etc/systemd/system/{wanted.name}", "")
+    for generator in Path("/usr/lib/systemd/system-generators").iterdir():
+        files[f"etc/systemd/system-generators/{generator.name}"] = ""
+    return x86_guest(directory, files, cpus, "systemd.unit=agent.service systemd.show_status=0", **options)

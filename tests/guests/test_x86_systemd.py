@@ -2,34 +2,17 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from archive import host
-from guest import x86_guest
-from rig.stage import BUILD_DIR, SHORT_NAMES, copy_sources
+from debs import INSTALL, as_files, build_packages
+from guest import systemd_guest
 from service.guides import blocks
 
-AGENT_UNIT = """\
-[Unit]
-Wants=basic.target systemd-journald.service
-After=basic.target systemd-journald.service
-[Service]
-ExecStart=/agent
-StandardInput=tty
-TTYPath=/dev/ttyS0
-"""
-PACKAGES = "cpcd libcpcd1 libcpcd-dev"
+PACKAGES = "cpcd libcpcd1 libcpcd-dev python3-cpcd"
 OUR_FILES = "find /etc /var /run /usr/bin /usr/lib/systemd -name '*cpcd*' -not -path '/run/systemd/*'"
-UPGRADE = "dpkg --force-depends --install /opt/cpcd.deb"
+UPGRADE = f"{INSTALL} /opt/cpcd.deb"
 SCRAPE = "busybox wget -qO- http://127.0.0.1:19109/metrics"
-
-
-def build_packages(directory):
-    source = directory / "source"
-    copy_sources(source)
-    host("dpkg-buildpackage", "--build=binary", "--no-sign", "--jobs=auto", cwd=source)
-    return sorted(path for path in directory.glob("*.deb") if "dbgsym" not in path.name)
 
 
 @pytest.fixture(scope="module")
@@ -38,25 +21,10 @@ def packages(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", name="guest")
-def systemd_guest(tmp_path_factory, packages):
-    files = {f"opt/{package.name.split('_')[0]}.deb": package for package in packages}
-    files |= {"opt/workload": BUILD_DIR / SHORT_NAMES["workload"], "etc/machine-id": f"{1:032x}\n"}
-    files |= {"etc/systemd/system/agent.service": AGENT_UNIT, "etc/fstab": "", "var/lib/dpkg/status": ""}
-    # Nothing that the build machine happens to have installed may start: an empty unit or generator is a masked one.
-    for wanted in Path("/usr/lib/systemd/system").glob("*.target.wants/*"):
-        if "journald" not in wanted.name and wanted.suffix != ".target":
-            files[f"etc/systemd/system/{wanted.name}"] = ""
-    for generator in Path("/usr/lib/systemd/system-generators").iterdir():
-        files[f"etc/systemd/system-generators/{generator.name}"] = ""
-    arguments = "systemd.unit=agent.service systemd.show_status=0"
-    with x86_guest(tmp_path_factory.mktemp("systemd"), files, cpus=1, arguments=arguments) as guest:
-        # The dependencies are in the build machine's /usr, of which the guest's dpkg knows nothing.
-        guest.run("cp /opt/workload /usr/local/bin && dpkg --force-depends --install /opt/*.deb")
+def guest_with_packages(tmp_path_factory, packages):
+    with systemd_guest(tmp_path_factory.mktemp("systemd"), as_files(packages, "opt")) as guest:
+        guest.run(f"{INSTALL} /opt/*.deb")
         yield guest
-
-
-def unit_property(guest, name, unit="cpcd.service"):
-    return guest.run(f"systemctl show --value -p {name} {unit}").strip()
 
 
 def faults_of(guest, pages):
@@ -71,7 +39,7 @@ def test_the_packages_are_clean(packages):
 
 
 def exporter_state(guest):
-    return [unit_property(guest, name, "cpcd-exporter") for name in ("UnitFileState", "ActiveState")]
+    return [guest.unit_property(name, "cpcd-exporter") for name in ("UnitFileState", "ActiveState")]
 
 
 def test_the_exporter_is_off_after_an_install_and_an_upgrade(guest):
@@ -85,15 +53,15 @@ def test_an_upgrade_keeps_an_exporter_that_was_on(guest):
     guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper purge cpcd-exporter.service")
     guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper enable cpcd-exporter.service")
     guest.run("systemctl start cpcd-exporter")
-    pid = unit_property(guest, "MainPID", "cpcd-exporter")
+    pid = guest.unit_property("MainPID", "cpcd-exporter")
     guest.run(UPGRADE)
-    assert exporter_state(guest) == ["enabled", "active"] and unit_property(guest, "MainPID", "cpcd-exporter") != pid
+    assert exporter_state(guest) == ["enabled", "active"] and guest.unit_property("MainPID", "cpcd-exporter") != pid
 
 
 def test_the_exporter_serves(guest):
     page = guest.wait_for(f"{SCRAPE} | grep -e '^cpcd_up 1' -e 'cpu=\"0\",event=\"page-faults\"'")
     assert "cpcd_up 1" in page and "cpcd_cpu_events_total" in page
-    assert guest.run(f"stat -c %u /proc/{unit_property(guest, 'MainPID', 'cpcd-exporter')}").strip() != "0"
+    assert guest.run(f"stat -c %u /proc/{guest.unit_property('MainPID', 'cpcd-exporter')}").strip() != "0"
 
 
 def test_a_user_without_perf_starts_the_service_and_gets_true_counts(guest):
@@ -101,11 +69,11 @@ def test_a_user_without_perf_starts_the_service_and_gets_true_counts(guest):
     assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").strip() == "3"
     status, output = guest.attempt("workload try-perf 1 2", "user")
     assert status != 0 and "Permission denied" in output
-    assert unit_property(guest, "ActiveState") == "inactive"
+    assert guest.unit_property("ActiveState") == "inactive"
 
     assert faults_of(guest, 6000) - faults_of(guest, 1000) == pytest.approx(5000, abs=10)
-    assert unit_property(guest, "ActiveState") == "active"
-    assert "perf" in unit_property(guest, "StatusText")
+    assert guest.unit_property("ActiveState") == "active"
+    assert "perf" in guest.unit_property("StatusText")
     assert not re.search(r"^(msr|cpuid) ", guest.run("cat /proc/modules"), re.MULTILINE)
     guest.wait_for("test $(systemctl show --value -p WatchdogTimestampMonotonic cpcd) -gt 0")
 
@@ -149,11 +117,11 @@ def test_the_guides_commands(guest):
 def test_it_comes_back_after_sigkill(guest):
     guest.run("systemctl restart cpcd-exporter")
     guest.wait_for(f"{SCRAPE} | grep '^cpcd_up 1'")
-    pid = unit_property(guest, "MainPID")
+    pid = guest.unit_property("MainPID")
     guest.run("systemctl kill --signal=KILL cpcd.service")
     guest.wait_for(f"test ! -e /proc/{pid}")
     assert faults_of(guest, 1000) >= 1000
-    assert unit_property(guest, "MainPID") not in (pid, "0")
+    assert guest.unit_property("MainPID") not in (pid, "0")
     guest.wait_for(f"{SCRAPE} | grep '^cpcd_exporter_connections_total 2'")
 
 
