@@ -1,6 +1,7 @@
 #include "client/libcpcd/set.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "client/libcpcd/failure.h"
@@ -20,8 +21,13 @@ int cpcd_set_new(const char *spec, struct cpcd_set **out) {
 	if (!spec || !out)
 		return fail_null_argument();
 	Cpcd__Set *wire;
-	int r = spec_parse(spec, &wire, last_failure());
-	return r < 0 ? r : wrap_set(wire, out);
+	struct spec_notes notes = {0};
+	int r = spec_parse_with_notes(spec, &wire, &notes, last_failure());
+	if (r == 0 && (r = wrap_set(wire, out)) == 0)
+		(*out)->notes = notes;
+	else
+		spec_notes_clear(&notes);
+	return r;
 }
 
 int cpcd_set_new_empty(struct cpcd_set **out) {
@@ -29,8 +35,10 @@ int cpcd_set_new_empty(struct cpcd_set **out) {
 }
 
 void cpcd_set_free(struct cpcd_set *set) {
-	if (set)
-		set_free(set->wire);
+	if (!set)
+		return;
+	set_free(set->wire);
+	spec_notes_clear(&set->notes);
 	free(set);
 }
 
@@ -40,6 +48,44 @@ size_t cpcd_set_size(const struct cpcd_set *set) {
 
 const char *cpcd_set_request(const struct cpcd_set *set, size_t index) {
 	return index < cpcd_set_size(set) ? set->wire->requests[index]->text : NULL;
+}
+
+static struct spec_note note_of(const struct cpcd_set *set, size_t index) {
+	return index < set->notes.n_requests ? set->notes.requests[index] : (struct spec_note){0};
+}
+
+const char *set_request_name(const struct cpcd_set *set, size_t index) {
+	return note_of(set, index).name;
+}
+
+unsigned set_request_group(const struct cpcd_set *set, size_t index) {
+	return set->wire->requests[index]->group;
+}
+
+bool set_request_has_mode(const struct cpcd_set *set, size_t index) {
+	return set->wire->requests[index]->mode != CPCD__MODE__MODE_DEFAULT || note_of(set, index).name_has_mode;
+}
+
+char *set_select(const struct cpcd_set *set, const size_t *indexes, size_t n) {
+	char *spec = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&spec, &size);
+	if (!stream)
+		return NULL;
+	for (size_t i = 0; i < n; i++) {
+		unsigned group = set_request_group(set, indexes[i]);
+		bool opens = group && (i == 0 || set_request_group(set, indexes[i - 1]) != group);
+		bool closes = group && (i + 1 == n || set_request_group(set, indexes[i + 1]) != group);
+		const char *modifiers = note_of(set, indexes[i]).group_modifiers;
+		fprintf(stream, "%s%s%s", i ? "," : "", opens ? "{" : "", cpcd_set_request(set, indexes[i]));
+		if (closes)
+			fprintf(stream, "}%s%s", modifiers ? ":" : "", modifiers ? modifiers : "");
+	}
+	bool failed = ferror(stream);
+	if (fclose(stream) == 0 && !failed)
+		return spec;
+	free(spec);
+	return NULL;
 }
 
 int cpcd_set_add(struct cpcd_set *set, const char *event, enum cpcd_mode mode, unsigned group) {

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "proto/spec.h"
+#include "client/libcpcd/set.h"
 
 static Cpcd__Set *parse(const char *spec) {
 	struct refusal refusal = {0};
@@ -56,6 +56,53 @@ Test(spec, keeps_the_qualifiers_of_an_off_core_name) {
 	set_free(set);
 }
 
+static struct cpcd_set *new_set(const char *spec) {
+	struct cpcd_set *set = NULL;
+	cr_assert_eq(cpcd_set_new(spec, &set), 0, "%s", cpcd_last_error());
+	return set;
+}
+
+Test(spec, keeps_names_and_periods_from_the_daemon) {
+	struct cpcd_set *set = new_set("cpu/event=0x51,period=100003,name='A.B:c1, {x}/y=\"z\"'/k,a/name=b:c/,"
+	                               "a/name=\"it's\",metric-id=m/,a");
+	cr_assert_eq(cpcd_set_size(set), 4);
+	cr_expect_str_eq(set_request_name(set, 0), "A.B:c1, {x}/y=\"z\"");
+	cr_expect_eq(set->wire->requests[0]->n_attributes, 1);
+	cr_expect_eq(set->wire->requests[0]->mode, CPCD__MODE__MODE_KERNEL);
+	cr_expect_str_eq(set_request_name(set, 1), "b:c");
+	cr_expect_str_eq(set_request_name(set, 2), "it's");
+	cr_expect_eq(set->wire->requests[2]->n_attributes, 0);
+	cr_expect_null(set_request_name(set, 3));
+	cpcd_set_free(set);
+}
+
+Test(spec, leaves_the_parts_of_a_name_to_the_daemon) {
+	Cpcd__Set *set = parse("skl::A:B:c=1:u,syscalls:sys_enter_*,a:uD,a : k");
+	const char *events[] = {"skl::A:B:c=1", "syscalls:sys_enter_*", "a:uD", "a"};
+	cr_assert_eq(set->n_requests, ARRAY_SIZE(events));
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		cr_expect_str_eq(set->requests[i]->event, events[i]);
+	cr_expect_eq(set->requests[0]->mode, CPCD__MODE__MODE_USER);
+	set_free(set);
+}
+
+Test(spec, knows_which_requests_name_a_mode) {
+	struct cpcd_set *set = new_set("a:u,a:Dk,a:b:u=1:c=2,cpu/a/pu,{a}:Wk,a,a:D,a:uops,{a}:W,a/name=b:u/");
+	for (size_t i = 0; i < cpcd_set_size(set); i++)
+		cr_expect_eq(set_request_has_mode(set, i), i < 5, "%s", cpcd_set_request(set, i));
+	cpcd_set_free(set);
+}
+
+Test(spec, selects_requests_with_their_groups) {
+	struct cpcd_set *set = new_set("a, mine{b:k,c/name='x,y'/,d}:uW,{e},{f}:D");
+	cr_expect_eq(set_request_group(set, 0), 0);
+	cr_expect_eq(set_request_group(set, 4), 2);
+	char *spec = set_select(set, (size_t[]){0, 1, 2, 4, 5}, 5);
+	cr_expect_str_eq(spec, "a,{b:k,c/name='x,y'/}:uW,{e},{f}:D");
+	free(spec);
+	cpcd_set_free(set);
+}
+
 Test(spec, says_what_is_wrong) {
 	static const char *const cases[][2] = {
 		{"", "name of an event"},
@@ -63,8 +110,17 @@ Test(spec, says_what_is_wrong) {
 		{"a b", "expected ','"},
 		{"{a,b", "'}'"},
 		{"{a,{b}}", "name of an event"},
-		{"cycles:pp", "not a mode"},
-		{"sched:sched_switch", "tracepoints"},
+		{"{a}:z", "not a mode"},
+		{"{a}:uh", "modifier h"},
+		{"cpu/a/I", "modifier I"},
+		{"cpu/a/:e", "--passes"},
+		{"{a}:b", "modifier b"},
+		{"cpu/a,name='x/", "closing quote"},
+		{"cpu/a,name='x\ny'/", "printable"},
+		{"cpu/a,name=/", "a name of"},
+		{"cpu/a,period=x/", "not a value for period"},
+		{"cpu/a,freq=99/", "for sampling"},
+		{"cpu/a,percore=1/", "--per-core"},
 		{"cpu/event=0x76junk/", "'0x76junk' is not a value"},
 		{"cpu/event=-1/", "'-1' is not a value"},
 		{"cpu/event=0x10000000000000000/", "64 bits"},
