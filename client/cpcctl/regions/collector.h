@@ -16,6 +16,12 @@ struct region_total {
 	struct measurement *measurements; /* one for each request of the spec */
 };
 
+/*
+ * Whether counting the whole command as well would take time on the PICs from its regions, since the kernel gives each
+ * of a thread's bindings counters of its own. False for a spec that cannot be bound.
+ */
+bool regions_need_the_pics(struct cpcd_client *client, const char *spec);
+
 /* Before the fork. `socket_path` is where the command finds the client's daemon; NULL as for cpcd_connect(). */
 int region_collector_new(struct cpcd_client *client, const char *socket_path, const char *spec,
                          struct region_collector **out);
