@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "client/libcpcd/call.h"
@@ -151,7 +152,9 @@ int channel_break(struct channel *channel, int error) {
 
 int channel_probe(struct channel *channel) {
 	struct pollfd hang_up = {.fd = channel->fd, .events = POLLRDHUP};
-	return poll(&hang_up, 1, 0) > 0 ? channel_break(channel, ECONNRESET) : 0;
+	/* Not poll(), at which a thread could be cancelled. */
+	bool has_hung_up = syscall(SYS_ppoll, &hang_up, 1, &(struct timespec){0}, NULL, 0) > 0;
+	return has_hung_up ? channel_break(channel, ECONNRESET) : 0;
 }
 
 int channel_reject_reply(struct channel *channel) {

@@ -93,7 +93,7 @@ enum cpcd_bind_flag {
 	CPCD_BIND_DISABLED = 1 << 2,  /* start at cpcd_enable() */
 	CPCD_BIND_DRY_RUN = 1 << 3,   /* check and plan only: the binding can be described, but not sampled */
 	CPCD_BIND_NO_DIRECT = 1 << 4, /* always sample by request and reply */
-	/* At most one breakdown; see cpcd_buf_rows(). */
+	/* At most one breakdown; see cpcd_buf_rows(). That by CPU is for CPUs or a cgroup. */
 	CPCD_BIND_BY_CPU = 1 << 8,
 	CPCD_BIND_BY_THREAD = 1 << 9,
 	CPCD_BIND_BY_PROCESS = 1 << 10,
@@ -281,8 +281,36 @@ uint64_t cpcd_event_pics(const struct cpcd_event *event);
 /* Why the caller cannot count it here; NULL if it can. */
 const char *cpcd_event_unavailable(const struct cpcd_event *event);
 
+/* ---- Regions */
+
+/*
+ * These do nothing unless the program runs under `cpcctl stat --regions`, which then counts its events between a begin
+ * and the end of the same name in the same thread, and reports markers that do not pair up. Regions nest, and each
+ * includes those inside it. A name has 1 to 255 bytes, and need not outlast the call. A region that is open at fork()
+ * is the parent's; the child may end it or not. They leave errno alone, and are not for signal handlers.
+ */
+void cpcd_region_begin(const char *name);
+void cpcd_region_end(const char *name);
+
 #ifdef __cplusplus
 }
+
+/* A region that lasts for a scope: cpcd_region_guard guard("parse"); The name must last as long. */
+class cpcd_region_guard {
+  public:
+	explicit cpcd_region_guard(const char *name) {
+		cpcd_region_begin(name_ = name);
+	}
+	~cpcd_region_guard() {
+		cpcd_region_end(name_);
+	}
+
+  private:
+	cpcd_region_guard(const cpcd_region_guard &);
+	cpcd_region_guard &operator=(const cpcd_region_guard &);
+
+	const char *name_;
+};
 #endif
 
 #endif

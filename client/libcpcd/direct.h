@@ -7,6 +7,7 @@
 #include "client/libcpcd/buf.h"
 #include "client/libcpcd/client.h"
 #include "client/libcpcd/stopwatch.h"
+#include "client/libcpcd/thread_local.h"
 #include "client/libcpcd/user_page.h"
 
 struct direct_group {
@@ -54,26 +55,6 @@ struct direct {
 /* Unlike a pthread_t or a thread id, a serial number is never given to a later thread. */
 extern _Thread_local uint64_t direct_thread_serial __attribute__((visibility("hidden")));
 
-/* The same through a TLS descriptor, which takes a third of the instructions of x86-64's default way. */
-static ALWAYS_INLINE uint64_t direct_load_thread_serial(void) {
-#if defined(__x86_64__) && defined(__LP64__)
-	uint64_t serial;
-	/* The call must spare the red zone, and before 2.40 glibc's may clobber vector registers. */
-	__asm__ volatile("add $-128, %%rsp\n\t"
-	                 "lea direct_thread_serial@tlsdesc(%%rip), %%rax\n\t"
-	                 "call *direct_thread_serial@tlscall(%%rax)\n\t"
-	                 "sub $-128, %%rsp\n\t"
-	                 "mov %%fs:(%%rax), %%rax"
-	                 : "=a"(serial)
-	                 :
-	                 : "cc", "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9",
-	                   "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
-	return serial;
-#else
-	return direct_thread_serial;
-#endif
-}
-
 /* For the calling thread; takes the descriptors. NULL if they do not serve the whole set, which is no failure. */
 struct direct *direct_new(const struct cpcd_client *client, const Cpcd__Bound *bound, struct passed_fds *passed);
 void direct_free(struct direct *direct, bool after_fork);
@@ -86,7 +67,7 @@ static ALWAYS_INLINE void direct_set_gate(struct direct *direct, uint64_t gate) 
 
 /* Fails for any thread but the bound one, and for a signal handler that has interrupted a sample. */
 static ALWAYS_INLINE bool direct_enter(struct direct *direct) {
-	if (direct->owner != direct_load_thread_serial() ||
+	if (direct->owner != LOAD_THREAD_LOCAL(direct_thread_serial) ||
 	    atomic_load_explicit(&direct->gate, memory_order_relaxed) == GATE_BUSY)
 		return false;
 	direct_set_gate(direct, GATE_BUSY);

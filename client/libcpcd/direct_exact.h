@@ -64,3 +64,13 @@ static ALWAYS_INLINE bool read_exact_by_stopwatch(struct direct *direct, const s
 	return read_exact_requests(direct, instructions, false, elapsed_ns, buf) &&
 	       !user_page_has_changed(first, watch->sequence);
 }
+
+/* The same, but in place of the buffer's time it gives the stopwatch's. */
+static ALWAYS_INLINE bool read_exact_lap(struct direct *direct, const struct user_instructions *instructions,
+                                         struct cpcd_buf *buf, uint64_t *elapsed_ns) {
+	user_page *first = direct->requests[0].page;
+	const struct stopwatch *watch = &direct->stopwatch;
+	return stopwatch_read(watch, user_page_sequence(first), instructions->read_cycles(), elapsed_ns) &&
+	       read_exact_requests(direct, instructions, false, *elapsed_ns, buf) &&
+	       !user_page_has_changed(first, watch->sequence);
+}

@@ -25,7 +25,7 @@ static ALWAYS_INLINE ssize_t read_in_place(int fd, struct perf_group_values *val
 	                 : "rcx", "r11");
 	return result;
 #else
-	return read(fd, values, size);
+	return syscall(SYS_read, fd, values, size);
 #endif
 }
 

@@ -11,7 +11,10 @@ libcpcd_static = static_library(
     'direct.c',
     'failure.c',
     'nowait.c',
-  'queue.c',
+    'queue.c',
+    'region.c',
+    'region_process.c',
+    'region_thread.c',
     'sample.c',
     'set.c',
     'stopwatch.c',
@@ -31,7 +34,8 @@ libcpcd = shared_library(
   link_whole: libcpcd_static,
   dependencies: [proto_dep, threads],
   # Binding at load time keeps the dynamic linker out of the first sample and of signal handlers.
-  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'libcpcd.sym', '-Wl,-z,now'],
+  # It stays after dlclose(), since a thread that has marked regions calls it when it ends.
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'libcpcd.sym', '-Wl,-z,now', '-Wl,-z,nodelete'],
   link_depends: libcpcd_symbols,
   version: '1.0.0',
   install: true,

@@ -152,7 +152,7 @@ static int __attribute__((noinline)) sample_by_stopwatch(struct cpcd_binding *bi
 }
 
 int cpcd_sample(struct cpcd_binding *binding, struct cpcd_buf *buf) {
-	uint64_t serial = direct_load_thread_serial();
+	uint64_t serial = LOAD_THREAD_LOCAL(direct_thread_serial);
 	/* Whatever is amiss is left for the long way to find. */
 	if (!native_instructions() || !binding || !buf ||
 	    buf->n_readings != atomic_load_explicit(&binding->direct_size, memory_order_relaxed) ||

@@ -1,0 +1,10 @@
+executable('marked', 'marked.c', dependencies: [libcpcd_dep, proto_dep, threads])
+
+# No test: tests/bench/regions.py drives this program.
+papi = dependency('papi', required: false)
+executable(
+  'costs',
+  files('costs.c', '../bench/race.c'),
+  c_args: '-DHAVE_PAPI=@0@'.format(papi.found().to_int()),
+  dependencies: [libcpcd_dep, papi],
+)

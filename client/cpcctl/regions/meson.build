@@ -1,0 +1,1 @@
+cpcctl_sources += files('collector.c', 'summary.c')
