@@ -4,14 +4,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "client/cpcctl/message.h"
 
-/* execvp() gives EACCES too for a program that is nowhere, if some directory of the path cannot be searched. */
-static bool is_on_path(const char *program) {
+bool is_on_path(const char *program) {
 	const char *path = getenv("PATH");
 	for (size_t length; path; path = path[length] ? path + length + 1 : NULL) {
 		char file[PATH_MAX];
@@ -24,13 +22,16 @@ static bool is_on_path(const char *program) {
 }
 
 /* The gate carries one byte to the child, and back comes either an errno or the end of file that the exec causes. */
-static _Noreturn void run_when_told(int gate, char *const *command) {
+static _Noreturn void run_when_told(const struct child *child, int gate, char *const *command) {
 	char go;
 	if (read(gate, &go, 1) != 1)
 		_exit(EXIT_OWN_FAILURE);
 	signals_restore();
+	if (child->prepare)
+		child->prepare(child->context);
 	execvp(command[0], command);
 	int error = errno;
+	/* execvp() gives EACCES too for a program that is nowhere, if some directory of the path cannot be searched. */
 	if (error == EACCES && !strchr(command[0], '/') && !is_on_path(command[0]))
 		error = ENOENT;
 	send(gate, &error, sizeof(error), MSG_NOSIGNAL);
@@ -38,14 +39,14 @@ static _Noreturn void run_when_told(int gate, char *const *command) {
 }
 
 int child_hold(struct child *child, char *const *command) {
-	*child = (struct child){.gate = -1, .program = command[0]};
+	*child = (struct child){.prepare = child->prepare, .context = child->context, .gate = -1, .program = command[0]};
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return fail(-EIO, "cannot start %s: %s", command[0], strerror(errno));
 	pid_t pid = fork();
 	if (pid == 0) {
 		close(ends[0]);
-		run_when_told(ends[1], command);
+		run_when_told(child, ends[1], command);
 	}
 	if (pid < 0)
 		complain("cannot start %s: %s", command[0], strerror(errno));
@@ -81,14 +82,15 @@ void child_pass_on(const struct child *child, struct caught_signal caught) {
 		kill(child->pid, caught.number);
 }
 
-static uint64_t timeval_ns(struct timeval time) {
-	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_usec * NS_PER_US;
+void child_dismiss(struct child *child) {
+	if (child->pid)
+		close_fd(&child->gate);
 }
 
 int child_reap(struct child *child, uint64_t deadline_ns) {
 	if (!child->pid)
 		return 0;
-	close_fd(&child->gate);
+	child_dismiss(child);
 	int passed_on = 0;
 	while (!child_has_exited(child)) {
 		if (monotonic_ns() >= deadline_ns)
@@ -99,12 +101,9 @@ int child_reap(struct child *child, uint64_t deadline_ns) {
 			passed_on = caught.number;
 	}
 	int status = W_EXITCODE(EXIT_OWN_FAILURE, 0);
-	struct rusage usage = {0};
-	wait4(child->pid, &status, 0, &usage);
+	wait4(child->pid, &status, 0, &child->usage);
 	child->pid = 0;
 	child->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 	child->exit_status = child->fatal_signal ? 128 + child->fatal_signal : WEXITSTATUS(status);
-	child->user_ns = timeval_ns(usage.ru_utime);
-	child->system_ns = timeval_ns(usage.ru_stime);
 	return passed_on;
 }

@@ -1,6 +1,7 @@
 #include "client/cpcctl/connection.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
@@ -18,12 +19,48 @@
 
 static const char *chosen_socket;
 static bool chose_standalone;
+static bool is_shared;
+static char *private_socket; /* in a directory of its own */
 static pid_t private_daemon;
 static unsigned grace_used_s;
 
 void connection_choose(const char *socket_path, bool standalone) {
 	chosen_socket = socket_path;
 	chose_standalone = standalone;
+}
+
+bool connection_is_standalone(void) {
+	return chose_standalone;
+}
+
+void connection_share(void) {
+	is_shared = true;
+}
+
+const char *connection_socket(void) {
+	return private_socket ? private_socket : chosen_socket;
+}
+
+/* The directory keeps other users out. */
+static int choose_private_socket(void) {
+	const char *parent = getenv("TMPDIR");
+	char *path = NULL;
+	append_text(&path, "", "%s/cpcd-XXXXXX", parent && *parent == '/' ? parent : "/tmp");
+	int r =
+		mkdtemp(path) ? 0 : fail(-EIO, "cannot make %s for a private daemon: %s; set TMPDIR", path, strerror(errno));
+	if (r == 0)
+		append_text(&private_socket, "", "%s/socket", path);
+	free(path);
+	return r;
+}
+
+static void remove_private_socket(void) {
+	if (!private_socket)
+		return;
+	unlink(private_socket);
+	rmdir(dirname(private_socket));
+	free(private_socket);
+	private_socket = NULL;
 }
 
 /* Prefers the daemon that was installed or built together with this program. */
@@ -46,8 +83,11 @@ static int find_daemon(char *path, size_t size) {
 }
 
 /* The daemon gets a session of its own, so that a signal to our process group leaves it to give the last sample. */
-static int spawn_daemon(char *path, int socket_fd) {
-	char fd_text[16];
+int connection_serve_privately(int socket_fd, char *backend, pid_t *pid) {
+	char path[PATH_MAX + 32], fd_text[16];
+	int r = find_daemon(path, sizeof(path));
+	if (r < 0)
+		return r;
 	snprintf(fd_text, sizeof(fd_text), "%d", socket_fd);
 	sigset_t none;
 	sigemptyset(&none);
@@ -60,8 +100,9 @@ static int spawn_daemon(char *path, int socket_fd) {
 	posix_spawn_file_actions_adddup2(&actions, socket_fd, socket_fd); /* clears FD_CLOEXEC */
 	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	int error = posix_spawn(&private_daemon, path, &actions, &attributes, (char *[]){path, "--private", fd_text, NULL},
-	                        environ);
+	char *argv[] = {path,           "--private", fd_text, "--backend", backend, private_socket ? "--socket" : NULL,
+	                private_socket, NULL};
+	int error = posix_spawn(pid, path, &actions, &attributes, argv, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return error ? fail(-error, "cannot start %s: %s", path, strerror(error)) : 0;
@@ -75,13 +116,12 @@ int connection_open(struct cpcd_client **out) {
 	client_watch_waits(gives_up);
 	if (!chose_standalone)
 		return checked(cpcd_connect(chosen_socket, out));
-	char path[PATH_MAX + 32];
-	int ends[2], r = find_daemon(path, sizeof(path));
+	int ends[2], r = is_shared ? choose_private_socket() : 0;
 	if (r < 0)
 		return r;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return fail(-EIO, "cannot make a socket for a private daemon: %s", strerror(errno));
-	r = spawn_daemon(path, ends[1]);
+	r = connection_serve_privately(ends[1], "auto", &private_daemon);
 	close(ends[1]);
 	if (r < 0) {
 		close(ends[0]);
@@ -92,11 +132,15 @@ int connection_open(struct cpcd_client **out) {
 
 void connection_close(struct cpcd_client *client) {
 	cpcd_disconnect(client);
+	/* What the command has left running may still be connected. */
+	if (private_daemon > 0 && private_socket)
+		kill(private_daemon, SIGTERM);
 	while (private_daemon > 0 && grace_used_s < GRACE_S &&
 	       !waitpid(private_daemon, NULL, signals_are_caught() ? WNOHANG : 0))
 		if (!signals_wait(NULL, 0, monotonic_ns() + NS_PER_S).number)
 			gives_up(1);
 	private_daemon = 0;
+	remove_private_socket();
 }
 
 bool has_core_pmu(const Cpcd__Description *description) {

@@ -2,10 +2,21 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "client/libcpcd/call.h"
 
 void connection_choose(const char *socket_path, bool standalone);
+bool connection_is_standalone(void);
+
+/* Starts a private daemon on a connected socket. The caller closes its own copy, and reaps the daemon. */
+int connection_serve_privately(int socket_fd, char *backend, pid_t *pid);
+
+/* Before connection_open(): a command of ours will connect too, so a private daemon needs a socket. */
+void connection_share(void);
+
+/* Where such a command finds the daemon, or NULL if where cpcd_connect() looks. */
+const char *connection_socket(void);
 
 /* One at a time. Closing accepts NULL, and waits for a private daemon to give its counters back. */
 int connection_open(struct cpcd_client **out);

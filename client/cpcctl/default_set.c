@@ -21,8 +21,7 @@ void default_set_init(struct default_set *defaults, const Cpcd__Description *des
 		add_events(defaults, hardware);
 	else
 		for (; *hardware; hardware++)
-			omissions_add(&defaults->left_out, *hardware,
-			              "there are no hardware counters here; 'cpcctl info' says why");
+			omissions_add(&defaults->left_out, *hardware, NO_HARDWARE_COUNTERS);
 }
 
 void default_set_clear(struct default_set *defaults) {
@@ -41,12 +40,16 @@ int default_set_build(const struct default_set *defaults, struct cpcd_set **set)
 	return r;
 }
 
-bool default_set_drop_refused(struct default_set *defaults) {
+size_t refused_request(void) {
 	int code = cpcd_last_error_code();
-	size_t request = (size_t)cpcd_last_error_request();
 	bool is_about_event =
 		code != CPCD__CODE__NO_SUCH_TARGET && code != CPCD__CODE__OVER_QUOTA && code != CPCD__CODE__OUT_OF_RESOURCES;
-	if (!is_about_event || request >= defaults->n_events || defaults->n_events == 1)
+	return is_about_event ? (size_t)cpcd_last_error_request() : SIZE_MAX;
+}
+
+bool default_set_drop_refused(struct default_set *defaults) {
+	size_t request = refused_request();
+	if (request >= defaults->n_events || defaults->n_events == 1)
 		return false;
 	omissions_add(&defaults->left_out, defaults->events[request], cpcd_last_error());
 	defaults->n_events--;

@@ -5,6 +5,11 @@
 #include "client/libcpcd/call.h"
 #include "proto/util/support.h"
 
+#define NO_HARDWARE_COUNTERS "there are no hardware counters here; 'cpcctl info' says why"
+
+/* After a failed bind: the index of the request that cannot be counted, or SIZE_MAX if the fault lies elsewhere. */
+size_t refused_request(void);
+
 struct default_set {
 	const char *events[8];
 	size_t n_events;

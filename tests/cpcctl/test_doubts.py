@@ -43,7 +43,7 @@ def test_stat_shows_the_cause_in_every_format(daemon, repeat):
     assert (lost["state"], lost["cause"], lost["high"], lost["error"]) == ("estimated", "table-full", None, None)
     assert whole["state"] == "exact" and not {"cause", "error"} & set(whole)
     header, lost, whole = list(csv.reader(io.StringIO(stat("--csv"))))[:3]
-    assert (header[-3:], lost[-2:], whole[-2:]) == (["ended", "cause", "error"], ["table-full", ""], ["", ""])
+    assert (header[20:23], lost[21:23], whole[21:23]) == (["ended", "cause", "error"], ["table-full", ""], ["", ""])
     lost, whole, note = stat("-x", ";").splitlines()
     assert re.search(r";99\.99;.*\(incomplete: table-full\)$", lost) and lost.count(";") == whole.count(";")
     assert re.search(NOTE, note)

@@ -5,10 +5,14 @@
 #include "tests/cpcctl/capture.h"
 
 static const struct column columns[] = {
-	{"cycles", "cycles", "", 1, CPCD_MODE_USER},
-	{"instructions", "instructions", "", 1, CPCD_MODE_USER},
-	{"branches", "branches", "", 1, CPCD_MODE_USER},
-	{"power/energy-pkg/", "power/energy-pkg/", "Joules", 0.25, CPCD_MODE_ALL},
+	{.typed = "cycles", .event = "cycles", .unit = "", .scale = 1, .mode = CPCD_MODE_USER},
+	{.typed = "instructions", .event = "instructions", .unit = "", .scale = 1, .mode = CPCD_MODE_USER},
+	{.typed = "branches", .event = "branches", .unit = "", .scale = 1, .mode = CPCD_MODE_USER},
+	{.typed = "power/energy-pkg/",
+     .event = "power/energy-pkg/",
+     .unit = "Joules",
+     .scale = 0.25,
+     .mode = CPCD_MODE_ALL},
 };
 
 static const struct measurement multiplexed = {2000, 1000, INFINITY, 20, 10, NAN, CPCD_STATE_ESTIMATED, NULL, NAN};
@@ -39,9 +43,9 @@ Test(results, json_has_null_for_no_count_and_no_bound) {
 	const char *text = printed(FORMAT_JSON);
 	cr_expect(strstr(text,
 	                 "{\"event\":\"cycles\",\"mode\":\"user\",\"state\":\"estimated\",\"count\":2000,\"low\":1000,"
-	                 "\"high\":null,\"enabled_ns\":20,\"running_ns\":10,\"error\":null}\n"));
+	                 "\"high\":null,\"enabled_ns\":20,\"running_ns\":10,\"error\":null,\"elapsed_ns\":2000000000}\n"));
 	cr_expect(strstr(text, "\"state\":\"waiting\",\"count\":null,\"low\":0,\"high\":null,"));
-	cr_expect(strstr(text, "\"value\":10,\"unit\":\"Joules\"}"));
+	cr_expect(strstr(text, "\"value\":10,\"unit\":\"Joules\","));
 }
 
 Test(results, csv_and_separated_values_never_show_waiting_as_zero) {

@@ -30,7 +30,7 @@ def rows_of(process):
 def test_a_command_is_counted_with_its_threads_and_children(rig, daemon):
     command = rig.command("threads 2 [ pages 5000 ] forks 2 [ pages 5000 ]")
     (row,) = daemon.stat("-e", "Page-Faults", "--", *command)
-    assert list(row) == ["event", "mode", "state", "count", "low", "high", "enabled_ns", "running_ns"]
+    assert list(row)[:8] == ["event", "mode", "state", "count", "low", "high", "enabled_ns", "running_ns"]
     assert (row["event"], row["state"]) == ("Page-Faults", "exact")
     assert 20000 <= row["low"] == row["count"] == row["high"] < 20000 + START_UP
     assert 10000 <= daemon.stat("-e", "faults", "--no-inherit", "--", *command)[0]["count"] < 10000 + START_UP

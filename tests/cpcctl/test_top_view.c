@@ -5,9 +5,9 @@
 #include "tests/cpcctl/capture.h"
 
 static const struct column columns[] = {
-	{"cpu-clock", "cpu-clock", "ns", 1, CPCD_MODE_ALL},
-	{"cycles", "cycles", "", 1, CPCD_MODE_ALL},
-	{"instructions", "instructions", "", 1, CPCD_MODE_ALL},
+	{.typed = "cpu-clock", .event = "cpu-clock", .unit = "ns", .scale = 1, .mode = CPCD_MODE_ALL},
+	{.typed = "cycles", .event = "cycles", .unit = "", .scale = 1, .mode = CPCD_MODE_ALL},
+	{.typed = "instructions", .event = "instructions", .unit = "", .scale = 1, .mode = CPCD_MODE_ALL},
 };
 
 static struct top_view view;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/libcpcd/set.h"
 #include "proto/util/must.h"
 
 struct measurement measurement_of(const struct cpcd_buf *buf, size_t index) {
@@ -65,25 +66,53 @@ struct measurement series_mean(const struct series *series) {
 	return mean;
 }
 
+static bool text_names_mode(const char *request) {
+	struct cpcd_set *alone = NULL;
+	bool names_mode = cpcd_set_new(request, &alone) == 0 && set_request_has_mode(alone, 0);
+	cpcd_set_free(alone);
+	return names_mode;
+}
+
 struct column *columns_new(const struct cpcd_set *set, const struct cpcd_binding *binding) {
 	struct column *columns = NEW_ARRAY(struct column, cpcd_set_size(set));
-	for (size_t i = 0; i < cpcd_set_size(set); i++)
+	for (size_t i = 0; i < cpcd_set_size(set); i++) {
+		const char *name = set_request_name(set, i);
 		columns[i] = (struct column){
 			.typed = must(strdup(cpcd_set_request(set, i))),
-			.event = must(strdup(cpcd_binding_event(binding, i))),
-			.unit = must(strdup(cpcd_binding_unit(binding, i))),
-			.scale = cpcd_binding_scale(binding, i),
-			.mode = cpcd_binding_mode(binding, i),
+			.event = must(strdup(cpcd_set_request(set, i))),
+			.unit = must(strdup("")),
+			.scale = 1,
+			.mode = CPCD_MODE_ALL,
+			.name = name ? must(strdup(name)) : NULL,
+			.group = set_request_group(set, i),
+			.names_mode = set_request_has_mode(set, i) && text_names_mode(cpcd_set_request(set, i)),
+			.is_given_mode = set_request_has_mode(set, i),
 		};
+		if (binding)
+			column_describe(&columns[i], binding, i);
+	}
 	return columns;
 }
 
+void column_describe(struct column *column, const struct cpcd_binding *binding, size_t request) {
+	free(column->event);
+	free(column->unit);
+	column->event = must(strdup(cpcd_binding_event(binding, request)));
+	column->unit = must(strdup(cpcd_binding_unit(binding, request)));
+	column->scale = cpcd_binding_scale(binding, request);
+	column->mode = cpcd_binding_mode(binding, request);
+}
+
+void column_clear(struct column *column) {
+	free(column->typed);
+	free(column->event);
+	free(column->unit);
+	free(column->name);
+}
+
 void columns_free(struct column *columns, size_t n_columns) {
-	for (size_t i = 0; columns && i < n_columns; i++) {
-		free(columns[i].typed);
-		free(columns[i].event);
-		free(columns[i].unit);
-	}
+	for (size_t i = 0; columns && i < n_columns; i++)
+		column_clear(&columns[i]);
 	free(columns);
 }
 
@@ -92,14 +121,13 @@ bool column_is_clock(const struct column *column) {
 }
 
 bool column_has_chosen_mode(const struct column *column) {
-	const char *slash = strrchr(column->typed, '/');
-	return column->mode != CPCD_MODE_ALL && !strchr(column->typed, ':') && !(slash && slash[1]);
+	return column->mode != CPCD_MODE_ALL && !column->names_mode;
 }
 
 char *column_label(const struct column *column) {
-	char *label = must(strdup(column->typed));
+	char *label = must(strdup(column->name ? column->name : column->typed));
 	if (column_has_chosen_mode(column))
-		append_text(&label, strchr(label, '/') ? "" : ":", "%c", column->mode == CPCD_MODE_USER ? 'u' : 'k');
+		append_text(&label, strpbrk(label, "/:") ? "" : ":", "%c", column->mode == CPCD_MODE_USER ? 'u' : 'k');
 	return label;
 }
 
@@ -109,6 +137,8 @@ char *subject_label(const struct subject *subject) {
 		append_text(&label, "", "CPU%" PRIu64, subject->id);
 	else if (subject->kind == SUBJECT_REST)
 		append_text(&label, "", "(rest)");
+	else if (subject->kind == SUBJECT_DOMAIN || subject->kind == SUBJECT_REGION)
+		append_text(&label, "", "%s", subject->kind == SUBJECT_DOMAIN ? subject->domain : subject->region);
 	else if (subject->kind != SUBJECT_TARGET)
 		append_text(&label, "", "%s-%" PRIu64, subject->command, subject->id);
 	return label;

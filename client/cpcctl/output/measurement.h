@@ -46,6 +46,15 @@ void series_add(struct series *series, const struct measurement *measurement);
 /* A run that was left waiting has no count to add to the mean, which is then an estimate. */
 struct measurement series_mean(const struct series *series);
 
+/* Where the measurements of a column come from. */
+enum column_source {
+	SOURCE_DAEMON,
+	SOURCE_NOWHERE, /* --keep-going has marked it; its measurements are waiting */
+	SOURCE_ELAPSED_TIME,
+	SOURCE_USER_TIME,
+	SOURCE_SYSTEM_TIME
+};
+
 /* A request, and what the daemon made of it. */
 struct column {
 	char *typed;
@@ -53,18 +62,34 @@ struct column {
 	char *unit;
 	double scale;
 	enum cpcd_mode mode;
+	char *name;           /* of a name= term, or NULL */
+	unsigned group, pass; /* each from 1; 0 outside braces, and without --passes */
+	bool names_mode;      /* in its own text */
+	bool is_given_mode;   /* there, by its group, or by --all-user or --all-kernel */
+	bool is_metric_input; /* the user did not name it */
+	enum column_source source;
 };
 
-/* One for each request. */
+/* One for each request. With no binding, each is as typed until column_describe(). */
 struct column *columns_new(const struct cpcd_set *set, const struct cpcd_binding *binding);
+void column_describe(struct column *column, const struct cpcd_binding *binding, size_t request);
+void column_clear(struct column *column);
 void columns_free(struct column *columns, size_t n_columns);
+
+/* A measurement with no count. */
+#define NO_MEASUREMENT                                                                                                 \
+	((struct measurement){.state = CPCD_STATE_WAITING, .high = INFINITY, .stddev = NAN, .error = NAN})
+
+static inline bool column_is_time(const struct column *column) {
+	return column->source >= SOURCE_ELAPSED_TIME;
+}
 
 bool column_is_clock(const struct column *column);
 
 /* Whether the request names no mode, and the daemon chose one that is not all. */
 bool column_has_chosen_mode(const struct column *column);
 
-/* The request as typed, with ":u" added where the daemon chose user mode, as perf does. To be freed. */
+/* Its name or the request as typed, with ":u" added where the daemon chose user mode, as perf does. To be freed. */
 char *column_label(const struct column *column);
 
 enum subject_kind {
@@ -72,7 +97,9 @@ enum subject_kind {
 	SUBJECT_CPU,
 	SUBJECT_THREAD,
 	SUBJECT_PROCESS,
-	SUBJECT_REST /* of a breakdown: what belongs to no other row */
+	SUBJECT_REST,   /* of a breakdown: what belongs to no other row */
+	SUBJECT_DOMAIN, /* the CPUs of a core, a die, a socket or a node */
+	SUBJECT_REGION
 };
 
 /* The part of a target that a line of measurements is about. */
@@ -83,9 +110,13 @@ struct subject {
 	const char *command; /* of a task, or NULL */
 	const char *cgroup;  /* or NULL */
 	enum cpcd_ending ended;
+	const char *domain;       /* "S0-D0-C1" or "N0", or NULL */
+	unsigned n_cpus;          /* of a domain */
+	const char *region;       /* or NULL */
+	double calls, elapsed_ns; /* of a region */
 };
 
-/* "CPU3" or "make-1234", as perf has them; NULL for a whole target. To be freed. */
+/* "CPU3", "S0" or "make-1234", as perf has them, or a region's name; NULL for a whole target. To be freed. */
 char *subject_label(const struct subject *subject);
 
 /* The result of a metric. */
@@ -94,9 +125,10 @@ struct metric_value {
 	const char *pmu; /* the core type that it is for, or empty */
 	enum cpcd_state state;
 	enum cpcd_mode mode;
-	const char *basis; /* what an estimate rests on, in a few words */
-	const char *cause; /* of an input, or NULL */
-	double value;      /* NAN if there is none; never infinite */
+	const char *basis;               /* what an estimate rests on, in a few words */
+	const char *cause;               /* of an input, or NULL */
+	double value;                    /* NAN if there is none; never infinite */
+	uint64_t enabled_ns, running_ns; /* of the input with the least coverage */
 };
 
 /* The words of machine output. */

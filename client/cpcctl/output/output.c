@@ -24,11 +24,23 @@ static bool takes_writes(int fd, bool ours) {
 	return S_ISSOCK(status.st_mode) || isatty(fd) || write(fd, "", 0) == 0;
 }
 
+/* Leaves a file's contents, since what was to replace them may yet fail. */
+static int open_file(struct output *output, bool append) {
+	int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (append ? O_APPEND : 0);
+	int fd = open(output->name, flags | O_EXCL, 0666);
+	output->is_new = fd >= 0;
+	fd = fd >= 0 ? fd : open(output->name, flags, 0666);
+	struct stat status;
+	output->holds_old = fd >= 0 && !append && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+	return fd;
+}
+
 int output_open(struct output *output, const char *path, bool append, int standard_fd) {
-	const char *standard_name = standard_fd == STDOUT_FILENO ? "standard output" : "standard error";
-	*output = (struct output){.name = path ? path : standard_name};
-	int fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (append ? O_APPEND : O_TRUNC), 0666)
-	              : fcntl(standard_fd, F_DUPFD_CLOEXEC, 0);
+	const char *fd_name = standard_fd == STDOUT_FILENO   ? "standard output"
+	                      : standard_fd == STDERR_FILENO ? "standard error"
+	                                                     : "the descriptor of --log-fd";
+	*output = (struct output){.name = path ? path : fd_name};
+	int fd = path ? open_file(output, append) : fcntl(standard_fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0 || !takes_writes(fd, path != NULL) || !(output->file = fdopen(fd, "w"))) {
 		fail_output(output);
 		close_fd(&fd);
@@ -39,13 +51,20 @@ int output_open(struct output *output, const char *path, bool append, int standa
 }
 
 int output_flush(struct output *output) {
-	return fflush(output->file) != 0 || ferror(output->file) ? fail_output(output) : 0;
+	int fd = fileno(output->file), r = fflush(output->file) != 0 || ferror(output->file) ? fail_output(output) : 0;
+	if (output->holds_old && ftruncate(fd, lseek(fd, 0, SEEK_CUR)) < 0)
+		r = fail_output(output);
+	output->holds_old = output->is_new = false;
+	return r;
 }
 
 int output_close(struct output *output) {
 	if (!output->file)
 		return 0;
-	int r = output_flush(output);
+	bool is_unused = (output->holds_old || output->is_new) && ftello(output->file) == 0;
+	if (is_unused && output->is_new)
+		unlink(output->name);
+	int r = is_unused ? 0 : output_flush(output);
 	if (fclose(output->file) != 0)
 		r = fail_output(output);
 	output->file = NULL;

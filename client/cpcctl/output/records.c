@@ -32,13 +32,25 @@ enum field {
 	ENDED,
 	CAUSE,
 	ERROR,
+	NAME,
+	GROUP,
+	PASS,
+	DOMAIN,
+	CPUS,
+	REGION,
+	CALLS,
+	ELAPSED_NS,
+	USER_NS,
+	SYSTEM_NS,
+	RUNS,
 	N_FIELDS
 };
 
 static const char *const field_names[N_FIELDS] = {
-	"time",   "cpu",   "cgroup", "pid",   "tid",   "command", "event",      "metric",
-	"pmu",    "mode",  "state",  "count", "low",   "high",    "enabled_ns", "running_ns",
-	"stddev", "value", "unit",   "rest",  "ended", "cause",   "error",
+	"time", "cpu",    "cgroup", "pid",        "tid",     "command",    "event",      "metric", "pmu",
+	"mode", "state",  "count",  "low",        "high",    "enabled_ns", "running_ns", "stddev", "value",
+	"unit", "rest",   "ended",  "cause",      "error",   "name",       "group",      "pass",   "domain",
+	"cpus", "region", "calls",  "elapsed_ns", "user_ns", "system_ns",  "runs",
 };
 
 /* A field is absent, a text, or a literal that is written as it is. An empty literal is null. */
@@ -64,15 +76,23 @@ static struct number_text real_text(double value) {
 	return out;
 }
 
-static struct number_text seconds_text(uint64_t ns) {
-	struct number_text out;
-	snprintf(out.text, sizeof(out.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S, ns % NS_PER_S);
-	return out;
-}
-
-static void set_subject(struct record *record, const struct results *results, const struct subject *subject) {
+static void set_times(struct record *record, const struct results *results, const struct line *line) {
 	if (results->time_ns)
 		set_literal(record, TIME, seconds_text(results->time_ns));
+	set_number(record, ELAPSED_NS, results_elapsed_ns(results, line));
+	if (results->has_cpu_times && line->subject.kind != SUBJECT_REGION) {
+		set_number(record, USER_NS, results->user_ns);
+		set_number(record, SYSTEM_NS, results->system_ns);
+	}
+	if (results->n_runs)
+		set_number(record, RUNS, results->n_runs);
+}
+
+static void set_subject(struct record *record, const struct subject *subject) {
+	if (subject->kind == SUBJECT_DOMAIN)
+		set_number(record, CPUS, subject->n_cpus);
+	if (subject->kind == SUBJECT_REGION)
+		set_number(record, CALLS, subject->calls);
 	if (subject->kind == SUBJECT_CPU)
 		set_number(record, CPU, subject->id);
 	if (subject->kind == SUBJECT_PROCESS)
@@ -85,6 +105,8 @@ static void set_subject(struct record *record, const struct results *results, co
 		set_literal(record, REST, (struct number_text){"true"});
 	record->texts[COMMAND] = subject->command;
 	record->texts[CGROUP] = subject->cgroup;
+	record->texts[DOMAIN] = subject->domain;
+	record->texts[REGION] = subject->region;
 	/* An exit leaves nothing uncounted. */
 	if (subject->ended != CPCD_NOT_ENDED && subject->ended != CPCD_ENDED_EXITED)
 		record->texts[ENDED] = ending_name(subject->ended);
@@ -94,8 +116,13 @@ static void set_reading(struct record *record, const struct column *column, cons
                         bool mean) {
 	long double count = measurement->state == CPCD_STATE_WAITING ? (long double)NAN : measurement->count;
 	record->texts[EVENT] = column->typed;
+	record->texts[NAME] = column->name;
 	record->texts[MODE] = mode_name((Cpcd__Mode)column->mode);
-	record->texts[STATE] = state_name(measurement->state);
+	record->texts[STATE] = column->source == SOURCE_NOWHERE ? "not-supported" : state_name(measurement->state);
+	if (column->group)
+		set_number(record, GROUP, column->group);
+	if (column->pass)
+		set_number(record, PASS, column->pass);
 	record->texts[CAUSE] = measurement->cause;
 	set_number(record, COUNT, count);
 	set_number(record, LOW, measurement->low);
@@ -135,6 +162,7 @@ static void print_csv(FILE *file, const struct record *record) {
 	}
 }
 
+/* Leaves the object open. */
 static void print_json(FILE *file, const struct record *record) {
 	char opening = '{';
 	for (int field = 0; field < N_FIELDS; field++) {
@@ -147,7 +175,37 @@ static void print_json(FILE *file, const struct record *record) {
 			fputs(*record->literals[field].text ? record->literals[field].text : "null", file);
 		opening = ',';
 	}
-	fputs("}\n", file);
+}
+
+/* As perf has it: clocks in milliseconds, and words for no count. */
+static struct number_text perf_count(const struct column *column, const struct measurement *measurement) {
+	struct number_text out = {"<not counted>"};
+	if (column->source == SOURCE_NOWHERE)
+		return (struct number_text){"<not supported>"};
+	if (measurement->state == CPCD_STATE_WAITING)
+		return out;
+	if (column_is_clock(column))
+		snprintf(out.text, sizeof(out.text), "%.2Lf", measurement->count / NS_PER_MS);
+	else
+		snprintf(out.text, sizeof(out.text), "%.*Lf", column->scale != 1 ? 2 : 0, measurement->count * column->scale);
+	return out;
+}
+
+static void print_perf_keys(FILE *file, const struct results *results, const struct line *line, size_t index) {
+	if (results->time_ns)
+		fprintf(file, ",\"interval\":%s", seconds_text(results->time_ns).text);
+	struct remark remark = {0};
+	if (index < results->n_columns) {
+		const struct measurement *measurement = &line->measurements[index];
+		put_json_member(file, "counter-value", perf_count(&results->columns[index], measurement).text);
+		fprintf(file, ",\"event-runtime\":%" PRIu64 ",\"pcnt-running\":%s", measurement->running_ns,
+		        percentage(measurement_coverage(measurement), 2).text);
+		remark = results_remark(results, line, index);
+	} else if (!isnan(remark.value = line->metrics[index - results->n_columns].value)) {
+		snprintf(remark.unit, sizeof(remark.unit), "%s", line->metrics[index - results->n_columns].name);
+	}
+	fprintf(file, ",\"metric-value\":%s", *remark.unit ? real_text(remark.value).text : "null");
+	put_json_member(file, "metric-unit", remark.unit);
 }
 
 static void put_separated(const struct printer *printer, const char *text) {
@@ -170,14 +228,12 @@ static void print_separated_reading(struct printer *printer, const struct result
 	const struct measurement *measurement = &line->measurements[index];
 	FILE *file = printer->file;
 	const char *separator = printer->separator;
-	if (measurement->state == CPCD_STATE_WAITING)
-		put_separated(printer, "<not counted>");
-	else if (column_is_clock(column))
-		fprintf(file, "%.2Lf%s", measurement->count / NS_PER_MS, separator);
-	else
-		fprintf(file, "%.*Lf%s", column->scale != 1 ? 2 : 0, measurement->count * column->scale, separator);
+	fprintf(file, "%s%s", perf_count(column, measurement).text, separator);
 	put_separated(printer, column_is_clock(column) ? "msec" : column->unit);
-	char *label = column_label(column);
+	/* perf adds the mode only where the user gave none in any way. */
+	struct column as_in_perf = *column;
+	as_in_perf.names_mode = column->is_given_mode;
+	char *label = column_label(&as_in_perf);
 	put_separated(printer, label);
 	free(label);
 	if (line->subject.cgroup)
@@ -210,14 +266,20 @@ static void print_separated_metric(const struct printer *printer, const struct r
 	put_last_field(printer, unit, metric->cause);
 }
 
+void printer_begin_separated(const struct printer *printer, const struct results *results, const struct line *line) {
+	if (results->time_ns || printer->time_label)
+		put_separated(printer, results->time_ns ? seconds_text(results->time_ns).text : printer->time_label);
+	char *label = subject_label(&line->subject);
+	if (label || printer->by_region)
+		put_separated(printer, label ? label : "");
+	free(label);
+	if (line->subject.kind == SUBJECT_DOMAIN)
+		put_separated(printer, plain(line->subject.n_cpus).text);
+}
+
 static void print_separated(struct printer *printer, const struct results *results, const struct line *line,
                             size_t index) {
-	if (results->time_ns)
-		put_separated(printer, seconds_text(results->time_ns).text);
-	char *label = subject_label(&line->subject);
-	if (label)
-		put_separated(printer, label);
-	free(label);
+	printer_begin_separated(printer, results, line);
 	if (index < results->n_columns)
 		print_separated_reading(printer, results, line, index);
 	else
@@ -228,15 +290,22 @@ static void print_separated(struct printer *printer, const struct results *resul
 static void print_record(struct printer *printer, const struct results *results, const struct line *line,
                          size_t index) {
 	struct record record = {0};
-	set_subject(&record, results, &line->subject);
+	set_times(&record, results, line);
+	set_subject(&record, &line->subject);
 	if (index < results->n_columns)
 		set_reading(&record, &results->columns[index], &line->measurements[index], results->repeated);
-	else
+	else if (index < results->n_columns + results->n_metrics)
 		set_metric(&record, &line->metrics[index - results->n_columns]);
-	if (printer->format == FORMAT_CSV)
+	if (printer->format == FORMAT_CSV) {
 		print_csv(printer->file, &record);
-	else
-		print_json(printer->file, &record);
+		return;
+	}
+	if (printer->perf_keys && record.texts[NAME])
+		record.texts[EVENT] = record.texts[NAME];
+	print_json(printer->file, &record);
+	if (printer->perf_keys && (record.texts[EVENT] || record.texts[METRIC]))
+		print_perf_keys(printer->file, results, line, index);
+	fputs("}\n", printer->file);
 }
 
 void results_print_records(const struct results *results, struct printer *printer) {
@@ -246,11 +315,18 @@ void results_print_records(const struct results *results, struct printer *printe
 		print_csv(printer->file, &header);
 		printer->printed_header = true;
 	}
-	for (size_t index = 0; index < results->n_columns + results->n_metrics; index++)
-		for (size_t i = 0; i < results->n_lines; i++) {
-			if (printer->format == FORMAT_SEPARATED)
-				print_separated(printer, results, &results->lines[i], index);
-			else
-				print_record(printer, results, &results->lines[i], index);
-		}
+	size_t n_rows = results->n_columns + results->n_metrics;
+	/* With nothing else to print, one row has the times. */
+	if (!n_rows && printer->format != FORMAT_SEPARATED)
+		print_record(printer, results, &(struct line){0}, 0);
+	for (size_t i = 0; i < n_rows * results->n_lines; i++) {
+		size_t index;
+		const struct line *line = results_nth_row(results, i, &index);
+		if (!results_shows(results, line, index))
+			continue;
+		if (printer->format == FORMAT_SEPARATED)
+			print_separated(printer, results, line, index);
+		else
+			print_record(printer, results, line, index);
+	}
 }

@@ -12,6 +12,7 @@
 /* The texts of one printed line, each NULL or malloc'ed. */
 enum cell {
 	CELL_SUBJECT,
+	CELL_CPUS,
 	CELL_COUNT,
 	CELL_ERROR,
 	CELL_UNIT,
@@ -24,6 +25,8 @@ enum cell {
 };
 
 struct table_row {
+	const struct line *line;
+	size_t index;
 	char *cells[N_CELLS];
 };
 
@@ -61,9 +64,25 @@ static void fill_trust(char **cell, const struct column *column, const struct me
 		append_text(cell, "", "(estimated: %s%% coverage)", percentage(measurement_coverage(measurement), 1).text);
 }
 
+/* Tells apart the rows of an event that is in several groups. */
+static void name_group(char **cell, const struct results *results, const struct column *column) {
+	for (const struct column *other = results->columns; other < results->columns + results->n_columns; other++)
+		if (column->group && !column->name && other->group != column->group &&
+		    strcasecmp(other->typed, column->typed) == 0) {
+			append_text(cell, " ", "[group %u]", column->group);
+			return;
+		}
+}
+
 static void fill_reading(char **cells, const struct results *results, const struct line *line, size_t index) {
 	const struct column *column = &results->columns[index];
 	const struct measurement *measurement = &line->measurements[index];
+	cells[CELL_NAME] = column_label(column);
+	name_group(&cells[CELL_NAME], results, column);
+	if (column->source == SOURCE_NOWHERE || (column_is_time(column) && measurement->state == CPCD_STATE_WAITING)) {
+		append_text(&cells[CELL_COUNT], "", column_is_time(column) ? "<not counted>" : "<not supported>");
+		return;
+	}
 	if (measurement->state == CPCD_STATE_WAITING)
 		append_text(&cells[CELL_COUNT], "", "<waiting>");
 	else
@@ -71,7 +90,6 @@ static void fill_reading(char **cells, const struct results *results, const stru
 		            scaled(column, measurement->count).text);
 	fill_error(&cells[CELL_ERROR], column, measurement);
 	append_text(&cells[CELL_UNIT], "", "%s", column_is_clock(column) ? "msec" : column->unit);
-	cells[CELL_NAME] = column_label(column);
 	struct remark remark = results_remark(results, line, index);
 	if (*remark.unit) {
 		char value[80];
@@ -133,35 +151,62 @@ static void print_row(FILE *file, const struct table_row *row, const int *widths
 	fputc('\n', file);
 }
 
+static void drop_commas(char *text) {
+	for (const char *from = text; (*text = *from); from++)
+		text += *from != ',';
+}
+
+static void fill_row(struct table_row *row, const struct results *results, const struct printer *printer) {
+	const struct subject *subject = &row->line->subject;
+	char **cells = row->cells;
+	cells[CELL_SUBJECT] = subject->kind == SUBJECT_REGION ? NULL : subject_label(subject);
+	cells[CELL_CGROUP] = subject->cgroup ? must(strdup(subject->cgroup)) : NULL;
+	if (subject->kind == SUBJECT_DOMAIN)
+		append_text(&cells[CELL_CPUS], "", "%4u", subject->n_cpus);
+	if (row->index < results->n_columns)
+		fill_reading(cells, results, row->line, row->index);
+	else
+		fill_metric(cells, &row->line->metrics[row->index - results->n_columns]);
+	if (printer->no_big_numbers)
+		drop_commas(cells[CELL_COUNT]);
+}
+
+static void print_region_title(FILE *file, const struct subject *region) {
+	fputs("\n Region '", file);
+	put_text(file, region->region);
+	fprintf(file, "', %s call%s:\n\n",
+	        grouped(region->calls, region->calls == (double)(uint64_t)region->calls ? 0 : 2).text,
+	        region->calls == 1 ? "" : "s");
+}
+
 void results_print_table(const struct results *results, struct printer *printer) {
 	size_t n_rows = (results->n_columns + results->n_metrics) * results->n_lines;
 	struct table_row *rows = NEW_ARRAY(struct table_row, n_rows);
 	int widths[N_CELLS] = {[CELL_COUNT] = COUNT_WIDTH, [CELL_UNIT] = 4};
-	for (size_t i = 0; i < n_rows; i++) {
-		const struct line *line = &results->lines[i % results->n_lines];
-		size_t index = i / results->n_lines;
-		char **cells = rows[i].cells;
-		cells[CELL_SUBJECT] = subject_label(&line->subject);
-		cells[CELL_CGROUP] = line->subject.cgroup ? must(strdup(line->subject.cgroup)) : NULL;
-		if (index < results->n_columns)
-			fill_reading(cells, results, line, index);
-		else
-			fill_metric(cells, &line->metrics[index - results->n_columns]);
+	for (struct table_row *row = rows; row < rows + n_rows; row++) {
+		row->line = results_nth_row(results, (size_t)(row - rows), &row->index);
+		if (results_shows(results, row->line, row->index))
+			fill_row(row, results, printer);
 		for (int cell = 0; cell < N_CELLS; cell++) {
-			int width = cells[cell] ? (int)min_u64((uint64_t)text_width(cells[cell]), NAME_WIDTH_MAX) : 0;
+			int width = row->cells[cell] ? (int)min_u64((uint64_t)text_width(row->cells[cell]), NAME_WIDTH_MAX) : 0;
 			widths[cell] = width > widths[cell] ? width : widths[cell];
 		}
 	}
 	if (results->time_ns && !printer->printed_header) {
 		fprintf(printer->file, "#%9s %*s %*s%-*s event\n", "time",
-		        widths[CELL_COUNT] + widths[CELL_SUBJECT] + (widths[CELL_SUBJECT] > 0), "count",
-		        widths[CELL_ERROR] + (widths[CELL_ERROR] > 0), "", widths[CELL_UNIT], "unit");
+		        widths[CELL_COUNT] + widths[CELL_SUBJECT] + (widths[CELL_SUBJECT] > 0) + widths[CELL_CPUS] +
+		            (widths[CELL_CPUS] > 0),
+		        "count", widths[CELL_ERROR] + (widths[CELL_ERROR] > 0), "", widths[CELL_UNIT], "unit");
 		printer->printed_header = true;
 	}
 	for (size_t i = 0; i < n_rows; i++) {
+		if (rows[i].line->subject.kind == SUBJECT_REGION && rows[i].index == 0)
+			print_region_title(printer->file, &rows[i].line->subject);
+		if (!rows[i].cells[CELL_COUNT])
+			continue;
 		if (results->time_ns)
 			fprintf(printer->file, "%10.3f", (double)results->time_ns / 1e9);
-		else if (i == results->n_columns * results->n_lines)
+		else if (i == results->n_columns * results->n_lines && rows[i].index == results->n_columns)
 			fputc('\n', printer->file);
 		print_row(printer->file, &rows[i], widths);
 		for (int cell = 0; cell < N_CELLS; cell++)

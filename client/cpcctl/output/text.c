@@ -1,5 +1,6 @@
 #include "client/cpcctl/output/text.h"
 
+#include <inttypes.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <string.h>
@@ -34,6 +35,12 @@ struct number_text plain(long double value) {
 	return out;
 }
 
+struct number_text seconds_text(uint64_t ns) {
+	struct number_text out;
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S, ns % NS_PER_S);
+	return out;
+}
+
 struct number_text abbreviated(double value) {
 	const char *prefix = " kMGTPE";
 	for (; value >= 999.5 && prefix[1]; prefix++)
@@ -55,15 +62,25 @@ struct number_text percentage(double share, int decimals) {
 	return grouped(percent, decimals);
 }
 
-const char *plus_or_minus(void) {
-	static const char *sign;
-	if (sign)
-		return sign;
+static bool locale_is_utf8(void) {
+	static bool is_known, is_utf8;
+	if (is_known)
+		return is_utf8;
 	locale_t users = newlocale(LC_CTYPE_MASK, "", NULL);
-	sign = users && strcmp(nl_langinfo_l(CODESET, users), "UTF-8") == 0 ? "\u00b1" : "+-";
+	is_utf8 = users && strcmp(nl_langinfo_l(CODESET, users), "UTF-8") == 0;
+	is_known = true;
 	if (users)
 		freelocale(users);
-	return sign;
+	return is_utf8;
+}
+
+const char *plus_or_minus(void) {
+	return locale_is_utf8() ? "\u00b1" : "+-";
+}
+
+void put_bar(FILE *file, double share, int width) {
+	for (int i = 0; i < width; i++)
+		fputs(!(share * width >= i + 0.5) ? " " : locale_is_utf8() ? "\u2588" : "#", file);
 }
 
 static char *printable_copy(const char *text) {

@@ -1,4 +1,4 @@
-/* Numbers and anybody's text, written so that text stays text. Only the sign below depends on the locale. */
+/* Numbers and anybody's text, written so that text stays text. Only a sign and a bar depend on the locale. */
 #pragma once
 
 #include <stdio.h>
@@ -16,6 +16,9 @@ struct number_text grouped(long double value, int decimals);
 /* 1234567, or 1234567.333 if it has a fraction: for programs. */
 struct number_text plain(long double value);
 
+/* 1.500000000, in seconds. */
+struct number_text seconds_text(uint64_t ns);
+
 /* 999, 1.23k, 45.6M: at most five characters. */
 struct number_text abbreviated(double value);
 
@@ -24,6 +27,9 @@ struct number_text percentage(double share, int decimals);
 
 /* The sign itself where the locale is one of UTF-8, and else "+-". */
 const char *plus_or_minus(void);
+
+/* A bar for a share of 1, filled with blanks to `width` columns. It too is of ASCII outside a locale of UTF-8. */
+void put_bar(FILE *file, double share, int width);
 
 /* The terminal columns that put_text() fills. */
 int text_width(const char *text);

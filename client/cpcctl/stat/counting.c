@@ -13,7 +13,6 @@ struct part {
 	struct cpcd_buf *latest;   /* since the bind */
 	struct cpcd_buf *baseline; /* `latest` at the start of the run */
 	struct cpcd_buf *reported; /* and at the end of the previous interval */
-	struct series *series;     /* for each request, over the runs */
 };
 
 struct counting {
@@ -21,12 +20,10 @@ struct counting {
 	const struct cpcd_set *set;
 	size_t n_requests, n_bindings;
 	struct cpcd_binding **bindings;
-	struct column *columns;
 	struct cpcd_buf *scratch;
 	struct part *parts; /* in the order of compare_parts() */
 	size_t n_parts;
-	/* For each cgroup, or for the target: why counting ended early, in this run and in any that was kept. */
-	enum cpcd_ending *endings, *kept_endings;
+	enum cpcd_ending *endings; /* for each cgroup, or for the target: why counting ended early */
 	bool has_ended;
 	uint64_t causes; /* of this run's losses */
 	uint64_t sample_time_ns;
@@ -42,38 +39,35 @@ static void copy_buf(struct cpcd_buf *to, const struct cpcd_buf *from) {
 }
 
 struct counting *counting_new(const struct target *target, const struct cpcd_set *set) {
-	size_t n_bindings = target_n_bindings(target);
+	size_t n_bindings = set ? target_n_bindings(target) : 0;
 	struct counting *counting = must(malloc(sizeof(*counting)));
 	*counting = (struct counting){
 		.target = target,
 		.set = set,
-		.n_requests = cpcd_set_size(set),
+		.n_requests = set ? cpcd_set_size(set) : 0,
 		.n_bindings = n_bindings,
 		.bindings = NEW_ARRAY(struct cpcd_binding *, n_bindings),
 		.endings = NEW_ARRAY(enum cpcd_ending, n_bindings),
-		.kept_endings = NEW_ARRAY(enum cpcd_ending, n_bindings),
+		.scratch = set ? new_buf(set) : NULL,
 	};
-	counting->scratch = new_buf(counting->set);
 	return counting;
 }
 
 void counting_free(struct counting *counting) {
 	if (!counting)
 		return;
-	counting_release(counting, false);
+	for (size_t i = 0; i < counting->n_bindings; i++)
+		cpcd_release(counting->bindings[i]);
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		free(counting->parts[i].command);
 		cpcd_buf_free(counting->parts[i].latest);
 		cpcd_buf_free(counting->parts[i].baseline);
 		cpcd_buf_free(counting->parts[i].reported);
-		free(counting->parts[i].series);
 	}
 	free(counting->parts);
 	cpcd_buf_free(counting->scratch);
-	columns_free(counting->columns, counting->n_requests);
 	free(counting->bindings);
 	free(counting->endings);
-	free(counting->kept_endings);
 	free(counting);
 }
 
@@ -83,8 +77,6 @@ int counting_bind(struct counting *counting, struct cpcd_client *client, bool dr
 		if (r < 0)
 			return r;
 	}
-	if (!counting->columns)
-		counting->columns = columns_new(counting->set, counting->bindings[0]);
 	return 0;
 }
 
@@ -92,10 +84,10 @@ const struct cpcd_binding *counting_first_binding(const struct counting *countin
 	return counting->bindings[0];
 }
 
-int counting_enable(struct counting *counting) {
+int counting_switch(struct counting *counting, bool on) {
 	int r = 0;
 	for (size_t i = 0; i < counting->n_bindings && r == 0; i++)
-		r = checked(cpcd_enable(counting->bindings[i]));
+		r = checked((on ? cpcd_enable : cpcd_disable)(counting->bindings[i]));
 	return r;
 }
 
@@ -128,7 +120,6 @@ static struct part *find_or_add_part(struct counting *counting, struct part key)
 	part->latest = new_buf(counting->set);
 	part->baseline = new_buf(counting->set);
 	part->reported = new_buf(counting->set);
-	part->series = NEW_ARRAY(struct series, counting->n_requests);
 	return part;
 }
 
@@ -136,6 +127,8 @@ static int add_row(struct counting *counting, size_t cgroup, const struct cpcd_b
 	struct subject subject = {.kind = SUBJECT_CPU, .id = cpcd_row_id(row)};
 	if (cpcd_row_is_rest(row))
 		subject = (struct subject){.kind = SUBJECT_REST};
+	else if (counting->target->domains)
+		subject = domains_subject(counting->target->domains, (unsigned)cpcd_row_id(row));
 	else if (counting->target->breakdown == CPCD_BIND_BY_THREAD)
 		subject = (struct subject){.kind = SUBJECT_THREAD, .id = cpcd_row_id(row), .pid = cpcd_row_pid(row)};
 	struct part *part = find_or_add_part(counting, (struct part){.cgroup = cgroup, .subject = subject});
@@ -172,7 +165,8 @@ static int sample_binding(struct counting *counting, size_t index) {
 
 int counting_sample(struct counting *counting) {
 	int r = 0;
-	counting->has_ended = true;
+	counting->has_ended = counting->n_bindings > 0;
+	counting->sample_time_ns = monotonic_ns();
 	for (size_t i = 0; i < counting->n_bindings && r == 0; i++)
 		r = sample_binding(counting, i);
 	return r;
@@ -233,67 +227,29 @@ char *counting_explain_waiting(struct counting *counting) {
 	return note;
 }
 
-void counting_release(struct counting *counting, bool keep) {
-	for (size_t i = 0; i < counting->n_bindings; i++) {
-		cpcd_release(counting->bindings[i]);
-		counting->bindings[i] = NULL;
-		if (keep && counting->endings[i])
-			counting->kept_endings[i] = counting->endings[i];
-		counting->endings[i] = CPCD_NOT_ENDED;
-	}
-	for (size_t i = 0; i < counting->n_parts; i++) {
-		struct part *part = &counting->parts[i];
-		cpcd_buf_sub(part->latest, part->latest, part->baseline);
-		for (size_t request = 0; keep && request < counting->n_requests; request++) {
-			struct measurement measurement = measurement_of(part->latest, request);
-			series_add(&part->series[request], &measurement);
-		}
-		zero_buf(part->latest);
-		zero_buf(part->baseline);
-		zero_buf(part->reported);
-	}
-	counting->has_ended = false;
-	counting->causes = 0;
-}
-
 /* Threads come and go, so one that did not run has no line. Nor has a rest that holds nothing. */
-static void add_line(struct results *results, const struct part *part, const struct measurement *measurements,
-                     enum cpcd_ending ended) {
-	bool shown = part->subject.kind == SUBJECT_TARGET || part->subject.kind == SUBJECT_CPU;
-	for (size_t i = 0; i < results->n_columns; i++)
-		shown |= measurements[i].count > 0 || measurements[i].state != CPCD_STATE_EXACT ||
-		         (measurements[i].enabled_ns && part->subject.kind != SUBJECT_REST);
-	if (!shown)
-		return;
-	struct line *line = results_add_line(results, &part->subject);
-	line->subject.ended = ended;
-	memcpy(line->measurements, measurements, results->n_columns * sizeof(*measurements));
+static bool is_shown(const struct counting *counting, enum subject_kind kind, const struct cpcd_buf *counts) {
+	bool shown = kind != SUBJECT_THREAD && kind != SUBJECT_REST;
+	for (size_t i = 0; i < counting->n_requests; i++)
+		shown |= cpcd_buf_count(counts, i) || cpcd_buf_state(counts, i) != CPCD_STATE_EXACT ||
+		         (cpcd_buf_enabled_ns(counts, i) && kind != SUBJECT_REST);
+	return shown;
 }
 
-void counting_take_interval(struct counting *counting, struct results *results) {
-	struct measurement *measurements = NEW_ARRAY(struct measurement, counting->n_requests);
-	results->columns = counting->columns;
-	results->n_columns = counting->n_requests;
+void counting_take(struct counting *counting, bool of_interval, const size_t *columns, size_t n_columns,
+                   struct results *results) {
+	bool is_first = !results->n_lines;
 	for (size_t i = 0; i < counting->n_parts; i++) {
 		struct part *part = &counting->parts[i];
-		cpcd_buf_sub(counting->scratch, part->latest, part->reported);
+		cpcd_buf_sub(counting->scratch, part->latest, of_interval ? part->reported : part->baseline);
 		copy_buf(part->reported, part->latest);
-		for (size_t request = 0; request < counting->n_requests; request++)
-			measurements[request] = measurement_of(counting->scratch, request);
-		add_line(results, part, measurements, counting->endings[part->cgroup]);
+		if (!is_shown(counting, part->subject.kind, counting->scratch))
+			continue;
+		struct line *line =
+			is_first ? results_add_line(results, &part->subject) : results_line_of(results, &part->subject, i);
+		if (counting->endings[part->cgroup])
+			line->subject.ended = counting->endings[part->cgroup];
+		for (size_t request = 0; request < n_columns; request++)
+			line->measurements[columns[request]] = measurement_of(counting->scratch, request);
 	}
-	free(measurements);
-}
-
-void counting_totals(const struct counting *counting, struct results *results) {
-	struct measurement *measurements = NEW_ARRAY(struct measurement, counting->n_requests);
-	results->columns = counting->columns;
-	results->n_columns = counting->n_requests;
-	for (size_t i = 0; i < counting->n_parts; i++) {
-		const struct part *part = &counting->parts[i];
-		for (size_t request = 0; request < counting->n_requests; request++)
-			measurements[request] = series_mean(&part->series[request]);
-		add_line(results, part, measurements, counting->kept_endings[part->cgroup]);
-	}
-	free(measurements);
 }

@@ -1,4 +1,4 @@
-/* The bindings of `stat`, and the counts that it gathers from them over intervals and runs. */
+/* The bindings of `stat` for one pass, and the counts that it gathers from them. */
 #pragma once
 
 #include "client/cpcctl/output/results.h"
@@ -6,15 +6,15 @@
 
 struct counting;
 
-/* The set and the target must outlive it. */
+/* The set and the target must outlive it. With no set, nothing is bound. */
 struct counting *counting_new(const struct target *target, const struct cpcd_set *set);
 void counting_free(struct counting *counting);
 
-/* Begins a run. Leaves a failure to cpcd_last_error(), so that the caller may try another set. */
+/* Leaves a failure to cpcd_last_error(), so that the caller may try another set. */
 int counting_bind(struct counting *counting, struct cpcd_client *client, bool dry_run);
 const struct cpcd_binding *counting_first_binding(const struct counting *counting);
 
-int counting_enable(struct counting *counting);
+int counting_switch(struct counting *counting, bool on);
 int counting_sample(struct counting *counting);
 
 /* The daemon's time of the latest sample. */
@@ -33,10 +33,9 @@ uint64_t counting_causes(const struct counting *counting);
 /* A note that says why events are still waiting after the latest sample; NULL if none is. */
 char *counting_explain_waiting(struct counting *counting);
 
-/* Ends a run, and adds it to the totals if it is to be kept. */
-void counting_release(struct counting *counting, bool keep);
-
-/* Each fills a results whose n_metrics is set: with the counts since the previous interval, or the means of the runs.
+/*
+ * Puts the counts since the previous interval, or since the baseline, on each subject's line. Those of the first
+ * `n_columns` requests go to `columns`.
  */
-void counting_take_interval(struct counting *counting, struct results *results);
-void counting_totals(const struct counting *counting, struct results *results);
+void counting_take(struct counting *counting, bool of_interval, const size_t *columns, size_t n_columns,
+                   struct results *results);

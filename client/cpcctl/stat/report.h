@@ -1,29 +1,22 @@
-/* What `stat` prints around its sheets. */
+/* What `stat` prints around its results. */
 #pragma once
 
 #include "client/cpcctl/output/output.h"
-#include "client/cpcctl/stat/options.h"
+#include "client/cpcctl/output/totals.h"
+#include "client/cpcctl/stat/plan.h"
 
 struct stat_report {
 	const struct stat_options *options;
 	struct output output;
 	struct printer printer;
-	char **notes; /* for the foot of a table */
-	size_t n_notes;
-};
-
-/* The times of the runs, in nanoseconds. The last two lack any run whose command had not ended. */
-struct run_times {
-	struct series elapsed, user, system;
+	struct notes notes;
+	bool has_reported;
 };
 
 /* Closing accepts a zeroed one. */
 int stat_report_open(struct stat_report *report, const struct stat_options *options);
 int stat_report_close(struct stat_report *report);
 
-/* Something that the reader of the counts must know. Takes a malloc'ed sentence, or NULL. */
-void stat_report_note(struct stat_report *report, char *note);
-
 int stat_report_interval(struct stat_report *report, const struct results *results);
-int stat_report_totals(struct stat_report *report, const struct results *results, const struct run_times *times);
-int stat_report_dry_run(struct stat_report *report, const struct cpcd_set *set, const struct cpcd_binding *binding);
+int stat_report_totals(struct stat_report *report, const struct totals *totals);
+int stat_report_dry_run(struct stat_report *report, struct plan *plan);

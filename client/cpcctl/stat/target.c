@@ -58,8 +58,9 @@ const char *target_clock(const struct target *target) {
 
 int target_bind(const struct target *target, size_t index, struct cpcd_client *client, const struct cpcd_set *set,
                 bool dry_run, struct cpcd_binding **out) {
-	unsigned flags = target->breakdown | (dry_run ? CPCD_BIND_DRY_RUN : 0U) |
-	                 (target->kind == TARGET_COMMAND ? CPCD_BIND_ON_EXEC : CPCD_BIND_DISABLED);
+	unsigned flags =
+		target->breakdown | (dry_run ? CPCD_BIND_DRY_RUN : 0U) |
+		(target->kind == TARGET_COMMAND && !target->starts_disabled ? CPCD_BIND_ON_EXEC : CPCD_BIND_DISABLED);
 	unsigned task_flags = flags | (target->inherit ? CPCD_BIND_INHERIT : 0U);
 	switch (target->kind) {
 	case TARGET_COMMAND:
@@ -77,13 +78,19 @@ int target_bind(const struct target *target, size_t index, struct cpcd_client *c
 	return -EINVAL;
 }
 
-bool target_accepts(const struct target *target, struct cpcd_client *client, const char *spec) {
+double target_coverage(const struct target *target, struct cpcd_client *client, const char *spec) {
 	struct cpcd_set *set = NULL;
 	struct cpcd_binding *binding = NULL;
-	bool accepts = cpcd_set_new(spec, &set) == 0 && target_bind(target, 0, client, set, true, &binding) == 0;
+	double least = cpcd_set_new(spec, &set) == 0 && target_bind(target, 0, client, set, true, &binding) == 0 ? 1 : -1;
+	for (size_t i = 0; least > 0 && i < cpcd_set_size(set); i++)
+		least = cpcd_binding_coverage(binding, i) < least ? cpcd_binding_coverage(binding, i) : least;
 	cpcd_release(binding);
 	cpcd_set_free(set);
-	return accepts;
+	return least;
+}
+
+bool target_accepts(const struct target *target, struct cpcd_client *client, const char *spec) {
+	return target_coverage(target, client, spec) >= 0;
 }
 
 char *target_words(const struct target *target, char *const *command) {

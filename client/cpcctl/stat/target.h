@@ -1,8 +1,7 @@
 /* What `stat` counts: one binding's target, or several of one kind. */
 #pragma once
 
-#include "client/libcpcd/cpcd.h"
-#include "proto/util/support.h"
+#include "client/cpcctl/stat/domains.h"
 
 enum target_kind {
 	TARGET_COMMAND,
@@ -21,7 +20,9 @@ struct target {
 	char **cgroups;
 	size_t n_cgroups;
 	bool inherit;
-	unsigned breakdown; /* 0, CPCD_BIND_BY_CPU or CPCD_BIND_BY_THREAD */
+	unsigned breakdown;      /* 0, CPCD_BIND_BY_CPU or CPCD_BIND_BY_THREAD */
+	struct domains *domains; /* that the CPUs' lines are summed in, or NULL; not the target's own */
+	bool starts_disabled;    /* even a command waits for cpcd_enable() */
 };
 
 void target_clear(struct target *target);
@@ -44,6 +45,9 @@ int target_bind(const struct target *target, size_t index, struct cpcd_client *c
 
 /* Whether a spec could be bound to the first of them. If not, cpcd_last_error() says why. */
 bool target_accepts(const struct target *target, struct cpcd_client *client, const char *spec);
+
+/* The least coverage that a request of the spec would have there now, or -1 if it is refused. */
+double target_coverage(const struct target *target, struct cpcd_client *client, const char *spec);
 
 /* In words, to be freed. */
 char *target_words(const struct target *target, char *const *command);
