@@ -69,13 +69,13 @@ static int order_tables(struct catalog *catalog, const struct catalog_config *co
 	return r;
 }
 
+/* Keeps what it takes to read them again. */
 static void order_clear(struct table_order *order) {
 	for (size_t i = 0; i < order->n_problems; i++)
 		free(order->problems[i]);
 	free(order->problems);
-	free(order->cores);
 	event_list_clear(&order->list);
-	*order = (struct table_order){0};
+	*order = (struct table_order){.config = order->config, .cores = order->cores, .n_cores = order->n_cores};
 }
 
 static void keep_problem(void *context, const char *problem) {
@@ -119,6 +119,16 @@ void catalog_take_tables(const struct catalog *catalog) {
 	order->list = (struct event_list){0};
 	order_clear(order);
 	forget_listing(cache);
+}
+
+void catalog_forget_tables(const struct catalog *catalog) {
+	event_list_clear(&catalog->cache->layers[LAYER_TABLE]);
+	catalog->cache->loaded[LAYER_TABLE] = false;
+	forget_listing(catalog->cache);
+}
+
+const char *catalog_tables_directory(const struct catalog *catalog) {
+	return catalog->cache->order.config.event_tables;
 }
 
 bool catalog_missed_tables(const struct catalog *catalog) {
@@ -178,6 +188,7 @@ void catalog_free(struct catalog *catalog) {
 			event_list_clear(&catalog->cache->layers[layer]);
 		free(catalog->cache->listing);
 		order_clear(&catalog->cache->order);
+		free(catalog->cache->order.cores);
 	}
 	free(catalog->cache);
 	free(catalog->sysfs);

@@ -10,7 +10,7 @@ struct catalog_config {
 	const char *processor;       /* as in a pmu-events mapfile.csv */
 	const char *sysfs;           /* where sysfs is, for the kernel's aliases; NULL for none */
 	const char *event_tables;    /* NULL, or a directory that may be absent */
-	bool defers_tables;          /* if it is there, the caller reads it later; `event_tables` must last until then */
+	bool defers_tables;          /* if it is there, the caller reads it later; `event_tables` must last */
 	/* Told of each table file that is broken. The rest still load. */
 	void (*report)(void *context, const char *problem);
 	void *context;
@@ -24,6 +24,7 @@ struct resolution {
 	char unit[32];   /* of count times scale: "ns" for clocks, "Joules", or empty */
 	double scale;
 	Cpcd__Mode mode;
+	bool is_weak; /* its group may be counted apart if it does not fit */
 	/* One for each PMU that has a part of the count: each core type, or each box of an uncore unit. */
 	struct encoding *encodings;
 	size_t n_encodings;
@@ -39,6 +40,12 @@ void catalog_free(struct catalog *catalog);
 bool catalog_lacks_tables(const struct catalog *catalog);
 void catalog_read_tables(const struct catalog *catalog);
 void catalog_take_tables(const struct catalog *catalog);
+
+/* Makes it lack them again, so that they can be read anew. Not while they are being read. */
+void catalog_forget_tables(const struct catalog *catalog);
+
+/* Where deferred tables are looked for; may be NULL. */
+const char *catalog_tables_directory(const struct catalog *catalog);
 
 #define CATALOG_NEEDS_TABLES 1
 
