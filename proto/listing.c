@@ -15,5 +15,7 @@ bool event_matches(const Cpcd__Event *event, const char *pattern) {
 }
 
 bool metric_matches(const Cpcd__Metric *metric, const char *pattern) {
+	if (strcmp(pattern, BUILT_IN_PATTERN) == 0)
+		return strcmp(metric->source, BUILT_IN_SOURCE) == 0;
 	return strcasestr(metric->name, pattern) || any_contains(metric->groups, metric->n_groups, pattern);
 }

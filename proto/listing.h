@@ -9,6 +9,13 @@
 #define PIC_LIMIT 64
 #define GENERAL_PICS UINT64_C(0xffffffff)
 
+/* The source of what needs no table. As the pattern of a List call, the second asks for just those metrics. */
+#define BUILT_IN_SOURCE "built-in"
+#define BUILT_IN_PATTERN "[built-in]"
+
+/* The events that the built-in groups of metrics count are named as their vendors name them, after this. */
+#define GROUP_EVENT_PREFIX "cpcd."
+
 /* Whether `pattern` is part of its name, an alias, its topic or a group, in any letter case. */
 bool event_matches(const Cpcd__Event *event, const char *pattern);
 bool metric_matches(const Cpcd__Metric *metric, const char *pattern);

@@ -7,6 +7,9 @@
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/text.h"
 #include "client/cpcctl/subcommands.h"
+#include "client/metrics/lacking.h"
+#include "client/metrics/own_metrics.h"
+#include "client/metrics/sources.h"
 #include "proto/listing.h"
 
 #define NAME_WIDTH 42
@@ -33,6 +36,7 @@ static const char help[] =
 	"Examples:\n"
 	"  cpcctl list --available\n"
 	"  cpcctl list --full branch\n"
+	"  cpcctl list --metrics topdown\n"
 	"  cpcctl list --cpuid GenuineIntel-6-55-4 --event-tables ./pmu-events l2_rqsts\n";
 
 enum style {
@@ -50,10 +54,12 @@ struct lister {
 	bool no_events, no_metrics, only_available;
 	int width;
 	size_t n_listed;
-	char *heading; /* the latest that was printed */
-	char *cause;   /* the latest reason that was printed for an unavailable event */
-	char **topics; /* with STYLE_TOPICS, those that were printed */
-	size_t n_topics;
+	char *heading;  /* the latest that was printed */
+	char *cause;    /* the latest reason that was printed for an unavailable event */
+	char **printed; /* the topics of STYLE_TOPICS, or the metrics of STYLE_NAMES */
+	size_t n_printed;
+	Cpcd__Metric **of_groups; /* copies of the metrics of the built-in groups, listed or not */
+	size_t n_of_groups;
 };
 
 /* Remembers a text, and tells whether it differs from the previous one. */
@@ -70,12 +76,12 @@ static void print_line(const char *text) {
 	putchar('\n');
 }
 
-static void print_topic(struct lister *lister, const char *topic) {
-	for (size_t i = 0; i < lister->n_topics; i++)
-		if (strcmp(lister->topics[i], topic) == 0)
+static void print_once(struct lister *lister, const char *text) {
+	for (size_t i = 0; i < lister->n_printed; i++)
+		if (strcmp(lister->printed[i], text) == 0)
 			return;
-	*APPEND(lister->topics, lister->n_topics) = must(strdup(topic));
-	print_line(topic);
+	*APPEND(lister->printed, lister->n_printed) = must(strdup(text));
+	print_line(text);
 }
 
 static void print_detail(const struct lister *lister, const char *label, const char *text) {
@@ -184,7 +190,7 @@ static int list_event(void *context, const Cpcd__Event *event) {
 		for (size_t i = 0; i < event->n_aliases; i++)
 			print_line(event->aliases[i]);
 	} else if (lister->style == STYLE_TOPICS) {
-		print_topic(lister, event->topic);
+		print_once(lister, event->topic);
 	} else if (lister->style == STYLE_JSON) {
 		print_event_json(event);
 	} else {
@@ -220,16 +226,25 @@ static void print_metric(struct lister *lister, const Cpcd__Metric *metric) {
 	}
 }
 
+static Cpcd__Metric *copy_metric(const Cpcd__Metric *metric) {
+	uint8_t *packed = NEW_ARRAY(uint8_t, cpcd__metric__get_packed_size(metric));
+	Cpcd__Metric *copy = must(cpcd__metric__unpack(NULL, cpcd__metric__pack(metric, packed), packed));
+	free(packed);
+	return copy;
+}
+
 static int list_metric(void *context, const Cpcd__Metric *metric) {
 	struct lister *lister = context;
+	if (metric_is_of_built_in_group(metric))
+		*APPEND(lister->of_groups, lister->n_of_groups) = copy_metric(metric);
 	if (!metric_matches(metric, lister->pattern))
 		return 0;
 	lister->n_listed++;
 	if (lister->style == STYLE_NAMES)
-		print_line(metric->name);
+		print_once(lister, metric->name);
 	else if (lister->style == STYLE_TOPICS)
 		for (size_t i = 0; i < metric->n_groups; i++)
-			print_topic(lister, metric->groups[i]);
+			print_once(lister, metric->groups[i]);
 	else if (lister->style == STYLE_JSON)
 		print_metric_json(metric);
 	else
@@ -260,6 +275,39 @@ static int list_from_tables(struct lister *lister) {
 	struct refusal refusal;
 	int r = encode_list(lister->cpuid, lister->event_tables, &visitor, &refusal);
 	return r < 0 ? fail(r, "%s", refusal.text) : 0;
+}
+
+static int list_own_metrics(struct lister *lister) {
+	struct own_metrics own = {0};
+	struct refusal refusal;
+	int r = own_metrics_read_directory(&own, &refusal);
+	for (size_t i = 0; r == 0 && i < own.n_all; i++)
+		list_metric(lister, &own.all[i]->definition);
+	own_metrics_clear(&own);
+	return r < 0 ? fail(r, "%s", refusal.text) : 0;
+}
+
+/* Of the group that the pattern names, or of the main ones in a list of all metrics for people. Gives whether it did.
+ */
+static bool tell_of_lacking_groups(const struct lister *lister) {
+	const Cpcd__Metric *const *all = (const Cpcd__Metric *const *)lister->of_groups;
+	bool lists_all = lister->no_events && !*lister->pattern && lister->style <= STYLE_FULL, told = false;
+	fflush(stdout);
+	for (size_t i = 0; built_in_groups[i] && !(told && !lister->n_of_groups); i++) {
+		const char *group = built_in_groups[i];
+		if (lists_all ? i >= N_MAIN_GROUPS : strcasecmp(lister->pattern, group) != 0)
+			continue;
+		struct refusal refusal;
+		char *types = core_types_lacking(all, lister->n_of_groups, group);
+		if (types)
+			complain("%s lacks the group %s: %s", types, group, CORE_TYPE_LACKS);
+		free(types);
+		if (check_built_in_group(all, lister->n_of_groups, group, &refusal) < 0) {
+			complain("%s", refusal.text);
+			told = true;
+		}
+	}
+	return told;
 }
 
 /* Gives 1 after printing the help. */
@@ -316,11 +364,17 @@ int list_main(int argc, char **argv) {
 	int r = parse_options(&lister, argc, argv);
 	if (r == 0)
 		r = lister.cpuid || lister.event_tables ? list_from_tables(&lister) : list_from_daemon(&lister);
-	if (r == 0 && !lister.n_listed && lister.style <= STYLE_FULL)
+	if (r == 0 && !lister.no_metrics)
+		r = list_own_metrics(&lister);
+	bool told = r == 0 && !lister.no_metrics && tell_of_lacking_groups(&lister);
+	if (r == 0 && !told && !lister.n_listed && lister.style <= STYLE_FULL)
 		complain("nothing matches '%s'; 'cpcctl list --topics' shows what there is", lister.pattern);
-	for (size_t i = 0; i < lister.n_topics; i++)
-		free(lister.topics[i]);
-	free(lister.topics);
+	for (size_t i = 0; i < lister.n_printed; i++)
+		free(lister.printed[i]);
+	free(lister.printed);
+	for (size_t i = 0; i < lister.n_of_groups; i++)
+		cpcd__metric__free_unpacked(lister.of_groups[i], NULL);
+	free(lister.of_groups);
 	free(lister.heading);
 	free(lister.cause);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -17,6 +17,7 @@ enum leaf_kind {
 	LEAF_IS_PROCESSOR,    /* strcmp_cpuid_str(NAME) */
 	LEAF_LATENCY,         /* NAME:R or PMU@NAME@R, without the R: the event's retirement latency */
 	LEAF_HAS_LATENCY,     /* 0 < NAME:R: whether that is known. If not, min(NAME:R, CAP) gives CAP */
+	LEAF_GROUP_METRIC,    /* from formulas.h only: a name that stands for a metric of a built-in group */
 	LEAF_IS_WITHHELD      /* in no expression: whether NAME is an any-thread event that the caller may not count */
 };
 

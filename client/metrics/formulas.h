@@ -10,8 +10,8 @@ struct formulas *formulas_new(const Cpcd__Metric *const *definitions, size_t n_d
 void formulas_free(struct formulas *formulas);
 
 /*
- * Evaluates one, before its ScaleUnit. `lookup` gets the leaves that are not metrics. Refuses a broken expression, a
- * cycle, and references that go too deep.
+ * Evaluates one, before its ScaleUnit. `lookup` gets the leaves that are not metrics, and the metrics of the built-in
+ * groups, which are counted on their own. Refuses a broken expression, a cycle, and references that go too deep.
  */
 int formulas_evaluate(struct formulas *formulas, size_t index, leaf_lookup *lookup, void *context, double *value,
                       struct refusal *refusal);

@@ -9,7 +9,7 @@
 
 #define WORDS_MAX 32
 
-static const char *const source_names[N_LAYERS] = {"built-in", "alias", "table", "sysfs", "libpfm4"};
+static const char *const source_names[N_LAYERS] = {BUILT_IN_SOURCE, "alias", "table", "sysfs", "libpfm4"};
 
 struct listed_event {
 	const struct event *event;
@@ -161,14 +161,10 @@ int catalog_new(const struct catalog_config *config, struct catalog **out, struc
 	generic_add_events(&layers[LAYER_BUILT_IN]);
 	legacy_add_events(&layers[LAYER_BUILT_IN], &catalog->processor);
 	topdown_add_events(&layers[LAYER_BUILT_IN], config->pmus);
-	aliases_add_events(&layers[LAYER_ALIAS], &catalog->processor);
 	pfm_prepare();
 	int r = order_tables(catalog, config);
-	for (enum layer layer = 0; r == 0 && layer < LAYER_TABLE; layer++) {
-		catalog->cache->loaded[layer] = true;
-		r = event_list_index(&layers[layer]);
-	}
-	if (r < 0) {
+	catalog->cache->loaded[LAYER_BUILT_IN] = true;
+	if (r < 0 || event_list_index(&layers[LAYER_BUILT_IN]) < 0) {
 		catalog_free(catalog);
 		return refuse_no_memory(refusal);
 	}
@@ -209,8 +205,12 @@ const struct event_list *catalog_layer(const struct catalog *catalog, enum layer
 	struct event_list *list = &catalog->cache->layers[layer];
 	/* Once the answer is void, it is not worth loading a later layer for. */
 	catalog->cache->has_missed_tables |= layer == LAYER_TABLE && catalog_lacks_tables(catalog);
-	if (catalog->cache->loaded[layer] || catalog->cache->has_missed_tables)
+	if (catalog->cache->loaded[layer] || (catalog->cache->has_missed_tables && layer >= LAYER_TABLE))
 		return list;
+	if (layer == LAYER_ALIAS) {
+		aliases_add_events(list, &catalog->processor);
+		groups_add_events(list, &catalog->processor, catalog->pmus);
+	}
 	if (layer == LAYER_SYSFS && catalog->sysfs)
 		sysfs_add_events(list, catalog->sysfs, catalog->pmus);
 	if (layer == LAYER_LIBPFM && count_core_pmus(catalog->pmus))
@@ -303,8 +303,13 @@ void catalog_event(const struct catalog *catalog, size_t index, Cpcd__Event *out
 	out->retire_latency = event->retire_latency;
 }
 
+/* The groups are in the layer of their events. */
+size_t catalog_n_built_in_metrics(const struct catalog *catalog) {
+	return catalog_layer(catalog, LAYER_BUILT_IN)->n_metrics + catalog_layer(catalog, LAYER_ALIAS)->n_metrics;
+}
+
 size_t catalog_n_metrics(const struct catalog *catalog) {
-	return catalog->cache->layers[LAYER_BUILT_IN].n_metrics + catalog->cache->layers[LAYER_TABLE].n_metrics;
+	return catalog_n_built_in_metrics(catalog) + catalog->cache->layers[LAYER_TABLE].n_metrics;
 }
 
 void catalog_metric(const struct catalog *catalog, size_t index, Cpcd__Metric *out) {
@@ -312,9 +317,10 @@ void catalog_metric(const struct catalog *catalog, size_t index, Cpcd__Metric *o
 	if (index >= catalog_n_metrics(catalog))
 		return;
 	struct catalog_cache *cache = catalog->cache;
-	size_t n_built_in = cache->layers[LAYER_BUILT_IN].n_metrics;
-	enum layer layer = index < n_built_in ? LAYER_BUILT_IN : LAYER_TABLE;
-	const struct metric *metric = &cache->layers[layer].metrics[index < n_built_in ? index : index - n_built_in];
+	enum layer layer = 0;
+	while (index >= cache->layers[layer].n_metrics)
+		index -= cache->layers[layer++].n_metrics;
+	const struct metric *metric = &cache->layers[layer].metrics[index];
 	out->name = text_field(metric->name);
 	out->expression = text_field(metric->expression);
 	out->n_groups = split_words(cache, metric->groups, ";");
@@ -322,7 +328,7 @@ void catalog_metric(const struct catalog *catalog, size_t index, Cpcd__Metric *o
 	out->scale_unit = text_field(metric->scale_unit);
 	out->brief = text_field(metric->brief);
 	out->details = text_field(metric->details);
-	out->source = text_field(source_names[layer]);
+	out->source = text_field(layer == LAYER_TABLE ? source_names[layer] : BUILT_IN_SOURCE);
 	out->pmu = text_field(metric->core_type);
 	out->constraint = text_field(metric->constraint);
 }

@@ -74,4 +74,5 @@ void resolution_clear(struct resolution *resolution);
 size_t catalog_n_events(const struct catalog *catalog);
 void catalog_event(const struct catalog *catalog, size_t index, Cpcd__Event *out);
 size_t catalog_n_metrics(const struct catalog *catalog);
+size_t catalog_n_built_in_metrics(const struct catalog *catalog); /* they come first, and need no tables */
 void catalog_metric(const struct catalog *catalog, size_t index, Cpcd__Metric *out);

@@ -11,6 +11,7 @@ encoder_sources += files(
   'units.c',
   'sources/aliases.c',
   'sources/generic.c',
+  'sources/groups.c',
   'sources/legacy.c',
   'sources/legacy_amd.c',
   'sources/sysfs.c',
@@ -19,6 +20,7 @@ encoder_sources += files(
   'sources/topdown.c',
 )
 encoder_deps += jansson
+subdir('groups')
 
 # Only the header is needed to build: the library is loaded when a name first needs it.
 have_libpfm = cc.has_header('perfmon/pfmlib.h', required: get_option('libpfm'))

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/metrics/sources.h"
 #include "proto/util/must.h"
 
 #define TSC_OF_CORE_TYPE "msr/tsc,cpu="
@@ -28,7 +29,8 @@ static char *spec_of(const struct chosen_metric *metric, const char *name) {
 	if (*pmu && !strchr(name, '/')) {
 		const char *mode = strchrnul(name, ':');
 		append_text(&spec, "", "%s/%.*s/%s", pmu, (int)(mode - name), name, mode + (*mode != '\0'));
-		if (metric_constants_find(metric->metric_constants, LEAF_HAS_EVENT, spec) == 1)
+		if (metric_is_of_built_in_group(metric->definition) ||
+		    metric_constants_find(metric->metric_constants, LEAF_HAS_EVENT, spec) == 1)
 			return spec;
 		free(spec);
 	}
@@ -111,10 +113,22 @@ static double look_up_name(struct scope *scope, const char *name) {
 	return input_count(scope, name);
 }
 
+static double base_value(struct scope *scope, const char *name) {
+	struct chosen_metric *metric = scope->metric;
+	for (size_t i = 0; i < metric->n_bases; i++)
+		if (strcasecmp(metric->bases[i].name, name) == 0)
+			return metric->bases[i].value;
+	if (!scope->line)
+		*APPEND(metric->bases, metric->n_bases) = (struct metric_base){.name = must(strdup(name)), .value = NAN};
+	return NAN;
+}
+
 static double look_up(void *context, enum leaf_kind kind, const char *name) {
 	struct scope *scope = context;
 	if (kind == LEAF_NAME)
 		return look_up_name(scope, name);
+	if (kind == LEAF_GROUP_METRIC)
+		return base_value(scope, name);
 	if (kind == LEAF_LATENCY || kind == LEAF_HAS_LATENCY)
 		return typical_latency(scope, kind, name);
 	double value = metric_constant(scope, kind, name);
@@ -132,9 +146,42 @@ int metric_find_inputs(struct chosen_metric *metric, struct refusal *refusal) {
 	return r;
 }
 
+/* Widens a range of indexes to hold all the requests that it rests on. */
+static void locate(struct chosen_metric *metric, const struct metric_groups *groups, size_t *low, size_t *high) {
+	if (!metric->requests) {
+		metric->requests = NEW_ARRAY(size_t, metric->specs.n_specs);
+		metric_groups_locate(groups, &metric->specs, metric->requests);
+	}
+	for (size_t i = 0; i < metric->specs.n_specs; i++) {
+		*low = min_u64(*low, metric->requests[i]);
+		*high = max_u64(*high, metric->requests[i]);
+	}
+	for (size_t i = 0; i < metric->n_bases; i++)
+		locate(metric->bases[i].metric, groups, low, high);
+}
+
 void metric_locate(struct chosen_metric *metric, const struct metric_groups *groups) {
-	metric->requests = NEW_ARRAY(size_t, metric->specs.n_specs);
-	metric->together = metric_groups_locate(groups, &metric->specs, metric->requests);
+	size_t low = SIZE_MAX, high = 0;
+	locate(metric, groups, &low, &high);
+	metric->together = low > high || metric_groups_are_one(groups, low, high);
+}
+
+/* Gives its value before the ScaleUnit, and takes what its inputs and those of its bases say of it into `out`. */
+static double evaluate_on(struct chosen_metric *metric, const struct results *results, const struct line *line,
+                          struct metric_value *out) {
+	for (size_t i = 0; i < metric->n_bases; i++)
+		metric->bases[i].value = evaluate_on(metric->bases[i].metric, results, line, out);
+	for (size_t i = 0; i < metric->specs.n_specs; i++) {
+		const struct column *column = &results->columns[metric->requests[i]];
+		out->state = worse_state(out->state, line->measurements[metric->requests[i]].state);
+		out->cause = either_cause(out->cause, line->measurements[metric->requests[i]].cause);
+		if (column_has_chosen_mode(column))
+			out->mode = column->mode;
+	}
+	struct scope scope = {.metric = metric, .results = results, .line = line};
+	struct refusal refusal;
+	double value;
+	return formulas_evaluate(metric->formulas, metric->formula, look_up, &scope, &value, &refusal) == 0 ? value : NAN;
 }
 
 /* Exact inputs were all counted all the time, so they need no group to make an exact result. */
@@ -151,20 +198,10 @@ struct metric_value metric_value_on(struct chosen_metric *metric, const struct r
 	             : metric->together                                 ? "inputs counted together"
 	                                                                : "inputs counted at different times",
 	};
-	for (size_t i = 0; i < metric->specs.n_specs; i++) {
-		const struct column *column = &results->columns[metric->requests[i]];
-		out.state = worse_state(out.state, line->measurements[metric->requests[i]].state);
-		out.cause = either_cause(out.cause, line->measurements[metric->requests[i]].cause);
-		if (column_has_chosen_mode(column))
-			out.mode = column->mode;
-	}
-	struct scope scope = {.metric = metric, .results = results, .line = line};
-	struct refusal refusal;
-	double value;
-	int r = formulas_evaluate(metric->formulas, metric->formula, look_up, &scope, &value, &refusal);
+	double value = evaluate_on(metric, results, line, &out);
 	/* Adding 0 turns -0 into 0. */
 	value = value * scale_of(definition->scale_unit, &out.unit) + 0;
-	out.value = r == 0 && out.state != CPCD_STATE_WAITING && isfinite(value) ? value : NAN;
+	out.value = out.state != CPCD_STATE_WAITING && isfinite(value) ? value : NAN;
 	return out;
 }
 
@@ -174,6 +211,9 @@ void metric_clear(struct chosen_metric *metric) {
 		free(metric->inputs[i].spec);
 	}
 	free(metric->inputs);
+	for (size_t i = 0; i < metric->n_bases; i++)
+		free(metric->bases[i].name);
+	free(metric->bases);
 	free(metric->specs.specs);
 	free(metric->requests);
 	*metric = (struct chosen_metric){0};

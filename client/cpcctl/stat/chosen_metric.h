@@ -13,6 +13,13 @@ enum substitute {
 
 struct metric_input;
 
+/* A metric of a built-in group that a formula refers to. It has inputs of its own, so all who use it get one value. */
+struct metric_base {
+	char *name;
+	struct chosen_metric *metric; /* for the caller to fill in */
+	double value;                 /* on the line at hand, before its ScaleUnit */
+};
+
 /* Starts with only the first four members set. They must outlive it. */
 struct chosen_metric {
 	struct formulas *formulas;
@@ -22,15 +29,17 @@ struct chosen_metric {
 	struct metric_input *inputs;
 	size_t n_inputs;
 	struct spec_list specs; /* of the inputs */
+	struct metric_base *bases;
+	size_t n_bases;
 	unsigned substitutes;
 	size_t *requests; /* the index in the set of each of `specs` */
 	bool together;
 };
 
-/* Finds the inputs and substitutes. Clear the metric even after a failure. */
+/* Finds the inputs, bases and substitutes. Clear the metric even after a failure. */
 int metric_find_inputs(struct chosen_metric *metric, struct refusal *refusal);
 
-/* Finds the inputs in the set, once every metric has been added to the groups. */
+/* Finds its inputs and those of its bases in the set, once every metric has been added to the groups. */
 void metric_locate(struct chosen_metric *metric, const struct metric_groups *groups);
 
 struct metric_value metric_value_on(struct chosen_metric *metric, const struct results *results,

@@ -2,8 +2,11 @@
 
 #include <string.h>
 
+#include "proto/listing.h"
 #include "proto/spec.h"
 #include "proto/util/must.h"
+
+#define BUILT_IN_SHARE GROUP_EVENT_PREFIX "perf_metrics."
 
 /* Gives n_specs if it is not there. */
 static size_t find_spec(const struct spec_list *list, const char *spec) {
@@ -18,6 +21,11 @@ size_t spec_list_add(struct spec_list *list, const char *spec) {
 	if (index == list->n_specs)
 		*APPEND(list->specs, list->n_specs) = spec;
 	return index;
+}
+
+void spec_list_add_all(struct spec_list *list, const struct spec_list *more) {
+	for (size_t i = 0; i < more->n_specs; i++)
+		spec_list_add(list, more->specs[i]);
 }
 
 static bool covers(const struct spec_list *whole, const struct spec_list *part) {
@@ -56,8 +64,7 @@ static void provide(struct metric_groups *all, const struct spec_list *part) {
 	all->n_groups = n_kept;
 	struct spec_list *group = APPEND(all->groups, all->n_groups);
 	*group = (struct spec_list){0};
-	for (size_t i = 0; i < part->n_specs; i++)
-		spec_list_add(group, part->specs[i]);
+	spec_list_add_all(group, part);
 }
 
 /* Whether the set could hold the groups of `plan` too. */
@@ -88,6 +95,10 @@ static bool goes_with_slots(const char *spec) {
 		"topdown-mem-bound",
 	};
 	const char *slash = strchr(spec, '/'), *name = slash ? slash + 1 : spec;
+	if (strncasecmp(name, BUILT_IN_SHARE, strlen(BUILT_IN_SHARE)) == 0)
+		return true;
+	if (strncasecmp(name, GROUP_EVENT_PREFIX, strlen(GROUP_EVENT_PREFIX)) == 0)
+		name += strlen(GROUP_EVENT_PREFIX);
 	size_t length = strcspn(name, "/:");
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strlen(names[i]) == length && strncasecmp(names[i], name, length) == 0)
@@ -152,10 +163,39 @@ int metric_groups_add(struct metric_groups *all, struct metric_constants *metric
 	return try_plan(all, metric_constants, inputs, false, refusal);
 }
 
-bool metric_groups_locate(const struct metric_groups *all, const struct spec_list *inputs, size_t *requests) {
-	bool together = is_provided(all, inputs);
+static bool overlap(const struct spec_list *a, const struct spec_list *b) {
+	for (size_t i = 0; i < b->n_specs; i++)
+		if (find_spec(a, b->specs[i]) < a->n_specs)
+			return true;
+	return false;
+}
+
+bool metric_groups_pack(struct metric_groups *all, struct metric_constants *metric_constants,
+                        const struct spec_list *inputs) {
+	struct refusal ignored;
+	bool packed = is_provided(all, inputs);
+	for (size_t i = all->n_groups; !packed && i--;) {
+		if (!overlap(&all->groups[i], inputs))
+			continue;
+		struct spec_list joined = {0};
+		spec_list_add_all(&joined, &all->groups[i]);
+		spec_list_add_all(&joined, inputs);
+		packed = try_plan(all, metric_constants, &joined, true, &ignored) == 0;
+		free(joined.specs);
+	}
+	return packed || try_plan(all, metric_constants, inputs, true, &ignored) == 0;
+}
+
+bool metric_groups_are_one(const struct metric_groups *all, size_t low_request, size_t high_request) {
+	size_t end = all->first_request;
+	for (size_t i = 0; i < all->n_groups && end <= low_request; i++)
+		end += all->groups[i].n_specs;
+	return high_request < end;
+}
+
+void metric_groups_locate(const struct metric_groups *all, const struct spec_list *inputs, size_t *requests) {
 	struct metric_groups plan = {0};
-	make_plan(&plan, inputs, together);
+	make_plan(&plan, inputs, is_provided(all, inputs));
 	for (const struct spec_list *part = plan.groups; part < plan.groups + plan.n_groups; part++) {
 		size_t first_request;
 		const struct spec_list *group = find_group(all, part, &first_request);
@@ -163,7 +203,6 @@ bool metric_groups_locate(const struct metric_groups *all, const struct spec_lis
 			requests[find_spec(inputs, part->specs[i])] = first_request + find_spec(group, part->specs[i]);
 	}
 	metric_groups_clear(&plan);
-	return together;
 }
 
 void metric_groups_append(const struct metric_groups *all, char **spec) {

@@ -11,6 +11,7 @@ struct spec_list {
 
 /* Gives the index of `spec`, which is added if it is new. */
 size_t spec_list_add(struct spec_list *list, const char *spec);
+void spec_list_add_all(struct spec_list *list, const struct spec_list *more);
 
 /* Starts zeroed but for `first_request`. No group lies wholly in another, and a lone request is a group of one. */
 struct metric_groups {
@@ -26,8 +27,16 @@ struct metric_groups {
 int metric_groups_add(struct metric_groups *all, struct metric_constants *metric_constants,
                       const struct spec_list *inputs, const char *constraint, struct refusal *refusal);
 
-/* After the last addition: gives each input's index in the set, and whether they are all in one group. */
-bool metric_groups_locate(const struct metric_groups *all, const struct spec_list *inputs, size_t *requests);
+/*
+ * Provides for inputs as one group, or gives false. It widens a group that has some of them if that still fits, which
+ * saves PICs: there is only one for `slots`.
+ */
+bool metric_groups_pack(struct metric_groups *all, struct metric_constants *metric_constants,
+                        const struct spec_list *inputs);
+
+/* After the last addition: each input's index in the set, and whether a range of such indexes lies in one group. */
+void metric_groups_locate(const struct metric_groups *all, const struct spec_list *inputs, size_t *requests);
+bool metric_groups_are_one(const struct metric_groups *all, size_t low_request, size_t high_request);
 
 /* Adds the requests to a malloc'ed or NULL spec. */
 void metric_groups_append(const struct metric_groups *all, char **spec);

@@ -4,16 +4,26 @@
 #include "client/cpcctl/output/omissions.h"
 #include "client/cpcctl/output/results.h"
 #include "client/cpcctl/stat/target.h"
+#include "proto/refusal.h"
 
 struct metrics;
 
 /*
- * `names` is a list of metrics and groups of them. Adds their inputs to *spec, which is malloc'ed or NULL. A named
- * metric that cannot be counted is a failure, and each such is reported; one of a group is left out. Free *out even
- * after a failure.
+ * `names` is a list of metrics, groups and files of them. Adds their inputs to *spec, which is malloc'ed or NULL. A
+ * named metric that cannot be counted is a failure, and each such is reported; one of a group is left out. Free *out
+ * even after a failure.
  */
 int metrics_plan(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
                  struct metrics **out);
+
+/*
+ * The same in steps, for the built-in groups alone, which need no tables. Free *out even after a failure. Adding prints
+ * nothing, and refuses a group of which nothing can be counted; the others can still be added.
+ */
+int metrics_begin(struct cpcd_client *client, const struct target *target, const char *spec, struct metrics **out);
+int metrics_add_group(struct metrics *metrics, const char *group, struct refusal *refusal);
+void metrics_end(struct metrics *metrics, char **spec);
+
 void metrics_free(struct metrics *metrics);
 
 /* The metrics that were left out, and those of which a part was. */

@@ -1,6 +1,9 @@
 /* The list call: a page of the catalogue, with what the caller can count of it. */
+#include <string.h>
+
 #include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/calls/pool.h"
+#include "daemon/rpc/tables.h"
 #include "pcbe/perf/denial.h"
 #include "pcbe/perf/perf.h"
 #include "pcbe/perf/test_count.h"
@@ -97,6 +100,9 @@ static void add_metric(struct pool *pool, const struct catalog *catalog, size_t 
 
 void call_list(struct connection *connection, const Cpcd__List *list) {
 	const struct catalog *catalog = connection->server->engine->pcbe->catalog;
+	bool only_built_in = list->metrics && strcmp(list->pattern, BUILT_IN_PATTERN) == 0;
+	if (!only_built_in && tables_await(connection))
+		return;
 	if (!list->cursor && !list->metrics)
 		catalog_look_again(catalog);
 	struct perf_denials denials = {0};
@@ -106,7 +112,10 @@ void call_list(struct connection *connection, const Cpcd__List *list) {
 	Cpcd__Listing listing = CPCD__LISTING__INIT;
 	listing.events = events;
 	listing.metrics = metrics;
-	size_t n_entries = list->metrics ? catalog_n_metrics(catalog) : catalog_n_events(catalog), index = list->cursor;
+	size_t n_entries = only_built_in   ? catalog_n_built_in_metrics(catalog)
+	                   : list->metrics ? catalog_n_metrics(catalog)
+	                                   : catalog_n_events(catalog);
+	size_t index = list->cursor;
 	for (size_t end = min_u64(n_entries, index + PAGE_CANDIDATES);
 	     index < end && listing.n_events + listing.n_metrics < PAGE_ENTRIES; index++) {
 		if (list->metrics)

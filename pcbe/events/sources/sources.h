@@ -30,6 +30,9 @@ void aliases_add_events(struct event_list *list, const struct processor *process
 /* Whether it is an alias on any processor. */
 bool aliases_know(const char *name);
 
+/* The built-in groups of metrics of each core PMU, and the events that they count. */
+void groups_add_events(struct event_list *list, const struct processor *processor, const struct pmu_list *pmus);
+
 struct catalog_config;
 
 /* From config->event_tables. `core_unit` is for the events that name no unit, and must outlive the list. */
