@@ -63,6 +63,7 @@ static int run_hook(const char *line, struct run *run) {
 static void take_outcome(const struct execution *execution, struct run *run) {
 	if (execution->ending_signal)
 		run->ending_signal = execution->ending_signal;
+	run->was_stopped |= execution->was_stopped && execution->plan->options->command;
 	if (execution->child.exit_status)
 		run->exit_status = execution->child.exit_status;
 }

@@ -8,6 +8,7 @@ struct run {
 	struct results results; /* with the metrics, and under --regions a further line for each region */
 	int exit_status;        /* of the command, as a shell gives it; of several passes, the last that is not 0 */
 	int ending_signal;      /* that asked cpcctl to finish, or 0 */
+	bool was_stopped;       /* by that signal or the timeout, before its command had ended */
 	bool lacks_passes;      /* that signal came between two passes, so some columns have no count */
 	struct rusage usage;    /* of the last pass's command, if results.has_cpu_times */
 };

@@ -1,6 +1,9 @@
 /* cpcctl stat: make the runs, and report their means. */
+#include <signal.h>
+
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/message.h"
+#include "client/cpcctl/saved/saved_file.h"
 #include "client/cpcctl/stat/report.h"
 #include "client/cpcctl/stat/runner.h"
 #include "client/cpcctl/subcommands.h"
@@ -11,7 +14,8 @@ struct stat_job {
 	struct cpcd_client *client;
 	struct runner *runner;
 	struct totals totals;
-	struct run run; /* the latest */
+	struct saved_run *saved; /* NULL without --save */
+	struct run run;          /* the latest */
 	unsigned n_failed_runs;
 	int exit_status; /* of the last run before that which failed */
 };
@@ -40,6 +44,9 @@ static int run_once(struct stat_job *job) {
 		totals_add(&job->totals, &run->results);
 		if (run->lacks_passes)
 			notes_add(&job->report.notes, "the later passes were not made, so their events have no count");
+		/* A command that outlives its run has been cut short. */
+		int status = run->was_stopped && !run->exit_status ? 128 + SIGTERM : run->exit_status;
+		r = job->saved ? saved_run_add(job->saved, &run->results, status) : 0;
 	}
 	results_clear(&run->results);
 	return r;
@@ -74,8 +81,23 @@ static int run_all(struct stat_job *job) {
 		notes_add(&job->report.notes, "the command failed in %u of %u runs", n_failed, n_wanted);
 	if ((job->totals.n_runs < n_wanted || job->run.lacks_passes) && !job->exit_status)
 		job->exit_status = 128 + job->run.ending_signal;
+	int saved = job->saved && job->saved->n_runs ? saved_file_write(job->options.save, job->saved) : 0;
 	int reported = report_totals(job);
-	return r < 0 ? r : reported;
+	return r < 0 ? r : saved < 0 ? saved : reported;
+}
+
+static int begin_saving(struct stat_job *job) {
+	static const char *const targets[] = {"command", "processes", "threads", "cpus", "cgroups"};
+	const struct stat_options *options = &job->options;
+	if (options->target.n_cgroups > 1)
+		return fail(-EINVAL, "--save keeps the runs of one cgroup; save each in a file of its own");
+	struct saved_request request = {.command = options->command,
+	                                .target = targets[options->target.kind],
+	                                .events = options->events,
+	                                .metrics = options->metrics,
+	                                .regions = options->regions};
+	int r = saved_file_check(options->save);
+	return r < 0 ? r : saved_run_new(job->client, &request, &job->saved);
 }
 
 static int run_job(struct stat_job *job) {
@@ -85,6 +107,8 @@ static int run_job(struct stat_job *job) {
 	if (r < 0 || (r = connection_open(&job->client)) < 0)
 		return r;
 	target_split_cgroups(&job->options.target, job->client);
+	if (job->options.save && (r = begin_saving(job)) < 0)
+		return r;
 	if ((r = runner_new(&job->options, job->client, &job->report.notes, &job->runner)) < 0)
 		return r;
 	if (job->options.dry_run)
@@ -106,6 +130,7 @@ int stat_main(int argc, char **argv) {
 	if (stat_report_close(&job.report) < 0)
 		r = -EIO;
 	totals_clear(&job.totals);
+	saved_run_free(job.saved);
 	connection_close(job.client);
 	stat_options_clear(&job.options);
 	if (r < 0 && r != -ENOEXEC)
