@@ -41,47 +41,48 @@ static NOINLINE void begin(const char *name) {
 	region->start_ns = sample(thread, region->start);
 }
 
-/* Exact readings, which is all that brief buffers hold, add nothing to the other fields of a tally. */
-static ALWAYS_INLINE void add_brief(struct tally *next, const struct tally *sum, const struct cpcd_buf *end,
-                                    const struct cpcd_buf *start) {
-	for (size_t i = 0, n = end->n_readings; i < n; i++) {
-		uint64_t count = end->readings[i].tally.count - start->readings[i].tally.count;
-		uint64_t enabled_ns = end->readings[i].tally.enabled_ns - start->readings[i].tally.enabled_ns;
-		struct tally total = sum[i];
-		total.count += count;
-		total.low += count;
-		total.high += count;
-		total.enabled_ns += enabled_ns;
-		total.running_ns += enabled_ns;
-		next[i] = total;
-	}
+static ALWAYS_INLINE void add_exact(struct region_sums *next, const struct region_sums *sums,
+                                    const struct cpcd_buf *end, const struct cpcd_buf *start) {
+	const struct buf_reading *to = end->readings, *from = start->readings;
+	next->exact_ns = sums->exact_ns + to->tally.enabled_ns - from->tally.enabled_ns;
+	for (size_t i = 0, n = end->n_readings; i < n; i++)
+		next->exact_counts[i] = sums->exact_counts[i] + to[i].tally.count - from[i].tally.count;
 }
 
-static ALWAYS_INLINE void sum_span(struct region_thread *thread, struct region *region) {
-	struct region_slot *slot = region->slot;
-	struct cpcd_buf *end = thread->end;
-	uint64_t end_ns = region->start_ns == NO_SAMPLE ? NO_SAMPLE : sample(thread, end);
-	bool is_brief = end->brief.modes && region->start->brief.modes;
-	if (UNLIKELY(end_ns == NO_SAMPLE || (!is_brief && !region_thread_subtract(thread, region)))) {
-		slot->n_failed++;
-		return;
+static NOINLINE bool add_tallies(struct region_sums *next, const struct region_sums *sums, struct region_thread *thread,
+                                 const struct region *region) {
+	if (!region_thread_subtract(thread, region))
+		return false;
+	size_t n_requests = region_process.n_requests;
+	const struct tally *earlier = region_slot_tallies(region->slot, n_requests, next->n_tallied);
+	struct tally *later = region_slot_tallies(region->slot, n_requests, ++next->n_tallied);
+	next->exact_ns = sums->exact_ns;
+	for (size_t i = 0; i < n_requests; i++) {
+		next->exact_counts[i] = sums->exact_counts[i];
+		later[i] = earlier[i];
+		tally_add(&later[i], &thread->end->readings[i].tally);
 	}
-	uint64_t n_summed = atomic_load_explicit(&slot->n_summed, memory_order_relaxed);
+	return true;
+}
+
+static ALWAYS_INLINE bool sum_span(struct region_thread *thread, struct region *region) {
+	uint64_t end_ns;
+	if (UNLIKELY(region->start_ns == NO_SAMPLE || (end_ns = sample(thread, thread->end)) == NO_SAMPLE))
+		return false;
+	uint64_t n_summed = atomic_load_explicit(&region->slot->n_summed, memory_order_relaxed);
 	const struct region_sums *sums = region->sums[n_summed % 2];
 	struct region_sums *next = region->sums[(n_summed + 1) % 2];
 	/* A reader that is still at these sums must see that `n_summed` has moved on. */
 	atomic_thread_fence(memory_order_release);
 	next->calls = sums->calls + region->calls;
 	next->elapsed_ns = sums->elapsed_ns + excess(end_ns, region->start_ns);
-	if (is_brief) {
-		add_brief(next->tallies, sums->tallies, end, region->start);
-	} else {
-		for (size_t i = 0; i < end->n_readings; i++) {
-			next->tallies[i] = sums->tallies[i];
-			tally_add(&next->tallies[i], &end->readings[i].tally);
-		}
-	}
-	atomic_store_explicit(&slot->n_summed, n_summed + 1, memory_order_release);
+	next->n_tallied = sums->n_tallied;
+	if (thread->end->brief.modes && region->start->brief.modes)
+		add_exact(next, sums, thread->end, region->start);
+	else if (!add_tallies(next, sums, thread, region))
+		return false;
+	atomic_store_explicit(&region->slot->n_summed, n_summed + 1, memory_order_release);
+	return true;
 }
 
 /*
@@ -111,8 +112,8 @@ static NOINLINE void end(const char *name) {
 	    !unwind_to(thread, name))
 		return;
 	struct region *region = thread->open[--thread->n_open];
-	if (!--region->depth)
-		sum_span(thread, region);
+	if (!--region->depth && UNLIKELY(!sum_span(thread, region)))
+		region->slot->n_failed++;
 }
 
 void cpcd_region_begin(const char *name) {

@@ -26,10 +26,13 @@
 /* Slots are named by their index plus 1. */
 #define NO_SLOT 0
 
+/* Spans whose readings are all exact are the usual ones, and are summed here. The others are summed in tallies. */
 struct region_sums {
 	uint64_t calls;
 	uint64_t elapsed_ns;
-	struct tally tallies[];
+	uint64_t n_tallied; /* spans */
+	uint64_t exact_ns;  /* for which the thread ran */
+	uint64_t exact_counts[];
 };
 
 enum region_slot_state {
@@ -50,7 +53,7 @@ struct region_slot {
 	uint64_t n_dropped;    /* for being crossed */
 	uint64_t n_failed;     /* for want of a sample */
 	_Atomic uint64_t n_summed;
-	uint64_t sums[]; /* two of struct region_sums; see region_slot_sums() */
+	uint64_t sums[]; /* two of struct region_sums, then two tallies for each request */
 };
 
 struct region_table {
@@ -77,11 +80,11 @@ struct region_table {
 };
 
 static inline size_t region_sums_size(size_t n_requests) {
-	return sizeof(struct region_sums) + n_requests * sizeof(struct tally);
+	return sizeof(struct region_sums) + n_requests * sizeof(uint64_t);
 }
 
 static inline size_t region_slot_size(size_t n_requests) {
-	size_t size = sizeof(struct region_slot) + 2 * region_sums_size(n_requests);
+	size_t size = sizeof(struct region_slot) + 2 * (region_sums_size(n_requests) + n_requests * sizeof(struct tally));
 	return (size + REGION_ALIGNMENT - 1) / REGION_ALIGNMENT * REGION_ALIGNMENT;
 }
 
@@ -100,4 +103,9 @@ static inline struct region_slot *region_table_slot(struct region_table *table, 
 /* The sums of this many spans. The owner writes the next ones in the other place, and only then raises `n_summed`. */
 static inline struct region_sums *region_slot_sums(struct region_slot *slot, size_t n_requests, uint64_t n_summed) {
 	return (struct region_sums *)(void *)((char *)slot->sums + n_summed % 2 * region_sums_size(n_requests));
+}
+
+/* Likewise, by `n_tallied` of those sums. */
+static inline struct tally *region_slot_tallies(struct region_slot *slot, size_t n_requests, uint64_t n_tallied) {
+	return (struct tally *)(void *)((char *)slot->sums + 2 * region_sums_size(n_requests)) + n_tallied % 2 * n_requests;
 }

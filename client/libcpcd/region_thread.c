@@ -168,7 +168,7 @@ static struct region *add_region(struct region_thread *thread, const char *name,
 	region->slot = region_table_slot(region_process.table, n_requests, slot_number);
 	for (size_t i = 0; i < ARRAY_SIZE(region->sums); i++)
 		region->sums[i] = region_slot_sums(region->slot, n_requests, i);
-	touch(region->slot->sums, 2 * region_sums_size(n_requests));
+	touch(region->slot->sums, region_slot_size(n_requests) - offsetof(struct region_slot, sums));
 	touch(region->start->readings, n_requests * sizeof(region->start->readings[0]));
 	return region;
 }

@@ -18,7 +18,8 @@ struct account {
 	char name[REGION_NAME_MAX + 1];
 	uint64_t number; /* of the first slot */
 	uint64_t crossed_by, n_crossed, n_stray_ends, n_begun, n_failed, n_open;
-	struct region_sums *sums;
+	uint64_t calls, elapsed_ns;
+	struct tally *tallies;
 };
 
 struct reader {
@@ -36,10 +37,18 @@ static void copy_text(char *to, const char *from, size_t size) {
 	to[size - 1] = '\0';
 }
 
-static bool copy_sums(struct region_slot *slot, size_t n_requests, struct region_sums *sums, uint64_t *n_summed) {
-	for (int i = 0; i < READS_MAX; i++) {
+static bool copy_sums(struct region_slot *slot, size_t n_requests, struct account *account, uint64_t *n_summed) {
+	for (int attempt = 0; attempt < READS_MAX; attempt++) {
 		*n_summed = slot->n_summed;
-		memcpy(sums, region_slot_sums(slot, n_requests, *n_summed), region_sums_size(n_requests));
+		const struct region_sums *sums = region_slot_sums(slot, n_requests, *n_summed);
+		const struct tally *tallies = region_slot_tallies(slot, n_requests, sums->n_tallied);
+		uint64_t exact_ns = sums->exact_ns;
+		account->calls = sums->calls;
+		account->elapsed_ns = sums->elapsed_ns;
+		for (size_t i = 0; i < n_requests; i++) {
+			account->tallies[i] = tally_of_counter(sums->exact_counts[i], exact_ns, exact_ns);
+			tally_add(&account->tallies[i], &tallies[i]);
+		}
 		atomic_thread_fence(memory_order_acquire);
 		if (slot->n_summed == *n_summed)
 			return true;
@@ -47,26 +56,26 @@ static bool copy_sums(struct region_slot *slot, size_t n_requests, struct region
 	return false;
 }
 
-static bool are_possible(const struct region_sums *sums, size_t n_requests, uint64_t n_summed) {
-	for (const struct tally *tally = sums->tallies; tally < sums->tallies + n_requests; tally++)
+static bool has_possible_sums(const struct account *account, size_t n_requests, uint64_t n_summed) {
+	for (const struct tally *tally = account->tallies; tally < account->tallies + n_requests; tally++)
 		if (tally->low > tally->high || (!n_summed && (tally->high || tally->enabled_ns)))
 			return false;
-	return sums->calls >= n_summed && (n_summed || !sums->calls);
+	return account->calls >= n_summed && (n_summed || !account->calls);
 }
 
 /* Gives whether the slot makes sense. What has ended is read before what has begun, since its owner may go on. */
 static bool copy_slot(struct region_slot *slot, size_t n_requests, struct account *account) {
 	uint64_t n_summed, n_dropped = slot->n_dropped, n_ended;
 	account->n_failed = slot->n_failed;
-	account->sums = must(malloc(region_sums_size(n_requests)));
-	if (!copy_sums(slot, n_requests, account->sums, &n_summed))
+	account->tallies = NEW_ARRAY(struct tally, n_requests);
+	if (!copy_sums(slot, n_requests, account, &n_summed))
 		return false;
 	copy_text(account->name, slot->name, sizeof(account->name));
 	account->crossed_by = slot->crossed_by;
 	account->n_crossed = slot->n_crossed;
 	account->n_stray_ends = slot->n_stray_ends;
 	account->n_begun = slot->n_begun;
-	return *account->name && !slot->name[REGION_NAME_MAX] && are_possible(account->sums, n_requests, n_summed) &&
+	return *account->name && !slot->name[REGION_NAME_MAX] && has_possible_sums(account, n_requests, n_summed) &&
 	       !__builtin_add_overflow(n_summed, n_dropped, &n_ended) &&
 	       !__builtin_add_overflow(n_ended, account->n_failed, &n_ended) &&
 	       !__builtin_sub_overflow(account->n_begun, n_ended, &account->n_open);
@@ -105,11 +114,11 @@ static void absorb(struct account *sum, struct account *term, size_t n_requests)
 	sum->n_begun += term->n_begun;
 	sum->n_failed += term->n_failed;
 	sum->n_open += term->n_open;
-	sum->sums->calls += term->sums->calls;
-	sum->sums->elapsed_ns += term->sums->elapsed_ns;
+	sum->calls += term->calls;
+	sum->elapsed_ns += term->elapsed_ns;
 	for (size_t i = 0; i < n_requests; i++)
-		tally_add(&sum->sums->tallies[i], &term->sums->tallies[i]);
-	free(term->sums);
+		tally_add(&sum->tallies[i], &term->tallies[i]);
+	free(term->tallies);
 }
 
 static void sum_by_name(struct reader *reader) {
@@ -242,12 +251,12 @@ static void add_total(struct reader *reader, const struct account *account) {
 	struct region_total *total = APPEND(reader->summary->totals, reader->summary->n_totals);
 	*total = (struct region_total){
 		.name = must(strdup(account->name)),
-		.calls = account->sums->calls,
-		.elapsed_ns = account->sums->elapsed_ns,
+		.calls = account->calls,
+		.elapsed_ns = account->elapsed_ns,
 		.measurements = NEW_ARRAY(struct measurement, reader->n_requests),
 	};
 	for (size_t i = 0; i < reader->n_requests; i++)
-		total->measurements[i] = measure(account->sums->tallies[i], total->calls, cause);
+		total->measurements[i] = measure(account->tallies[i], total->calls, cause);
 }
 
 static void summarize(struct reader *reader) {
@@ -271,7 +280,7 @@ int region_summary_fill(struct region_summary *summary, struct region_table *tab
 	if (is_sound)
 		summarize(&reader);
 	for (size_t i = 0; i < reader.n_accounts; i++)
-		free(reader.accounts[i].sums);
+		free(reader.accounts[i].tallies);
 	free(reader.accounts);
 	return is_sound ? 0
 	                : fail(-EBADMSG, "the command has overwritten the table of regions, so none of them can be "
