@@ -80,7 +80,7 @@ The flags are:
 	Always sample by asking the daemon.
 
 *CPCD_BIND_BY_CPU*, *CPCD_BIND_BY_THREAD*, *CPCD_BIND_BY_PROCESS*, *CPCD_BIND_BY_CGROUP*
-	Give samples rows. At most one of these.
+	Give samples rows. At most one of these. Rows by CPU are for CPUs or a cgroup.
 
 ## Samples
 
@@ -173,6 +173,30 @@ Look at the state before using a count:
 	Visit each matching event. Read it with *cpcd_event_name*(),
 	*cpcd_event_alias*(), *cpcd_event_pmu*(), *cpcd_event_brief*(),
 	*cpcd_event_pics*() and *cpcd_event_unavailable*().
+
+## Regions
+
+*cpcd_region_begin*(_name_), *cpcd_region_end*(_name_)
+	Mark a region of the calling thread. They do nothing, and need no daemon,
+	unless the program runs under *cpcctl stat --regions*, which chooses the
+	events and reports markers that do not pair up. A region includes those
+	inside it, and is summed over calls, threads and processes. One that is open
+	at *fork*(2) is the parent's. A name has 1 to 255 bytes, and need not outlast
+	the call. They leave _errno_ alone, and are not for signal handlers.
+
+*cpcd_region_guard* _guard_(_name_);
+	In C++, a region that lasts for a scope. The name must last as long.
+
+# ENVIRONMENT
+
+Set-id programs ignore both of these.
+
+*CPCD_SOCKET*
+	Where the daemon listens.
+
+*CPCD_REGIONS*
+	Set by *cpcctl stat --regions*, and read when the library is loaded. A wrapper
+	that clears the environment must keep it.
 
 # ERRORS
 

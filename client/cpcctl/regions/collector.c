@@ -9,7 +9,7 @@
 
 #include "build_config.h"
 #include "client/cpcctl/message.h"
-#include "client/cpcctl/regions/summary.h"
+#include "client/libcpcd/region_table.h"
 
 struct region_collector {
 	int fd;

@@ -1,20 +1,9 @@
 /* Gathers what cpcd_region_begin() and cpcd_region_end() count in one run of a command, and in all that it starts. */
 #pragma once
 
-#include "client/cpcctl/output/measurement.h"
+#include "client/cpcctl/regions/summary.h"
 
 struct region_collector;
-
-/*
- * A region's ended calls, summed over threads and processes. If other calls of it went uncounted, its measurements are
- * estimates with no upper bound and a cause; if all did, `calls` is 0 and they are waiting.
- */
-struct region_total {
-	const char *name; /* any bytes but NUL */
-	uint64_t calls;
-	uint64_t elapsed_ns;              /* the wall time inside it */
-	struct measurement *measurements; /* one for each request of the spec */
-};
 
 /*
  * Whether counting the whole command as well would take time on the PICs from its regions, since the kernel gives each

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "client/cpcctl/message.h"
+#include "client/libcpcd/region_table.h"
 #include "proto/cause.h"
 
 /* A program that the command left running may sum a span during each of our reads. */
@@ -163,7 +164,7 @@ static void tell_common_problems(struct reader *reader) {
 		reader->common_cause = cause_name(CPCD__CAUSE__CAUSE_TABLE_FULL);
 		add_problem(reader,
 		            "any region may lack calls (table-full): there is room for %d pairs of a thread and a name; "
-		            "keep numbers that vary out of the names",
+		            "use fewer names, and end processes with exit(), which frees their room",
 		            REGION_SLOTS);
 	}
 	if (table->saw_lost_marker) {

@@ -1,8 +1,20 @@
 /* Turns the table of regions into totals and problems. The programs that wrote it may have written anything. */
 #pragma once
 
-#include "client/cpcctl/regions/collector.h"
-#include "client/libcpcd/region_table.h"
+#include "client/cpcctl/output/measurement.h"
+
+struct region_table;
+
+/*
+ * A region's ended calls, summed over threads and processes. If other calls of it went uncounted, its measurements are
+ * estimates with no upper bound and a cause; if all did, `calls` is 0 and they are waiting.
+ */
+struct region_total {
+	const char *name; /* any bytes but NUL */
+	uint64_t calls;
+	uint64_t elapsed_ns;              /* the wall time inside it */
+	struct measurement *measurements; /* one for each request of the spec */
+};
 
 /* Starts zeroed, and must be cleared even after a failure. */
 struct region_summary {
