@@ -31,6 +31,7 @@ struct connection {
 
 	bool has_said_hello;
 	bool takes_fds;
+	bool lingers; /* it outlasts the daemon's stop for a moment */
 	bool has_new_grants;
 	bool is_ready; /* it is queued for a turn, or is having one */
 

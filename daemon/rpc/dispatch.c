@@ -92,6 +92,10 @@ static int handle(struct connection *connection, const Cpcd__Call *call, struct 
 		return call_status(connection, call->status, refusal);
 	case CPCD__CALL__BODY_BIND:
 		return call_bind(connection, call->bind, refusal);
+	case CPCD__CALL__BODY_LINGER:
+		connection->lingers = true;
+		connection_reply(connection, REPLY(DONE, done, &(Cpcd__Empty)CPCD__EMPTY__INIT), NULL, 0);
+		return 0;
 	default:
 		return call_on_binding(connection, call, refusal);
 	}

@@ -6,6 +6,8 @@
 /* Of the workers, however many connections the user has. */
 #define WAITING_CALLS_PER_USER 8
 
+#define LINGER_S 2
+
 /* The largest valid call, made of the smallest parts, needs a third of this. */
 #define DECODE_SPACE_SIZE ((size_t)4 * 1024 * 1024)
 
@@ -76,11 +78,21 @@ void server_run(struct server *server) {
 	}
 }
 
-void server_stop(struct server *server) {
-	server->stops_when_empty = true;
+static void end_lingering(evutil_socket_t fd UNUSED, short what UNUSED, void *context) {
+	struct server *server = context;
 	struct connection *connection;
 	TAILQ_FOREACH (connection, &server->connections, link)
 		connection_hang_up(connection);
+}
+
+void server_stop(struct server *server) {
+	server->stops_when_empty = true;
+	struct timeval delay = {.tv_sec = LINGER_S};
+	bool can_wait = event_base_once(server->loop, -1, EV_TIMEOUT, end_lingering, server, &delay) == 0;
+	struct connection *connection;
+	TAILQ_FOREACH (connection, &server->connections, link)
+		if (!connection->lingers || !can_wait)
+			connection_hang_up(connection);
 }
 
 void server_apply_policy(struct server *server) {
