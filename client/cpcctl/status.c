@@ -55,7 +55,8 @@ static void print_holder_json(const Cpcd__Holder *holder, const char *command) {
 	put_json_member(stdout, "command", command);
 	put_json_member(stdout, "target", holder->target);
 	put_json_member(stdout, "ended", ending_name((enum cpcd_ending)holder->ended));
-	printf(",\"enabled\":%s,\"requests\":[", holder->enabled ? "true" : "false");
+	printf(",\"enabled\":%s,\"passed\":%s,\"requests\":[", holder->enabled ? "true" : "false",
+	       holder->passed ? "true" : "false");
 	for (size_t i = 0; i < holder->n_requests; i++) {
 		const Cpcd__BoundRequest *request = holder->requests[i];
 		printf("%s{\"event\":", i ? "," : "");
@@ -76,6 +77,8 @@ static void print_holder(const Cpcd__Holder *holder, const char *command) {
 	put_text(stdout, command);
 	printf(" (pid %u, uid %u), on ", holder->pid, holder->uid);
 	put_text(stdout, holder->target);
+	if (holder->passed)
+		fputs(", passed as a descriptor", stdout);
 	if (holder->ended)
 		printf(", ended: %s", ending_name((enum cpcd_ending)holder->ended));
 	printf("%s\n  coverage  mode    event\n", holder->enabled || holder->ended ? "" : ", disabled");

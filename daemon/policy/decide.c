@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "daemon/engine/passed.h"
 #include "daemon/policy/rows.h"
 
 void policy_remedy(const struct applicant *applicant, unsigned grant, char *text, size_t size) {
@@ -123,6 +124,22 @@ static int decide_cpus(const struct applicant *applicant, struct binding *bindin
 	return require(applicant, GRANT_OWN_CGROUPS, "counting your own cgroups", needed, refusal);
 }
 
+/*
+ * The kernel serves a CPU's counters before any task's, and the arbiter cannot pause one that it has passed on. So that
+ * goes only to a caller who could open it without us.
+ */
+static int decide_passing(const struct applicant *applicant, const struct binding *binding, unsigned *needed,
+                          struct refusal *refusal) {
+	int r = require(applicant, GRANT_DIRECT, "receiving a counter's descriptor", needed, refusal);
+	bool takes_cores_pic = binding->requests[0].resolution.encodings[0].pmu->kind == PMU_CORE;
+	if (r < 0 || target_is_task(&binding->target) || !takes_cores_pic || applicant->caller->is_root ||
+	    applicant->is_private)
+		return r;
+	return refuse(refusal, NOT_SUPPORTED,
+	              "a core's hardware counter for a whole CPU is not passed on, since it would take no turns with other "
+	              "users' tasks; count it with 'cpcctl stat -a'");
+}
+
 int policy_decide(const struct applicant *applicant, struct binding *binding, unsigned *needed,
                   struct refusal *refusal) {
 	const struct target *target = &binding->target;
@@ -141,5 +158,5 @@ int policy_decide(const struct applicant *applicant, struct binding *binding, un
 	for (size_t i = 0; r == 0 && i < binding->n_requests; i++)
 		if ((r = policy_decide_request(applicant, &binding->requests[i].resolution, for_cpus, needed, refusal)) < 0)
 			refusal->request = (int)i;
-	return r;
+	return r == 0 && binding_is_passed(binding) ? decide_passing(applicant, binding, needed, refusal) : r;
 }

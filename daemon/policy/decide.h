@@ -6,8 +6,8 @@
 
 /*
  * Judges the final encodings, and the target as it is now: call it before opening counters, and again before enabling
- * them. Gives the grants that the binding rests on. Clears `direct` where that is not allowed, and sets the judge of
- * rows.
+ * them. Gives the grants that the binding rests on. Clears `direct` where that is not allowed, refuses a passed
+ * counter there, and sets the judge of rows.
  */
 int policy_decide(const struct applicant *applicant, struct binding *binding, unsigned *needed,
                   struct refusal *refusal);

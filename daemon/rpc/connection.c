@@ -68,7 +68,12 @@ static void carry_on(struct connection *connection) {
 		return;
 	bool has_output = connection->output.bytes;
 	bool has_input = connection->may_read || !needs_more_input(&connection->input);
-	if (connection->fd < 0 || connection->has_new_grants || (has_input && !has_output)) {
+	if (connection->held.next || connection->has_new_grants) {
+		connection_wake(connection);
+	} else if (connection->fd < 0) {
+		if (!connection_is_only_held(connection) || connection->server->stops_when_empty)
+			connection_wake(connection);
+	} else if (has_input && !has_output) {
 		connection_wake(connection);
 	} else if (!has_output && !connection->is_listening) {
 		connection->is_listening = true;
@@ -239,6 +244,8 @@ void connection_free(struct connection *connection) {
 	server->n_clients--;
 	if (!server->n_bindings)
 		workers_retire(server->engine->workers);
+	if (connection->held.timer)
+		event_free(connection->held.timer);
 	buffer_clear(connection, &connection->input);
 	buffer_clear(connection, &connection->output);
 	account_refund_all(connection->account, charges);

@@ -17,6 +17,13 @@ struct connection {
 	struct applicant applicant;
 	LIST_HEAD(, client_binding) client_bindings;
 	void *client_bindings_by_id;
+	/* Passed counters that were released, but are still open somewhere. They keep the connection after its hang-up. */
+	struct {
+		LIST_HEAD(, client_binding) bindings;
+		struct client_binding *next; /* to look at; NULL between two looks */
+		struct event *timer;
+		uint64_t delay_ns;
+	} held;
 
 	int fd; /* -1 once it has hung up */
 	struct event *readable;
@@ -40,7 +47,7 @@ struct connection {
 	bool is_waiting;
 	bool awaits_tables;                /* it stays in the input, and is dispatched again */
 	struct client_binding *unfinished; /* the same, for a bind that has names left to resolve */
-	struct refusal failure;            /* of a bind, while what it opened is being closed */
+	struct refusal failure;            /* of a bind or an open, while what it opened is being closed */
 
 	TAILQ_ENTRY(connection) link;
 	TAILQ_ENTRY(connection) ready_link;
@@ -51,6 +58,11 @@ void connection_admit(struct server *server, int socket_fd);
 
 /* It must have hung up, and have no bindings. */
 void connection_free(struct connection *connection);
+
+/* Whether all that is left of it are passed counters that someone holds. */
+static inline bool connection_is_only_held(const struct connection *connection) {
+	return connection->fd < 0 && LIST_EMPTY(&connection->client_bindings) && !LIST_EMPTY(&connection->held.bindings);
+}
 
 /* Queues it for a turn. */
 void connection_wake(struct connection *connection);

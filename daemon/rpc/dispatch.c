@@ -92,6 +92,8 @@ static int handle(struct connection *connection, const Cpcd__Call *call, struct 
 		return call_status(connection, call->status, refusal);
 	case CPCD__CALL__BODY_BIND:
 		return call_bind(connection, call->bind, refusal);
+	case CPCD__CALL__BODY_OPEN:
+		return call_open(connection, call->open, refusal);
 	case CPCD__CALL__BODY_LINGER:
 		connection->lingers = true;
 		connection_reply(connection, REPLY(DONE, done, &(Cpcd__Empty)CPCD__EMPTY__INIT), NULL, 0);
@@ -123,11 +125,16 @@ static void serve_call(struct connection *connection, const uint8_t *encoding, s
 void dispatch_turn(struct connection *connection) {
 	const uint8_t *encoding;
 	size_t size;
-	if (connection->fd < 0 && LIST_EMPTY(&connection->client_bindings)) {
+	if (connection_is_only_held(connection) && connection->server->stops_when_empty)
+		connection->held.next = LIST_FIRST(&connection->held.bindings);
+	if (connection->held.next) {
+		look_at_next_held(connection);
+	} else if (connection_is_only_held(connection)) {
+		connection->has_new_grants = false;
+	} else if (connection->fd < 0 && LIST_EMPTY(&connection->client_bindings)) {
 		connection_free(connection);
 		return;
-	}
-	if (connection->fd < 0) {
+	} else if (connection->fd < 0) {
 		client_binding_release(LIST_FIRST(&connection->client_bindings));
 	} else if (connection->has_new_grants) {
 		/* Not before its turn, since a worker may be judging by the old ones. */

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  '../engine/passed.c',
   'connection.c',
   'dispatch.c',
   'lifeline.c',
@@ -12,6 +13,7 @@ daemon_sources += files(
   'calls/describe.c',
   'calls/explain.c',
   'calls/list.c',
+  'calls/open.c',
   'calls/pool.c',
   'calls/status.c',
 )

@@ -1,5 +1,6 @@
 pcbe_sources += files(
   'clone_witness.c',
+  'counter.c',
   'denial.c',
   'execs.c',
   'exit_watch.c',

@@ -17,6 +17,7 @@ struct client_binding {
 	struct binding *binding;
 	uint64_t charges[N_QUOTAS];
 	unsigned needed_grants;
+	bool is_passed;
 	size_t n_rows_sent;
 	after_step_fn *after_step;
 	struct bind_progress {
@@ -26,6 +27,14 @@ struct client_binding {
 		enum binding_step start;
 		struct job judging;
 	} bind;
+	struct open_progress {
+		Cpcd__Counter counter;
+		int cpu;
+		uint64_t leader_id;           /* 0 if it leads */
+		const struct binding *leader; /* valid only until it is answered */
+		int error;                    /* the kernel's */
+		struct job job;
+	} open; /* of a passed counter */
 	LIST_ENTRY(client_binding) link;
 };
 
@@ -40,10 +49,16 @@ void client_binding_free(struct client_binding *client_binding);
 void client_binding_run(struct client_binding *client_binding, enum binding_step step, after_step_fn *after_step);
 after_step_fn answer_done;
 
-/* Closes and frees it, and answers the client if that is still there. */
+/* Closes and frees it, and answers the client if that is still there. A passed counter may become `held` instead. */
 void client_binding_release(struct client_binding *client_binding);
 
-/* Ends one binding that the connection's grants no longer allow. Gives whether there was one. */
+/* Frees the connection's `held.next` if nobody has it open any more, and moves on. */
+void look_at_next_held(struct connection *connection);
+
+/*
+ * Ends one binding that the connection's grants no longer allow, and gives whether there was one. A passed counter is
+ * left alone: its holder could enable it again, or would take a count that had stopped for a whole one.
+ */
 bool withdraw_next_binding(struct connection *connection);
 
 void describe_request(const struct bound_request *request, Cpcd__BoundRequest *out);

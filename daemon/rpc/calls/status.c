@@ -31,8 +31,10 @@ static Cpcd__Health *describe_health(struct pool *pool, const struct server *ser
 	return health;
 }
 
-static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *viewer, const struct caller *caller,
-                                     const struct binding *binding) {
+static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *viewer,
+                                     const struct client_binding *client_binding) {
+	const struct caller *caller = &client_binding->connection->caller;
+	const struct binding *binding = client_binding->binding;
 	Cpcd__Holder *holder = pool_message(pool, &cpcd__holder__descriptor);
 	Cpcd__BoundRequest *requests = pool_array(pool, binding->n_requests, sizeof(*requests));
 	if (!holder || !requests || !(holder->requests = pool_array(pool, binding->n_requests, sizeof(*holder->requests))))
@@ -47,6 +49,7 @@ static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *vie
 	holder->target = pool_text(pool, target);
 	holder->enabled = binding->is_enabled;
 	holder->ended = binding->sample.ended;
+	holder->passed = client_binding->is_passed;
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		const struct tally *total = &binding->sample.totals[i];
 		describe_request(&binding->requests[i], holder->requests[holder->n_requests++] = &requests[i]);
@@ -58,8 +61,7 @@ static Cpcd__Holder *describe_holder(struct pool *pool, const struct caller *vie
 
 struct visible_binding {
 	uint64_t id; /* first, for compare_ids() */
-	const struct connection *connection;
-	const struct binding *binding;
+	const struct client_binding *client_binding;
 };
 
 /* In the order of their ids, so that a page's place does not depend on which were used last. */
@@ -70,11 +72,15 @@ static struct visible_binding *list_visible(struct pool *pool, const struct conn
 	*n_visible = 0;
 	if (!visible)
 		return NULL;
-	TAILQ_FOREACH (connection, &viewer->server->connections, link)
+	TAILQ_FOREACH (connection, &viewer->server->connections, link) {
+		if (!connection_may_see(viewer, connection))
+			continue;
 		LIST_FOREACH (client_binding, &connection->client_bindings, link)
-			if (connection_may_see(viewer, connection) && client_binding != connection->unfinished)
-				visible[(*n_visible)++] =
-					(struct visible_binding){client_binding->binding->id, connection, client_binding->binding};
+			if (client_binding != connection->unfinished)
+				visible[(*n_visible)++] = (struct visible_binding){client_binding->id, client_binding};
+		LIST_FOREACH (client_binding, &connection->held.bindings, link)
+			visible[(*n_visible)++] = (struct visible_binding){client_binding->id, client_binding};
+	}
 	qsort(visible, *n_visible, sizeof(*visible), compare_ids);
 	return visible;
 }
@@ -92,9 +98,8 @@ static void send_holders(struct connection *connection, size_t index) {
 	size_t n_visible;
 	const struct visible_binding *visible = list_visible(&pool, connection, &n_visible);
 	for (size_t n_requests = 0; index < n_visible && n_requests < PAGE_REQUESTS; index++) {
-		holders[status.n_holders++] =
-			describe_holder(&pool, &connection->caller, &visible[index].connection->caller, visible[index].binding);
-		n_requests += visible[index].binding->n_requests;
+		holders[status.n_holders++] = describe_holder(&pool, &connection->caller, visible[index].client_binding);
+		n_requests += visible[index].client_binding->binding->n_requests;
 	}
 	status.next = index < n_visible ? (uint32_t)index : connection->server->engine->banks->n_banks ? PIC_PAGES : 0;
 	send_status(&pool, connection, &status);
