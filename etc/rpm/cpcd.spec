@@ -1,7 +1,6 @@
 # It uses only the macros of rpm itself, so that it builds wherever rpmbuild runs.
 
 %global units cpcd-exporter.service cpcd.socket cpcd.service
-%global python_dir %(/usr/bin/python3 -c 'import sys; print("%{_prefix}/lib/python{}.{}/site-packages".format(*sys.version_info))')
 
 Name:           cpcd
 Version:        0.2.0
@@ -56,8 +55,7 @@ definition of the daemon's protocol.
 
 %package -n python3-cpcd
 Summary:        Python package of the CPU performance counter service
-BuildArch:      noarch
-Requires:       cpcd-libs = %{version}-%{release}
+Requires:       cpcd-libs%{?_isa} = %{version}-%{release}
 Requires:       python3
 
 %description -n python3-cpcd
@@ -75,6 +73,7 @@ meson compile -C build %{?_smp_mflags}
 
 %install
 meson install -C build --no-rebuild --destdir %{buildroot}
+/usr/bin/python3 client/python/locate.py %{_prefix} %{_libdir} | sed -n 1p >python.files
 
 %post
 systemd-sysusers cpcd.conf || :
@@ -115,6 +114,7 @@ fi
 %{_bindir}/cpcctl
 %{_bindir}/cpcd
 %{_bindir}/cpcd-exporter
+%{_libdir}/cpcd/
 %{_libexecdir}/cpcd/
 %{_prefix}/lib/systemd/system/cpcd*
 %{_prefix}/lib/sysusers.d/cpcd.conf
@@ -142,8 +142,7 @@ fi
 %{_datadir}/cpcd/cpcd.proto
 %{_mandir}/man3/*
 
-%files -n python3-cpcd
-%{python_dir}/cpcd/
+%files -n python3-cpcd -f python.files
 
 %changelog
 * Thu Dec 31 2026 The cpcd authors <maintainers@cpcd.invalid> - 0.2.0-1

@@ -3,7 +3,7 @@
 def total: if any(. == null) then null else add end;
 
 map(select(.kind == "job" and .slurm_job == $job))
-| if length == 0 then error("these files have no total of job \($job); a node writes it 2 s after the job ends") else . end
+| if length == 0 then error("these files have no total of job \($job); a node writes it some seconds after the job ends") else . end
 | length as $lines
 | map(.readings[]) | group_by([.event, .mode])[]
 | (length == $lines) as $is_everywhere

@@ -8,7 +8,7 @@ import pytest
 sys.path.append(str(Path(__file__).parents[1] / "guests"))
 pytest.register_assert_rewrite("guest")
 
-from debs import build_packages
+from debs import build_packages  # noqa: E402
 
 
 @pytest.fixture(scope="session")

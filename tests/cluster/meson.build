@@ -1,0 +1,2 @@
+# The other files here need servers and guests: tests/cluster/run runs them.
+pytests += files('test_files.py')

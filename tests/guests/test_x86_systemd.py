@@ -7,12 +7,12 @@ import pytest
 from archive import host
 from debs import INSTALL, as_files, build_packages
 from guest import systemd_guest
+from installed import SCRAPE, check_each_client, faults_of
 from service.guides import blocks
 
 PACKAGES = "cpcd libcpcd1 libcpcd-dev python3-cpcd"
 OUR_FILES = "find /etc /var /run /usr/bin /usr/lib/systemd -name '*cpcd*' -not -path '/run/systemd/*'"
 UPGRADE = f"{INSTALL} /opt/cpcd.deb"
-SCRAPE = "busybox wget -qO- http://127.0.0.1:19109/metrics"
 
 
 @pytest.fixture(scope="module")
@@ -25,12 +25,6 @@ def guest_with_packages(tmp_path_factory, packages):
     with systemd_guest(tmp_path_factory.mktemp("systemd"), as_files(packages, "opt")) as guest:
         guest.run(f"{INSTALL} /opt/*.deb")
         yield guest
-
-
-def faults_of(guest, pages):
-    (row,) = guest.rows(f"cpcctl stat --json -e page-faults -- workload pages {pages}", "user")
-    assert (row["state"], row["mode"]) == ("exact", "user")
-    return row["count"]
 
 
 def test_the_packages_are_clean(packages):
@@ -76,6 +70,10 @@ def test_a_user_without_perf_starts_the_service_and_gets_true_counts(guest):
     assert "perf" in guest.unit_property("StatusText")
     assert not re.search(r"^(msr|cpuid) ", guest.run("cat /proc/modules"), re.MULTILINE)
     guest.wait_for("test $(systemctl show --value -p WatchdogTimestampMonotonic cpcd) -gt 0")
+
+
+def test_each_client_finds_its_files(guest):
+    check_each_client(guest)
 
 
 def test_the_sandboxed_service_counts_a_cgroup(guest):

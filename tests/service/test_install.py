@@ -1,11 +1,12 @@
 """`meson install` to a private prefix, from a copy of the sources that is then deleted."""
 
 import json
+import os
 import shutil
 
 import pytest
 from rig import ROOT, wait_until
-from rig.stage import copy_sources
+from rig.stage import SOURCE_DIR, copy_sources
 
 pytestmark = pytest.mark.slow
 
@@ -23,6 +24,7 @@ EXPECTED = """
     lib/pkgconfig/cpcd.pc lib/pkgconfig/cpc.pc share/cpcd/cpcd.proto etc/cpcd/cpcd.conf etc/cpcd/exporter.conf
     lib/systemd/system/cpcd.socket lib/systemd/system/cpcd.service lib/systemd/system/cpcd-exporter.service
     lib/sysusers.d/cpcd.conf share/bash-completion/completions/cpcctl share/zsh/site-functions/_cpcctl
+    lib/cpcd/libcpcd-preload.so share/cpcd/slurm/count.sbatch
 """.split()
 MANUALS = "man8/cpcd.8 man5/cpcd.conf.5 man1/cpcctl.1 man8/cpcd-exporter.8 man3/libcpcd.3".split()
 
@@ -74,3 +76,11 @@ def test_a_program_builds_with_pkg_config_alone(rig, prefix, compiler, name):
     (rig.home / name).write_text(PROGRAM)
     build = f"{compiler} -Wall -Werror -pedantic {name} $(pkg-config --cflags --libs cpcd) && ./a.out"
     rig.run("sh", "-c", build, env={**env, "CCACHE_DISABLE": 1}, check=True)
+
+
+def test_python_finds_the_library_of_its_prefix(rig, prefix):
+    (package,) = prefix.glob("lib/python3*/site-packages/cpcd")
+    assert {path.name for path in (SOURCE_DIR / "client/python/cpcd").glob("*.*")} <= set(os.listdir(package))
+    script = "import cpcd; print(open('/proc/self/maps').read())"
+    maps = rig.run("/usr/bin/python3", "-c", script, env={"PYTHONPATH": package.parent}, check=True).stdout
+    assert f"{prefix}/lib/libcpcd.so" in maps
