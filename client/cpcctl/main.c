@@ -15,6 +15,7 @@ static const struct {
 	const char *summary;
 } subcommands[] = {
 	{"stat", stat_main, "count events for a command, tasks, cgroups or CPUs"},
+	{"why", why_main, "show where the time goes, and what to run next"},
 	{"compare", compare_main, "compare commands or saved runs, and gate on the change"},
 	{"exec", exec_main, "run a program whose perf_event_open calls go to the daemon"},
 	{"list", list_main, "list the events and metrics, and which of them you can count"},

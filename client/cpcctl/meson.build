@@ -47,6 +47,12 @@ cpcctl_sources = files(
   'top/terminal.c',
   'top/top.c',
   'top/view.c',
+  'why/pipeline.c',
+  'why/survey.c',
+  'why/time.c',
+  'why/tree.c',
+  'why/verdict.c',
+  'why/why.c',
 )
 cpcctl_deps = [libcpc_parts_dep, libcpcd_internal_dep, encoder_dep]
 

@@ -2,6 +2,7 @@
 #pragma once
 
 int stat_main(int argc, char **argv);
+int why_main(int argc, char **argv);
 int compare_main(int argc, char **argv);
 int exec_main(int argc, char **argv);
 int tables_main(int argc, char **argv);

@@ -2,7 +2,7 @@ test(
   'cpcctl',
   executable(
     'test-cpcctl',
-    files('test_expression.c', 'test_formulas.c', 'test_results.c', 'test_text.c', 'test_top_view.c'),
+    files('test_expression.c', 'test_formulas.c', 'test_results.c', 'test_text.c', 'test_top_view.c', 'test_why.c'),
     dependencies: [criterion, cpcctl_dep, libm],
   ),
   suite: 'cpcctl',
@@ -17,3 +17,4 @@ pytests += files(
   'test_stat.py',
   'test_top.py',
 )
+pytests_alone += files('test_why.py')

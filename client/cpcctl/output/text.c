@@ -174,6 +174,17 @@ void put_field(FILE *file, const char *text, const char *separator) {
 	free(copy);
 }
 
+void append_shell_word(char **line, const char *word) {
+	static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+	const char *quote = *word && !word[strspn(word, harmless)] ? "" : "'";
+	append_text(line, " ", "%s", quote);
+	for (size_t length; *word; word += length + (word[length] != '\0')) {
+		length = strcspn(word, "'");
+		append_text(line, "", "%.*s%s", (int)length, word, word[length] ? "'\\''" : "");
+	}
+	append_text(line, "", "%s", quote);
+}
+
 void put_json(FILE *file, const char *text) {
 	fputc('"', file);
 	for (size_t left = strlen(text), length; left; text += length, left -= length) {

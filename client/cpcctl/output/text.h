@@ -44,6 +44,9 @@ void put_wrapped(FILE *file, const char *text, int column, int indent, int width
 /* One field of a line, in quotes where it needs them, and behind a ' where a spreadsheet would see a formula. */
 void put_field(FILE *file, const char *text, const char *separator);
 
+/* Adds a word to a malloc'ed or NULL command line, in quotes where a shell needs them. */
+void append_shell_word(char **line, const char *word);
+
 /* A JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void put_json(FILE *file, const char *text);
 

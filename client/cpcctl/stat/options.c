@@ -422,6 +422,16 @@ static int check_command(char **command) {
 	return 0;
 }
 
+static void ask_for_topdown(struct stat_options *options) {
+	static const char *const level_1[] = {"topdown", NULL};
+	static const char *const level_2[] = {
+		"topdown", "retiring-parts", "bad-speculation-parts", "frontend-bound-parts", "backend-bound-parts", NULL};
+	const char *const *groups = options->topdown_level == 2 ? level_2 : level_1;
+	options->wished_groups = options->metrics ? NULL : groups;
+	for (; !options->wished_groups && *groups; groups++)
+		append_text(&options->metrics, ",", "%s", *groups);
+}
+
 int stat_options_parse(struct stat_options *options, int argc, char **argv) {
 	*options = (struct stat_options){.target.inherit = true, .log_fd = STDERR_FILENO, .offers_keep_going = true};
 	for (int option;
@@ -438,7 +448,7 @@ int stat_options_parse(struct stat_options *options, int argc, char **argv) {
 	options->printer.spaced_names = options->topdown;
 	options->printer.by_region = options->regions;
 	if (options->topdown)
-		append_text(&options->metrics, ",", "topdown");
+		ask_for_topdown(options);
 	int r = options->command ? check_command(options->command) : 0;
 	return r < 0 ? r : check_combination(options);
 }

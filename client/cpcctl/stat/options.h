@@ -8,7 +8,8 @@
 
 struct stat_options {
 	/* What to count. */
-	char *events, *metrics; /* all that -e and -M gave, with commas between; or NULL */
+	char *events, *metrics;           /* all that -e and -M gave, with commas between; or NULL */
+	const char *const *wished_groups; /* in place of -M: built-in groups, of which only the first is missed; or NULL */
 	unsigned detail;
 	enum cpcd_mode mode; /* of the events that name none */
 	bool as_group, null_run, keep_going, offers_keep_going, passes, regions, topdown;

@@ -10,6 +10,7 @@
 
 #define DEFAULT_SOFTWARE "context-switches,cpu-migrations,page-faults"
 #define DEFAULT_HARDWARE "cycles,instructions,branches,branch-misses"
+#define KEEP_GOING_HINT ". With --keep-going, stat goes on without it"
 
 /* What -d, -dd and -ddd add. */
 static const char *const details[DETAIL_MAX] = {
@@ -31,6 +32,25 @@ struct spec_parts {
 	size_t typed, named, software;
 };
 
+static int add_wished_groups(struct plan *plan, char **spec) {
+	const struct stat_options *options = plan->options;
+	int r = metrics_begin(plan->client, plan->target, *spec, &plan->metrics);
+	for (const char *const *group = options->wished_groups; r == 0 && *group; group++) {
+		struct refusal refusal;
+		bool is_first = group == options->wished_groups;
+		if (metrics_add_group(plan->metrics, *group, &refusal) == 0 || !(is_first || options->topdown))
+			continue;
+		if (is_first && options->topdown && !options->keep_going)
+			return fail(-ENOTSUP, "cannot count --topdown: %s" KEEP_GOING_HINT, refusal.text);
+		notes_add(plan->notes, "left out %s: %s", *group, refusal.text);
+	}
+	if (r == 0 && metrics_count(plan->metrics))
+		metrics_end(plan->metrics, spec);
+	if (!*spec)
+		append_text(spec, "", "duration_time");
+	return r;
+}
+
 static int write_spec(struct plan *plan, char **spec, struct spec_parts *ends) {
 	const struct stat_options *options = plan->options;
 	bool as_group = options->as_group && options->events && !strchr(options->events, '{');
@@ -39,9 +59,11 @@ static int write_spec(struct plan *plan, char **spec, struct spec_parts *ends) {
 	int r = count_requests(*spec, &ends->typed);
 	if (r == 0 && options->metrics)
 		r = metrics_plan(plan->client, plan->target, options->metrics, spec, &plan->metrics);
+	if (r == 0 && options->wished_groups)
+		r = add_wished_groups(plan, spec);
 	if (r < 0 || (r = count_requests(*spec, &ends->named)) < 0)
 		return r;
-	if (plan->metrics)
+	if (options->metrics || options->topdown)
 		notes_add_omissions(plan->notes, metrics_left_out(plan->metrics));
 	bool wants_defaults = !*spec;
 	if (wants_defaults)
@@ -174,8 +196,7 @@ static int do_without_refused(struct plan *plan, const struct pass *pass, int er
 		return checked(error);
 	size_t column = pass->columns[request];
 	if (column < plan->n_named && !plan->options->keep_going)
-		return fail(error, "%s%s", cpcd_last_error(),
-		            plan->options->offers_keep_going ? ". With --keep-going, stat marks it and goes on" : "");
+		return fail(error, "%s%s", cpcd_last_error(), plan->options->offers_keep_going ? KEEP_GOING_HINT : "");
 	if (plan->n_columns == 1 && !plan->options->keep_going)
 		return checked(error);
 	give_up(plan, column, cpcd_last_error());
