@@ -293,8 +293,8 @@ static bool tell_of_lacking_groups(const struct lister *lister) {
 	const Cpcd__Metric *const *all = (const Cpcd__Metric *const *)lister->of_groups;
 	bool lists_all = lister->no_events && !*lister->pattern && lister->style <= STYLE_FULL, told = false;
 	fflush(stdout);
-	for (size_t i = 0; built_in_groups[i] && !(told && !lister->n_of_groups); i++) {
-		const char *group = built_in_groups[i];
+	for (size_t i = 0; built_in_groups[i].name && !(told && !lister->n_of_groups); i++) {
+		const char *group = built_in_groups[i].name;
 		if (lists_all ? i >= N_MAIN_GROUPS : strcasecmp(lister->pattern, group) != 0)
 			continue;
 		struct refusal refusal;

@@ -3,25 +3,26 @@
 #include "client/metrics/sources.h"
 #include "proto/util/must.h"
 
-const char *const built_in_groups[] = {
-	"topdown",
-	"branch",
-	"cache",
-	"tlb",
-	"flops",
-	"memory",
-	"retiring-parts",
-	"bad-speculation-parts",
-	"frontend-bound-parts",
-	"backend-bound-parts",
-	NULL,
+const struct built_in_group built_in_groups[] = {
+	{"topdown", {"retiring", "bad-speculation", "frontend-bound", "backend-bound", "smt-contention"}},
+	{"branch", {"branch-pki", "branch-mpki", "branch-mispredict-rate"}},
+	{"cache", {"l1d-mpki", "l2-mpki", "llc-mpki", "l1i-mpki"}},
+	{"tlb", {"dtlb-mpki", "itlb-mpki"}},
+	{"flops", {"gflops", "flops-per-cycle"}},
+	{"memory", {"memory-read-bandwidth", "load-pki", "store-pki"}},
+	{"retiring-parts", {"light-operations", "heavy-operations"}},
+	{"bad-speculation-parts", {"branch-mispredicts", "machine-clears"}},
+	{"frontend-bound-parts", {"fetch-latency", "fetch-bandwidth"}},
+	{"backend-bound-parts", {"memory-bound", "core-bound"}},
+	{0},
 };
 
-bool is_built_in_group(const char *name) {
-	for (const char *const *group = built_in_groups; *group; group++)
-		if (strcasecmp(*group, name) == 0)
-			return true;
-	return false;
+const char *built_in_group_of(const char *name) {
+	for (const struct built_in_group *group = built_in_groups; group->name; group++)
+		for (const char *const *member = group->members; *member; member++)
+			if (strcasecmp(group->name, name) == 0 || strcasecmp(*member, name) == 0)
+				return group->name;
+	return NULL;
 }
 
 /* `pmu` is NULL for any type of core. */
@@ -38,8 +39,8 @@ int check_built_in_group(const Cpcd__Metric *const *all, size_t n_all, const cha
 		return 0;
 	char *others = NULL;
 	for (size_t i = 0; i < N_MAIN_GROUPS; i++)
-		if (has(all, n_all, built_in_groups[i], NULL))
-			append_text(&others, ", ", "%s", built_in_groups[i]);
+		if (has(all, n_all, built_in_groups[i].name, NULL))
+			append_text(&others, ", ", "%s", built_in_groups[i].name);
 	if (!others)
 		return refuse(refusal, NOT_SUPPORTED,
 		              "there are no built-in groups here: they take the hardware counters of Skylake, Zen 2, Neoverse "

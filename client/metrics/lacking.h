@@ -3,11 +3,17 @@
 
 #include "proto/refusal.h"
 
-/* Ends with NULL. The groups of top-down level 2 come after the first N_MAIN_GROUPS. */
-extern const char *const built_in_groups[];
+struct built_in_group {
+	const char *name;
+	const char *members[6]; /* those of any processor; ends with NULL */
+};
+
+/* Ends with a zeroed one. The groups of top-down level 2 come after the first N_MAIN_GROUPS. */
+extern const struct built_in_group built_in_groups[];
 #define N_MAIN_GROUPS 6
 
-bool is_built_in_group(const char *name);
+/* The built-in group that has this name, or a member of this name; or NULL. */
+const char *built_in_group_of(const char *name);
 
 /* `all` has the processor's metrics. Refuses a built-in group of which it has none. */
 int check_built_in_group(const Cpcd__Metric *const *all, size_t n_all, const char *group, struct refusal *refusal);

@@ -145,6 +145,14 @@ static bool set_health(struct cpu *cpu, const uint64_t *arguments) {
 	return true;
 }
 
+static bool set_rate(struct cpu *cpu, const uint64_t *arguments) {
+	(void)cpu;
+	struct known_rate *rate = ARRAY_APPEND(machine.set_rates, machine.n_set_rates);
+	if (rate)
+		*rate = (struct known_rate){arguments[0], (unsigned)arguments[1]};
+	return rate;
+}
+
 static bool hold_writes(struct cpu *cpu, const uint64_t *arguments) {
 	(void)cpu;
 	filesystem_hold_after(arguments[0]);
@@ -177,6 +185,7 @@ static const struct command commands[] = {
 	{"online", true, 1, set_online},         /* 0 or 1 */
 	{"delay", true, 1, set_delay},           /* nanoseconds */
 	{"health", false, 1, set_health},        /* health */
+	{"rate", false, 2, set_rate},            /* config, events in a microsecond */
 	{"hold", false, 1, hold_writes},         /* writes to let through first */
 	{"holding", false, 0, tell_holding},
 	{"drop", false, 0, drop_held},

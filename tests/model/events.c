@@ -20,7 +20,16 @@ void events_open(struct cpu *cpu) {
 	}
 }
 
+static const struct known_rate *set_rate(const struct source *source) {
+	for (size_t i = 0; source->bank == BANK_CORE && i < machine.n_set_rates; i++)
+		if (machine.set_rates[i].config == source->config)
+			return &machine.set_rates[i];
+	return NULL;
+}
+
 static bool follows_faults(const struct source *source) {
+	if (set_rate(source))
+		return false;
 	uint64_t code = source->config & UINT64_C(0xf000000ff);
 	return source->bank == BANK_CORE && code == (machine.processor->layout == &p5_layout ? P5_FAULT_CODE : FAULT_CODE);
 }
@@ -36,6 +45,9 @@ static uint64_t page_faults(const struct cpu *cpu, unsigned modes) {
 }
 
 static unsigned full_rate(const struct source *source) {
+	const struct known_rate *chosen = set_rate(source);
+	if (chosen)
+		return chosen->per_us;
 	for (const struct known_rate *known = machine.processor->rates; known->per_us; known++)
 		if (source->bank == BANK_CORE && known->config == source->config)
 			return known->per_us;

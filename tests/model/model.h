@@ -99,7 +99,7 @@ struct layout {
 
 struct known_rate {
 	uint64_t config;
-	unsigned per_us; /* 0 ends a list */
+	unsigned per_us; /* 0 ends a processor's list */
 };
 
 struct processor {
@@ -138,6 +138,8 @@ struct machine {
 	enum health health;
 	bool is_virtual; /* CPUID shows a hypervisor */
 	uint64_t start_ns;
+	struct known_rate *set_rates; /* those that the test has chosen, which may be 0 */
+	size_t n_set_rates;
 
 	struct logged_write *log;
 	size_t n_logged, log_capacity;

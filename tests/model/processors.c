@@ -21,6 +21,7 @@ static const struct core_type two_pics = {.general_pics = 2};
 static const struct core_type four_pics = {.general_pics = 4};
 static const struct core_type six_pics = {.general_pics = 6};
 static const struct core_type skylake = {4, 0x07, 0, {0x01b7, 0x01bb}, 0x3fffff8fff, true, {0}};
+static const struct core_type sunny_cove = {8, 0x0f, 0, {0x01b7, 0x01bb}, 0x3fffffbfff, true, {0}};
 static const struct core_type golden_cove = {8, 0x0f, 0x40, {0x012a, 0x012b}, 0x3fffffffff, true, {0}};
 static const struct core_type cougar_cove = {10, 0x0f, 0x40, {0x012a, 0x012b}, 0xfffffffffff, true, {0}};
 static const struct core_type coyote_cove = {8, 0x0f, 0x40, {0}, 0x40ffffff0000ffff, true, {0x2a, 0x4f, 0xd6}};
@@ -38,10 +39,13 @@ static const struct processor processors[] = {
 	{"zen2", true, 0x17, 0x31, 0, 0x10, 0x80000020, &amd_layout, 48, 0, &six_pics, NULL, 6, 4, zen_rates},
 	{"zen3", true, 0x19, 0x01, 1, 0x10, 0x80000021, &amd_layout, 48, 0, &six_pics, NULL, 6, 4, zen_rates},
 	{"zen4", true, 0x19, 0x11, 1, 0x10, 0x80000028, &amd_layout, 48, 2, &six_pics, NULL, 6, 4, zen_rates},
+	{"zen5", true, 0x1a, 0x02, 1, 0x10, 0x80000028, &amd_layout, 48, 2, &six_pics, NULL, 6, 4, zen_rates},
 	{"p5", false, 5, 0x02, 5, 0x01, 0, &p5_layout, 40, 0, &two_pics, NULL, 0, 0, p5_rates},
 	{"p5-mmx", false, 5, 0x04, 3, 0x01, 0, &p5_layout, 40, 0, &two_pics, NULL, 0, 0, p5_rates},
 	{"p6", false, 6, 0x08, 3, 0x02, 0, &p6_layout, 40, 0, &two_pics, NULL, 0, 0, p6_rates},
 	{"skylake", false, 6, 0x55, 4, 0x16, 0x80000008, &intel_layout, 48, 4, &skylake, NULL, 0, 0, intel_rates},
+	{"icelake", false, 6, 0x6a, 6, 0x1b, 0x80000008, &intel_layout, 48, 5, &sunny_cove, NULL, 0, 0, intel_rates},
+	{"graniterapids", false, 6, 0xad, 1, 0x23, 0x80000008, &intel_layout, 48, 5, &golden_cove, NULL, 0, 0, intel_rates},
 	{"alderlake", false, 6, 0x97, 2, 0x20, 0x80000008, &intel_layout, 48, 5, &golden_cove, &gracemont, 0, 0,
      intel_rates},
 	{"meteorlake", false, 6, 0xaa, 4, 0x23, 0x80000008, &intel_layout, 48, 5, &golden_cove, &crestmont, 0, 0,

@@ -16,7 +16,8 @@ BANKS = ("core", "l3", "fabric")
 MODES = {"user": 1, "kernel": 2, "all": 3}
 OPERATIONS = ("open", "read", "write")
 HEALTHS = ("counts", "frozen", "deaf", "slow")
-INTEL_WITH_FIXED_PICS = ("skylake", "alderlake", "meteorlake", "pantherlake", "novalake", "unknown")
+INTEL_WITH_FIXED_PICS = ("skylake", "icelake", "graniterapids", "alderlake", "meteorlake", "pantherlake", "novalake",
+                         "unknown")
 
 Pic = namedtuple("Pic", "cpu bank index select value counting foreign")
 Write = namedtuple("Write", "cpu address value error")
@@ -143,6 +144,10 @@ class RegisterModel:
     def rate(self, config, mode="all", cpu=None, extra=0, bank="core"):
         """Events per nanosecond on one CPU."""
         return self._truth(config, mode, cpu, extra, bank)["per_us"] / 1000
+
+    def set_rate(self, config, per_us):
+        """Chooses a core event's rate, a multiple of 8. Do it once, before anything counts the event."""
+        self._ask("rate", config, per_us)
 
     def truth(self, config, mode="all", cpu=None, extra=0, bank="core"):
         """Events on one CPU since the model started, whether or not a PIC counted them."""

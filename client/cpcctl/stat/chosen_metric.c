@@ -100,7 +100,7 @@ static double ticks(struct scope *scope, double ns) {
 
 static double look_up_name(struct scope *scope, const char *name) {
 	if (strcasecmp(name, "duration_time") == 0)
-		return scope->results ? scope->results->elapsed_ns / 1e9 : NAN;
+		return scope->results ? results_elapsed_ns(scope->results, scope->line) / 1e9 : NAN;
 	if (strcasecmp(name, "TSC") == 0)
 		return ticks(scope, input_count(scope, target_clock(scope->metric->metric_constants->target)));
 	if (strncasecmp(name, TSC_OF_CORE_TYPE, strlen(TSC_OF_CORE_TYPE)) == 0)
@@ -166,18 +166,38 @@ void metric_locate(struct chosen_metric *metric, const struct metric_groups *gro
 	metric->together = low > high || metric_groups_are_one(groups, low, high);
 }
 
-/* Gives its value before the ScaleUnit, and takes what its inputs and those of its bases say of it into `out`. */
-static double evaluate_on(struct chosen_metric *metric, const struct results *results, const struct line *line,
-                          struct metric_value *out) {
-	for (size_t i = 0; i < metric->n_bases; i++)
-		metric->bases[i].value = evaluate_on(metric->bases[i].metric, results, line, out);
-	for (size_t i = 0; i < metric->specs.n_specs; i++) {
-		const struct column *column = &results->columns[metric->requests[i]];
-		out->state = worse_state(out->state, line->measurements[metric->requests[i]].state);
-		out->cause = either_cause(out->cause, line->measurements[metric->requests[i]].cause);
-		if (column_has_chosen_mode(column))
-			out->mode = column->mode;
+/* What the inputs of a metric, and those of its bases, say of its value. */
+struct evidence {
+	struct metric_value *out;
+	const struct measurement *least_covered;
+	unsigned pass;
+};
+
+static void take_input(struct evidence *evidence, const struct column *column, const struct measurement *measurement) {
+	struct metric_value *out = evidence->out;
+	out->state = worse_state(out->state, measurement->state);
+	out->cause = either_cause(out->cause, measurement->cause);
+	if (column_has_chosen_mode(column))
+		out->mode = column->mode;
+	if (!evidence->least_covered || measurement_coverage(measurement) < measurement_coverage(evidence->least_covered)) {
+		evidence->least_covered = measurement;
+		out->enabled_ns = measurement->enabled_ns;
+		out->running_ns = measurement->running_ns;
 	}
+	if (evidence->pass && column->pass && column->pass != evidence->pass) {
+		out->state = worse_state(out->state, CPCD_STATE_ESTIMATED);
+		out->basis = "inputs counted in different runs";
+	}
+	evidence->pass = column->pass ? column->pass : evidence->pass;
+}
+
+/* Before its ScaleUnit. */
+static double evaluate_on(struct chosen_metric *metric, const struct results *results, const struct line *line,
+                          struct evidence *evidence) {
+	for (size_t i = 0; i < metric->n_bases; i++)
+		metric->bases[i].value = evaluate_on(metric->bases[i].metric, results, line, evidence);
+	for (size_t i = 0; i < metric->specs.n_specs; i++)
+		take_input(evidence, &results->columns[metric->requests[i]], &line->measurements[metric->requests[i]]);
 	struct scope scope = {.metric = metric, .results = results, .line = line};
 	struct refusal refusal;
 	double value;
@@ -198,7 +218,7 @@ struct metric_value metric_value_on(struct chosen_metric *metric, const struct r
 	             : metric->together                                 ? "inputs counted together"
 	                                                                : "inputs counted at different times",
 	};
-	double value = evaluate_on(metric, results, line, &out);
+	double value = evaluate_on(metric, results, line, &(struct evidence){.out = &out});
 	/* Adding 0 turns -0 into 0. */
 	value = value * scale_of(definition->scale_unit, &out.unit) + 0;
 	out.value = out.state != CPCD_STATE_WAITING && isfinite(value) ? value : NAN;

@@ -40,6 +40,7 @@ struct metrics {
 	size_t n_shown;
 	struct metric_groups groups;
 	struct omissions left_out;
+	bool keeps_going;
 };
 
 /* An item of the argument of -M. */
@@ -119,6 +120,12 @@ static int choose(struct metrics *metrics, size_t index, struct refusal *refusal
 	return 0;
 }
 
+static void leave_out(struct metrics *metrics, size_t index, const char *cause) {
+	char *label = label_of(metrics->definitions[index]);
+	omissions_add(&metrics->left_out, label, cause);
+	free(label);
+}
+
 static bool has_bare_hyphen(const char *expression) {
 	for (const char *at = expression; (at = strchr(at, '-')); at++)
 		if (at > expression && isalnum((unsigned char)at[-1]) && isalpha((unsigned char)at[1]))
@@ -131,10 +138,14 @@ static int choose_or_fail(struct metrics *metrics, size_t index, const char *nam
 	struct refusal refusal;
 	if (choose(metrics, index, &refusal) == 0)
 		return 0;
+	if (metrics->keeps_going) {
+		leave_out(metrics, index, refusal.text);
+		return 0;
+	}
 	if (index >= metrics->own.n_all)
-		return fail(-EINVAL, "cannot count the metric %s: %s", name, refusal.text);
+		return fail(METRICS_UNCOUNTABLE, "cannot count the metric %s: %s", name, refusal.text);
 	const struct own_metric *own = metrics->own.all[index];
-	return fail(-EINVAL, "%s:%u: cannot count the metric %s: %s%s", own->definition.source, own->line, name,
+	return fail(METRICS_UNCOUNTABLE, "%s:%u: cannot count the metric %s: %s%s", own->definition.source, own->line, name,
 	            refusal.text,
 	            has_bare_hyphen(own->definition.expression)
 	                ? ". A plain hyphen subtracts; within a name, write it as in page\\\\-faults"
@@ -189,11 +200,13 @@ static void pack_built_in_group(struct metrics *metrics, const char *group) {
 
 static int refuse_unknown(const struct metrics *metrics, const char *name, struct refusal *refusal) {
 	const struct metric_constants *asked = &metrics->metric_constants;
-	if (is_built_in_group(name)) {
-		/* It says best why there are no hardware counters. */
+	const char *group = built_in_group_of(name);
+	if (group) {
+		/* The daemon says best why there are no hardware counters. */
 		if (!target_accepts(asked->target, asked->client, "cycles"))
-			return refuse(refusal, NOT_SUPPORTED, "the group %s takes hardware events: %s", name, cpcd_last_error());
-		return check_built_in_group(metrics->definitions, metrics->n_definitions, name, refusal);
+			return refuse(refusal, NOT_SUPPORTED, "%s: it takes hardware events, such as %s", name, cpcd_last_error());
+		int r = check_built_in_group(metrics->definitions, metrics->n_definitions, group, refusal);
+		return r < 0 ? r : refuse(refusal, NOT_SUPPORTED, "this processor does not tell %s apart; use %s", name, group);
 	}
 	for (size_t i = 0; *name && i < metrics->n_definitions; i++)
 		if (strcasestr(metrics->definitions[i]->name, name))
@@ -214,16 +227,17 @@ int metrics_add_group(struct metrics *metrics, const char *group, struct refusal
 		if (!metric_is_in_group(definition, group) || (!with_built_in && metric_is_of_built_in_group(definition)))
 			continue;
 		n_found++;
-		if (choose(metrics, i, refusal) == 0) {
+		if (choose(metrics, i, refusal) == 0)
 			n_counted++;
-			continue;
-		}
-		char *label = label_of(definition);
-		omissions_add(&metrics->left_out, label, refusal->text);
-		free(label);
+		else
+			leave_out(metrics, i, refusal->text);
 	}
-	if (!n_found)
-		return refuse_unknown(metrics, group, refusal);
+	if (!n_found) {
+		int r = refuse_unknown(metrics, group, refusal);
+		if (metrics->keeps_going && refusal->code == CPCD__CODE__NOT_SUPPORTED)
+			omissions_add(&metrics->left_out, group, refusal->text);
+		return r;
+	}
 	if (!n_counted)
 		return refuse(refusal, NOT_SUPPORTED, "cannot count any metric of the group %s: %s", group, refusal->text);
 	if (with_built_in)
@@ -250,21 +264,25 @@ static int choose_by_name(struct metrics *metrics, const char *name) {
 		if (strcasecmp(metrics->definitions[i]->name, name) != 0 || is_shadowed(metrics, i, with_built_in))
 			continue;
 		if (choose_or_fail(metrics, i, name) < 0)
-			return -EINVAL;
+			return METRICS_UNCOUNTABLE;
 		found = true;
 		found_built_in |= metric_is_of_built_in_group(metrics->definitions[i]);
 	}
 	if (found_built_in)
 		note_lacking_core_types(metrics, name);
 	struct refusal refusal;
-	return found || metrics_add_group(metrics, name, &refusal) == 0 ? 0 : fail(-EINVAL, "%s", refusal.text);
+	if (found || metrics_add_group(metrics, name, &refusal) == 0)
+		return 0;
+	if (refusal.code != CPCD__CODE__NOT_SUPPORTED)
+		return fail(-ENOENT, "%s", refusal.text);
+	return metrics->keeps_going ? 0 : fail(METRICS_UNCOUNTABLE, "%s", refusal.text);
 }
 
 static int choose_item(struct metrics *metrics, const struct item *item) {
 	int r = item->first_own == item->end_own ? choose_by_name(metrics, item->text) : 0;
 	for (size_t i = item->first_own; i < item->end_own; i++)
 		if (choose_or_fail(metrics, i, metrics->definitions[i]->name) < 0)
-			r = -EINVAL;
+			r = METRICS_UNCOUNTABLE;
 	return r;
 }
 
@@ -332,22 +350,35 @@ static int read_items(struct metrics *metrics, char *names, struct item **items,
 	return r < 0 ? fail(r, "%s", refusal.text) : 0;
 }
 
-int metrics_plan(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
-                 struct metrics **out) {
+static int plan(struct metrics *metrics, const char *names, char **spec) {
 	char *copy = must(strdup(names));
 	struct item *items = NULL;
 	size_t n_items = 0;
-	int r = fetch(client, target, *spec, "", out);
-	if (r == 0 && (r = read_items(*out, copy, &items, &n_items)) == 0) {
-		gather_definitions(*out);
-		for (size_t i = 0; i < n_items; i++)
-			if (choose_item(*out, &items[i]) < 0)
-				r = -EINVAL;
-		metrics_end(*out, spec);
+	int r = read_items(metrics, copy, &items, &n_items);
+	if (r == 0) {
+		gather_definitions(metrics);
+		for (size_t i = 0; i < n_items; i++) {
+			int outcome = choose_item(metrics, &items[i]);
+			r = r < 0 ? r : outcome;
+		}
+		metrics_end(metrics, spec);
 	}
 	free(items);
 	free(copy);
 	return r;
+}
+
+int metrics_plan(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
+                 struct metrics **out) {
+	int r = fetch(client, target, *spec, "", out);
+	return r < 0 ? r : plan(*out, names, spec);
+}
+
+int metrics_plan_keeping_going(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
+                               struct metrics **out) {
+	int r = fetch(client, target, *spec, "", out);
+	(*out)->keeps_going = true;
+	return r < 0 ? r : plan(*out, names, spec);
 }
 
 void metrics_free(struct metrics *metrics) {

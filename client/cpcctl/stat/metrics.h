@@ -16,6 +16,11 @@ struct metrics;
 int metrics_plan(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
                  struct metrics **out);
 
+/* That failure. This twin leaves such a metric or group out as well; an unknown name or a broken file still fails. */
+#define METRICS_UNCOUNTABLE (-ENODATA)
+int metrics_plan_keeping_going(struct cpcd_client *client, const struct target *target, const char *names, char **spec,
+                               struct metrics **out);
+
 /*
  * The same in steps, for the built-in groups alone, which need no tables. Free *out even after a failure. Adding prints
  * nothing, and refuses a group of which nothing can be counted; the others can still be added.

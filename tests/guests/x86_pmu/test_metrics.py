@@ -1,11 +1,11 @@
-"""The metrics of Linux's tables, through its Intel and AMD drivers."""
+"""The built-in groups and the metrics of Linux's tables, through its Intel and AMD drivers."""
 
 import json
 import re
 from pathlib import Path
 
 import pytest
-from machine import GRANTS
+from machine import GRANTS, RATES
 
 MANUAL = Path(__file__).parents[3] / "docs/metrics.md"
 TABLES = "[daemon]\nevent-tables = /data/pmu-events\n"
@@ -15,7 +15,9 @@ SHARES = {"tma_retiring": 40, "tma_bad_speculation": 10, "tma_frontend_bound": 2
 # The guest has only its core PMU and the TSC.
 BEYOND_THE_CORE = re.compile(r"\bUNC_|\b(cha|cstate|power|uncore)\w*@|msr@(aperf|smi)|\b(l3|xi|dram|remote_outbound)_")
 
-pytestmark = pytest.mark.usefixtures("test_data")
+NO_TABLES = "[daemon]\nevent-tables = /nonexistent\n"
+LEVEL_2 = [f"{name}-parts" for name in ("retiring", "bad-speculation", "frontend-bound", "backend-bound")]
+needs_tables = pytest.mark.usefixtures("test_data")
 
 
 def stat(guest, names, length, options=""):
@@ -24,6 +26,16 @@ def stat(guest, names, length, options=""):
     refused = dict(re.findall(r"cannot count the metric (\S+): (.*)", output))
     assert status == (125 if refused else 0), output
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")], refused
+
+
+def perfs_shares(guest, names, length):
+    output = guest.run(f"perf stat -x, -M {names} probe loop {length}")
+    return {name: float(share) for share, name in re.findall(r"([\d.]+),% +(tma_\w+)", output)}
+
+
+def values_of(rows):
+    """By the names that perf has for shares of the slots."""
+    return {"tma_" + row["metric"].replace("-", "_"): row["value"] for row in rows if "metric" in row}
 
 
 def count_all(guest, names, length_for, target):
@@ -71,6 +83,7 @@ def rotate_each_millisecond(guest):
     guest.run(f"echo {usual} >{ROTATION_MS}")
 
 
+@needs_tables
 def test_every_metric_on_perf(guest, watchdog, fast_rotation):
     """With default grants beside the watchdog, and with all that it takes otherwise."""
     guest.start_daemon(TABLES + ("" if watchdog else GRANTS))
@@ -78,6 +91,7 @@ def test_every_metric_on_perf(guest, watchdog, fast_rotation):
     assert {name: cause for name, cause in refused.items() if not (watchdog and "'kernel' grant" in cause)} == {}
 
 
+@needs_tables
 @pytest.mark.profiles("icelake", "zen3")
 def test_every_metric_on_msr(guest):
     """For whole CPUs, where some formulas take another branch. A frame lasts 4 ms on average."""
@@ -86,15 +100,54 @@ def test_every_metric_on_msr(guest):
     assert {name: cause for name, cause in refused.items() if "top-down metrics register" not in cause} == {}
 
 
+@needs_tables
 @pytest.mark.profiles("icelake")
 def test_topdown_gives_perfs_shares(guest):
     guest.start_daemon(TABLES)
     rows, _ = stat(guest, ["TopdownL1"], 50_000_000)
     ours = {row["metric"]: row["value"] for row in rows if "metric" in row}
-    output = guest.run("perf stat -x, -M TopdownL1 probe loop 50000000")
-    perfs = {name: float(share) for share, name in re.findall(r"([\d.]+),% +(tma_\w+)", output)}
+    perfs = perfs_shares(guest, "TopdownL1", 50_000_000)
     assert ours == pytest.approx(perfs, abs=1) and ours == pytest.approx(SHARES, abs=1)
     assert {row["state"] for row in rows} == {"exact"}
+
+
+@pytest.mark.profiles("icelake")
+def test_built_in_topdown_gives_perfs_shares(guest, watchdog):
+    guest.start_daemon(NO_TABLES)
+    rows, _ = stat(guest, ["topdown"], 10_000_000)
+    assert values_of(rows) == pytest.approx(perfs_shares(guest, "TopdownL1", 10_000_000), abs=0.5)
+    assert values_of(rows) == pytest.approx(SHARES, abs=0.5) and {row["state"] for row in rows} == {"exact"}
+    assert values_of(stat(guest, ["retiring"], 1_000_000)[0]) == pytest.approx({"tma_retiring": 40}, abs=0.5)
+
+
+@pytest.mark.profiles("icelake")
+def test_built_in_level_2_gives_perfs_shares(guest, fast_rotation):
+    """perf lets a part exceed its whole, which the emulated rates bring about."""
+    guest.start_daemon(NO_TABLES)
+    ours = values_of(stat(guest, ["topdown", *LEVEL_2], 20_000_000)[0])
+    for part, rest, whole in [("branch_mispredicts", "machine_clears", "bad_speculation"),
+                              ("fetch_latency", "fetch_bandwidth", "frontend_bound"),
+                              ("memory_bound", "core_bound", "backend_bound"),
+                              ("heavy_operations", "light_operations", "retiring")]:
+        perfs = perfs_shares(guest, f"tma_{part}", 20_000_000)[f"tma_{part}"]
+        assert ours[f"tma_{part}"] == pytest.approx(min(perfs, SHARES[f"tma_{whole}"]), abs=1), part
+        assert ours[f"tma_{part}"] + ours[f"tma_{rest}"] == pytest.approx(ours[f"tma_{whole}"])
+
+
+def test_every_built_in_group_counts_with_no_tables_and_no_grants(guest, watchdog, fast_rotation):
+    guest.start_daemon(NO_TABLES)
+    listed = [row for row in guest.rows("cpcctl list --metrics --json") if row["groups"]]
+    rows, _ = stat(guest, dict.fromkeys(row["groups"][0] for row in listed), 30_000_000)
+    values = {row["metric"]: row["value"] for row in rows if "metric" in row}
+    assert list(values) == [row["metric"] for row in listed] and None not in values.values()
+    assert values["branch-pki"] == pytest.approx(1000 * RATES["branches"], rel=0.02)
+    assert values["branch-mpki"] == pytest.approx(1000 * RATES["branch-misses"], rel=0.02)
+
+
+@pytest.mark.profiles("icelake")
+def test_a_standalone_daemon_has_the_groups(guest):
+    rows = guest.rows("cpcctl --standalone stat --json -M topdown probe loop 2000000")
+    assert values_of(rows) == pytest.approx(SHARES, abs=0.5)
 
 
 @pytest.fixture(name="smt")
@@ -105,6 +158,7 @@ def claim_smt(guest):
     guest.run(f"umount {SMT}")
 
 
+@needs_tables
 @pytest.mark.profiles("skylake")
 @pytest.mark.parametrize("grants", [GRANTS, ""], ids=["cpus", "default"])
 def test_with_smt_only_cpus_gives_any_thread_events(guest, smt, grants):
@@ -115,3 +169,12 @@ def test_with_smt_only_cpus_gives_any_thread_events(guest, smt, grants):
     assert recovery == {"INT_MISC.RECOVERY_CYCLES_ANY" if grants else "INT_MISC.RECOVERY_CYCLES"}
     assert ("used the per-thread form of tma_backend_bound, tma_bad_speculation" in output) == (not grants)
     assert sum(row["value"] for row in rows if "metric" in row) == pytest.approx(100, abs=1)
+
+
+@pytest.mark.profiles("skylake")
+def test_with_smt_built_in_topdown_says_what_stands_in(guest, smt, fast_rotation):
+    guest.start_daemon(NO_TABLES)
+    output = guest.run("cpcctl stat --json -M topdown probe loop 10000000", "nobody")
+    assert "used the per-thread form of bad-speculation, backend-bound" in output
+    rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    assert sum(values_of(rows).values()) == pytest.approx(100)
