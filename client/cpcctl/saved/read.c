@@ -55,6 +55,8 @@ static int read_quantity(const struct reader *reader, json_t *json) {
 		return fail_damaged(reader, "a scale is not above 0");
 	quantity.name = saved_run_keep(reader->saved, quantity.name);
 	quantity.canonical = saved_run_keep(reader->saved, quantity.canonical);
+	quantity.label = keep_text(reader, json_object_get(json, "label"), quantity.name);
+	quantity.is_input = json_is_true(json_object_get(json, "input"));
 	quantity.pmu = keep_text(reader, json_object_get(json, "pmu"), "");
 	quantity.unit = keep_text(reader, json_object_get(json, "unit"), "");
 	*APPEND(reader->saved->quantities, reader->saved->n_quantities) = quantity;
@@ -99,43 +101,41 @@ static int read_measurement(const struct reader *reader, json_t *json, bool is_e
 	return 0;
 }
 
-static int read_part(const struct reader *reader, json_t *json, const char *region, double calls) {
+static int read_part(const struct reader *reader, json_t *json, const struct saved_counts *run) {
 	struct saved_run *saved = reader->saved;
-	json_t *readings = json_object_get(json, "readings");
+	json_t *region, *readings;
+	double elapsed_ns, calls = 0;
+	int r = unpack(reader, json, "{s:o,s?F,s:F,s:o}", "region", &region, "calls", &calls, "elapsed_ns", &elapsed_ns,
+	               "readings", &readings);
+	if (r < 0)
+		return r;
+	if ((!json_is_string(region) && !json_is_null(region)) || saved_counts_find(run, json_string_value(region)))
+		return fail_damaged(reader, "a part's region is not a name or null, or is that of another part");
+	if (elapsed_ns < 0 || elapsed_ns > 0x1p64 || calls < 0 || calls > 0x1p64)
+		return fail_damaged(reader, "elapsed_ns or calls is not a number that it can be");
 	if (json_array_size(readings) != saved->n_quantities)
 		return fail_damaged(reader, "there is not one reading for each column");
-	struct saved_part *part = saved_run_add_part(saved, region, whole_number(calls));
-	int r = 0;
+	struct saved_part *part = saved_run_add_part(saved, json_string_value(region));
+	part->calls = calls;
+	part->elapsed_ns = elapsed_ns;
 	for (size_t i = 0; r == 0 && i < saved->n_quantities; i++)
 		r = read_measurement(reader, json_array_get(readings, i), saved->quantities[i].canonical != NULL,
 		                     &part->measurements[i]);
 	return r;
 }
 
-static int read_region(const struct reader *reader, json_t *json, const struct saved_counts *run) {
-	const char *region;
-	double calls;
-	int r = unpack(reader, json, "{s:s,s:F}", "region", &region, "calls", &calls);
-	for (size_t i = 1; r == 0 && i < run->n_parts; i++)
-		if (strcmp(run->parts[i].region, region) == 0)
-			return fail_damaged(reader, "two regions have one name");
-	return r < 0 ? r : read_part(reader, json, region, calls);
-}
-
 static int read_run(const struct reader *reader, json_t *json) {
-	struct saved_counts *run = APPEND(reader->saved->runs, reader->saved->n_runs);
-	json_t *regions;
+	json_t *parts;
 	double status;
-	int r = unpack(reader, json, "{s:F,s:F,s:o}", "exit_status", &status, "elapsed_ns", &run->elapsed_ns, "regions",
-	               &regions);
+	int r = unpack(reader, json, "{s:F,s:o}", "exit_status", &status, "parts", &parts);
 	if (r < 0)
 		return r;
-	if (status < 0 || status > 255 || run->elapsed_ns < 0 || !json_is_array(regions))
-		return fail_damaged(reader, "exit_status, elapsed_ns or regions has a value that it cannot have");
+	if (status < 0 || status > 255 || !json_array_size(parts))
+		return fail_damaged(reader, "its exit_status is not from 0 to 255, or it has no parts");
+	struct saved_counts *run = APPEND(reader->saved->runs, reader->saved->n_runs);
 	run->exit_status = (int)status;
-	r = read_part(reader, json, NULL, 0);
-	for (size_t i = 0; r == 0 && i < json_array_size(regions); i++)
-		r = read_region(reader, json_array_get(regions, i), run);
+	for (size_t i = 0; r == 0 && i < json_array_size(parts); i++)
+		r = read_part(reader, json_array_get(parts, i), run);
 	return r;
 }
 

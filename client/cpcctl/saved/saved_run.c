@@ -60,12 +60,21 @@ void saved_run_free(struct saved_run *saved) {
 	free(saved);
 }
 
-struct saved_part *saved_run_add_part(struct saved_run *saved, const char *region, uint64_t calls) {
+struct saved_part *saved_run_add_part(struct saved_run *saved, const char *region) {
 	struct saved_counts *run = &saved->runs[saved->n_runs - 1];
 	struct saved_part *part = APPEND(run->parts, run->n_parts);
-	*part =
-		(struct saved_part){saved_run_keep(saved, region), calls, NEW_ARRAY(struct measurement, saved->n_quantities)};
+	*part = (struct saved_part){.region = saved_run_keep(saved, region),
+	                            .measurements = NEW_ARRAY(struct measurement, saved->n_quantities)};
 	return part;
+}
+
+const struct saved_part *saved_counts_find(const struct saved_counts *run, const char *region) {
+	for (size_t i = 0; i < run->n_parts; i++) {
+		const char *name = run->parts[i].region;
+		if (name && region ? strcmp(name, region) == 0 : name == region)
+			return &run->parts[i];
+	}
+	return NULL;
 }
 
 struct measurement measurement_of_metric(enum cpcd_state state, double value, const char *cause) {
@@ -82,29 +91,39 @@ struct measurement measurement_of_metric(enum cpcd_state state, double value, co
 static void take_quantities(struct saved_run *saved, const struct results *results) {
 	for (size_t i = 0; i < results->n_columns; i++) {
 		const struct column *column = &results->columns[i];
+		char *label = column_label(column);
 		*APPEND(saved->quantities, saved->n_quantities) = (struct quantity){
-			.name = saved_run_keep(saved, column->typed),
+			.name = saved_run_keep(saved, column->name ? column->name : column->typed),
+			.label = saved_run_keep(saved, label),
 			.canonical = saved_run_keep(saved, column->event),
 			.pmu = "",
 			.unit = saved_run_keep(saved, column->unit),
 			.scale = column->scale,
-			.mode = column->mode,
+			.mode = column->mode == CPCD_MODE_DEFAULT ? CPCD_MODE_ALL : column->mode,
+			.is_input = column->is_metric_input,
 		};
+		free(label);
 	}
 	for (size_t i = 0; i < results->n_metrics; i++) {
 		const struct metric_value *metric = &results->lines[0].metrics[i];
+		char *label = NULL;
+		append_text(&label, "", *metric->pmu ? "%s [%s]" : "%s", metric->name, metric->pmu);
 		*APPEND(saved->quantities, saved->n_quantities) = (struct quantity){
 			.name = saved_run_keep(saved, metric->name),
+			.label = saved_run_keep(saved, label),
 			.pmu = saved_run_keep(saved, metric->pmu),
 			.unit = saved_run_keep(saved, metric->unit),
 			.scale = 1,
 			.mode = metric->mode,
 		};
+		free(label);
 	}
 }
 
 static void add_line(struct saved_run *saved, const struct results *results, const struct line *line) {
-	struct saved_part *part = saved_run_add_part(saved, NULL, 0);
+	struct saved_part *part = saved_run_add_part(saved, line->subject.region);
+	part->calls = line->subject.calls;
+	part->elapsed_ns = results_elapsed_ns(results, line);
 	memcpy(part->measurements, line->measurements, results->n_columns * sizeof(*line->measurements));
 	for (size_t i = 0; i < results->n_metrics; i++)
 		part->measurements[results->n_columns + i] =
@@ -113,17 +132,22 @@ static void add_line(struct saved_run *saved, const struct results *results, con
 		part->measurements[i].cause = saved_run_keep(saved, part->measurements[i].cause);
 }
 
-static bool is_whole_then_regions(const struct results *results) {
-	return results->n_lines == 1 && results->lines[0].subject.kind == SUBJECT_TARGET;
+static bool is_broken_down(const struct results *results) {
+	for (size_t i = 0; i < results->n_lines; i++)
+		if (results->lines[i].subject.kind != SUBJECT_REGION && (i || results->lines[i].subject.kind != SUBJECT_TARGET))
+			return true;
+	return false;
 }
 
 int saved_run_add(struct saved_run *saved, const struct results *results, int exit_status) {
-	if (!is_whole_then_regions(results))
+	if (is_broken_down(results))
 		return fail(-EINVAL, "--save keeps one target as a whole; give no -A, no --per-thread and at most one cgroup");
+	if (!results->n_lines)
+		return fail(-ENODATA, "a run entered no region, so nothing was counted; mark one, or leave out --regions");
 	if (!saved->n_runs)
 		take_quantities(saved, results);
 	assert(saved->n_quantities == results->n_columns + results->n_metrics);
-	*APPEND(saved->runs, saved->n_runs) = (struct saved_counts){exit_status, results->elapsed_ns, NULL, 0};
+	APPEND(saved->runs, saved->n_runs)->exit_status = exit_status;
 	for (size_t i = 0; i < results->n_lines; i++)
 		add_line(saved, results, &results->lines[i]);
 	return 0;

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -87,8 +86,10 @@ static void put_real(FILE *file, const char *key, double value) {
 static void put_quantity(FILE *file, const struct quantity *quantity) {
 	fputs(quantity->canonical ? "{\"event\":" : "{\"metric\":", file);
 	put_json(file, quantity->name);
+	put_json_member(file, "label", quantity->label);
 	if (quantity->canonical) {
 		put_json_member(file, "canonical", quantity->canonical);
+		fprintf(file, ",\"input\":%s", quantity->is_input ? "true" : "false");
 		put_real(file, "scale", quantity->scale);
 	} else {
 		put_json_member(file, "pmu", quantity->pmu);
@@ -114,26 +115,28 @@ static void put_reading(FILE *file, const struct quantity *quantity, const struc
 	fputc('}', file);
 }
 
-static void put_readings(FILE *file, const struct saved_run *saved, const struct saved_part *part) {
+static void put_part(FILE *file, const struct saved_run *saved, const struct saved_part *part) {
+	fputs("{\"region\":", file);
+	if (part->region) {
+		put_json(file, part->region);
+		put_number(file, "calls", part->calls);
+	} else {
+		fputs("null", file);
+	}
+	put_number(file, "elapsed_ns", part->elapsed_ns);
 	fputs(",\"readings\":[", file);
 	for (size_t i = 0; i < saved->n_quantities; i++) {
 		fputs(i ? ",\n  " : "\n  ", file);
 		put_reading(file, &saved->quantities[i], &part->measurements[i]);
 	}
-	fputc(']', file);
+	fputs("]}", file);
 }
 
 static void put_run(FILE *file, const struct saved_run *saved, const struct saved_counts *run) {
-	fprintf(file, "{\"exit_status\":%d", run->exit_status);
-	put_number(file, "elapsed_ns", run->elapsed_ns);
-	put_readings(file, saved, &run->parts[0]);
-	fputs(",\"regions\":[", file);
-	for (size_t i = 1; i < run->n_parts; i++) {
-		fputs(i > 1 ? ",\n {\"region\":" : "\n {\"region\":", file);
-		put_json(file, run->parts[i].region);
-		fprintf(file, ",\"calls\":%" PRIu64, run->parts[i].calls);
-		put_readings(file, saved, &run->parts[i]);
-		fputc('}', file);
+	fprintf(file, "{\"exit_status\":%d,\"parts\":[", run->exit_status);
+	for (size_t i = 0; i < run->n_parts; i++) {
+		fputs(i ? ",\n " : "\n ", file);
+		put_part(file, saved, &run->parts[i]);
 	}
 	fputs("]}", file);
 }
