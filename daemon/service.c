@@ -189,8 +189,11 @@ static int start(struct service *service, int private_fd, struct refusal *refusa
 	    server_init(server, &config->policy) < 0)
 		return refuse_no_memory(refusal);
 	apply_limits(service);
-	if (!is_private)
-		return listener_new(server, config->paths[KEY_SOCKET], &service->listener, refusal);
+	/* A private daemon listens only where it is told to: in a directory that its client keeps others out of. */
+	if (!is_private || service->source->flags[KEY_SOCKET])
+		r = listener_new(server, config->paths[KEY_SOCKET], &service->listener, refusal);
+	if (r < 0 || !is_private)
+		return r;
 	connection_admit(server, private_fd);
 	server->stops_when_empty = true;
 	return 0;
@@ -201,7 +204,7 @@ int service_run(const struct config_source *source, int private_fd, struct refus
 	signal(SIGPIPE, SIG_IGN);
 	umask(022);
 	int r = start(&service, private_fd, refusal);
-	if (r == 0 && service.listener) {
+	if (r == 0 && private_fd < 0) {
 		log_message(LOG_INFO, "version %s is ready, with the %s back end", CPCD_VERSION, service.pcbe->backend);
 		show_status(&service);
 		sd_notify(false, "READY=1");
