@@ -76,7 +76,8 @@ const char *pmu_kind_name(enum pmu_kind kind) {
 
 bool encoding_equal(const struct encoding *a, const struct encoding *b) {
 	return a->pmu == b->pmu && a->perf_type == b->perf_type && !memcmp(a->config, b->config, sizeof(a->config)) &&
-	       a->mode == b->mode && a->pics == b->pics && a->extras == b->extras;
+	       a->mode == b->mode && a->pics == b->pics && a->extras == b->extras &&
+	       !((a->flags ^ b->flags) & ENCODING_SIDES);
 }
 
 bool encodings_equal(const struct encoding *a, const struct encoding *b, size_t n) {

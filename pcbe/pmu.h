@@ -63,6 +63,10 @@ enum encoding_flag {
 	ENCODING_SLOTS = 1 << 4,      /* Intel's top-down slots, on fixed PIC 3 */
 	/* A share of the slots, from Intel's metrics register. Its group's leader must be slots, whose mode it has. */
 	ENCODING_NEEDS_SLOTS = 1 << 5,
+	/* Where it counts, if the request says. With neither, a task is counted without its guests. */
+	ENCODING_IN_GUESTS = 1 << 6,
+	ENCODING_IN_HOST = 1 << 7,
+	ENCODING_SIDES = ENCODING_IN_GUESTS | ENCODING_IN_HOST,
 };
 
 /* One request on one PMU, complete and checked. */

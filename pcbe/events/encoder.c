@@ -57,6 +57,7 @@ static int apply_candidate(struct draft *draft, const char *candidate, enum laye
 }
 
 static int apply_alias(struct draft *draft, const struct event *alias) {
+	draft->encoding->pics = draft->encoding->pmu->model ? alias->pics : 0;
 	const struct encoding blank = *draft->encoding;
 	int r = refuse(draft->refusal, NOT_SUPPORTED,
 	               "'%s' stands for an event that is not known on the %s PMU of %s (it tried: %s); "
@@ -190,19 +191,73 @@ static int check_umask(const struct draft *draft) {
 	return 0;
 }
 
+/* As in libpfm4, a setting may not undo a part of the event's definition. */
+static int check_settings(const struct draft *draft, const struct event *event) {
+	const struct name_parts *parts = &draft->query->parts;
+	for (size_t i = 0; i < parts->n_settings && !draft->left_to_kernel; i++) {
+		const Cpcd__Attribute *setting = &parts->settings[i];
+		const struct pmu_format *field = field_find(draft->encoding->pmu, setting->name);
+		uint64_t own = field ? field_get(draft->encoding, field) : 0;
+		if (own && own != setting->value)
+			return refuse(draft->refusal, INVALID_ATTRIBUTE,
+			              "'%s' has %s=%" PRIu64 " already; to replace that, write %s/%s=%" PRIu64 "/", event->name,
+			              field->name, own, event->name, field->name, setting->value);
+	}
+	return 0;
+}
+
+static int check_edge_setting(const struct draft *draft) {
+	const struct name_parts *parts = &draft->query->parts;
+	if (draft->catalog->processor.lineage != LINEAGE_INTEL || draft->encoding->config[0] & SELECT_CMASK)
+		return 0;
+	for (size_t i = 0; i < parts->n_settings; i++)
+		if (parts->settings[i].value && !strcmp(parts->settings[i].name, "edge"))
+			return refuse(draft->refusal, INVALID_ATTRIBUTE, "on Intel, :e needs a threshold; add :c=1");
+	return 0;
+}
+
 static int apply_attributes(struct draft *draft, const struct event *event) {
 	const struct query *query = draft->query;
 	if (query->n_fields && event->flags & EVENT_TAKES_NO_FIELDS)
 		return refuse(draft->refusal, ATTRIBUTE_OUT_OF_RANGE,
 		              "'%s' is a generic name, and takes no attributes; use the processor's own name for the event",
 		              event->name);
-	for (size_t i = 0; i < query->n_fields; i++) {
-		int r = field_set(draft->encoding, query->fields[i]->name, query->fields[i]->value, draft->refusal);
-		if (r < 0)
-			return r;
+	int r = check_settings(draft, event);
+	for (size_t i = 0; r == 0 && i < query->n_fields; i++)
+		r = field_set(draft->encoding, query->fields[i]->name, query->fields[i]->value, draft->refusal);
+	if (r < 0 || (r = check_edge_setting(draft)) < 0 || (r = check_open_fields(draft)) < 0)
+		return r;
+	return check_umask(draft);
+}
+
+/* libpfm4 prints a select value with its control bits. One mode bit alone chooses the mode, unless a modifier does. */
+static void take_control_bits(const struct draft *draft) {
+	struct encoding *encoding = draft->encoding;
+	if (encoding->pmu->kind != PMU_CORE || !(draft->catalog->processor.lineage & (ANY_P6 | LINEAGE_INTEL | ANY_AMD)))
+		return;
+	uint64_t bits = encoding->config[0] & SELECT_CONTROL & ~pmu_format_bits(encoding->pmu, 0);
+	uint64_t mode_bits = bits & (SELECT_USER | SELECT_KERNEL);
+	encoding->config[0] &= ~bits;
+	if (!draft->query->modifiers.mode && count_bits(mode_bits) == 1)
+		encoding->mode = mode_bits == SELECT_USER ? CPCD__MODE__MODE_USER : CPCD__MODE__MODE_KERNEL;
+}
+
+/* The kernel takes :G and :H for any event, but most drivers then count as if they were not there. */
+static int mark_sides(const struct draft *draft) {
+	const struct modifiers *modifiers = &draft->query->modifiers;
+	const struct pmu *pmu = draft->encoding->pmu;
+	unsigned sides = (modifiers->guest ? ENCODING_IN_GUESTS : 0) | (modifiers->host ? ENCODING_IN_HOST : 0);
+	unsigned able = LINEAGE_INTEL | LINEAGE_10H | LINEAGE_BEFORE_ZEN | ANY_ZEN | LINEAGE_ARM;
+	if (pmu->kind == PMU_CORE && kernel_drives(pmu) && draft->catalog->processor.lineage & able &&
+	    !(draft->encoding->flags & ENCODING_PER_DOMAIN)) {
+		draft->encoding->flags |= sides;
+		return 0;
 	}
-	int r = check_open_fields(draft);
-	return r < 0 ? r : check_umask(draft);
+	if (!sides || sides == ENCODING_SIDES || (pmu->kind == PMU_SOFTWARE && modifiers->host))
+		return 0;
+	return refuse(draft->refusal, NOT_SUPPORTED, "the %s PMU cannot tell guests from their host%s; leave out :%c",
+	              pmu->name, pmu->kind == PMU_CORE && pmu->model ? " on the msr back end" : "",
+	              modifiers->guest ? 'G' : 'H');
 }
 
 static int complete_software(struct encoding *encoding, struct refusal *refusal) {
@@ -247,6 +302,7 @@ static int complete(const struct draft *draft) {
 		return complete_software(encoding, draft->refusal);
 	if (draft->left_to_kernel)
 		return 0;
+	take_control_bits(draft);
 	/* Some drivers, such as i915, name events with bits that lie in none of their formats. */
 	bool is_kernels_own =
 		encoding->pmu->kind == PMU_OTHER && draft->origin->flags & EVENT_FROM_KERNEL && !draft->query->n_fields;
@@ -287,11 +343,13 @@ static int pin_to_pic(struct encoding *encoding, uint64_t pic, struct refusal *r
 
 int catalog_encode(const struct catalog *catalog, const struct query *query, const struct event *event,
                    const struct pmu *pmu, struct encoding *out, const struct event **origin, struct refusal *refusal) {
-	*out = (struct encoding){.pmu = pmu, .perf_type = pmu->perf_type, .mode = query->mode};
+	Cpcd__Mode mode = query->modifiers.mode ? query->modifiers.mode : query->default_mode;
+	*out = (struct encoding){.pmu = pmu, .perf_type = pmu->perf_type, .mode = mode};
 	struct draft draft = {.catalog = catalog, .query = query, .encoding = out, .origin = event, .refusal = refusal};
 	int r;
 	if ((r = apply_event(&draft, event)) < 0 || (r = apply_attributes(&draft, event)) < 0 ||
-	    (r = complete(&draft)) < 0 || (query->picnum && (r = pin_to_pic(out, query->picnum->value, refusal)) < 0))
+	    (r = complete(&draft)) < 0 || (r = mark_sides(&draft)) < 0 ||
+	    (query->picnum && (r = pin_to_pic(out, query->picnum->value, refusal)) < 0))
 		return r;
 	if (out->flags & ENCODING_MODELESS)
 		out->mode = CPCD__MODE__MODE_ALL;

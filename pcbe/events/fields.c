@@ -88,8 +88,8 @@ int fields_check(const struct encoding *encoding, struct refusal *refusal) {
 		uint64_t stray = encoding->config[word] & ~pmu_format_bits(pmu, word);
 		if (stray)
 			return refuse(refusal, ATTRIBUTE_OUT_OF_RANGE,
-			              "bits %#" PRIx64 " of %s=%#" PRIx64 " lie in no field of the %s PMU; leave out the mode, "
-			              "interrupt, enable and reserved bits, and choose the mode with :u or :k",
+			              "bits %#" PRIx64 " of %s=%#" PRIx64 " lie in no field of the %s PMU; leave them out, and "
+			              "choose the mode with :u or :k, and the host or its guests with :H or :G",
 			              stray, whole_words[word].name, encoding->config[word], pmu->name);
 	}
 	return 0;

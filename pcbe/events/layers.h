@@ -1,8 +1,7 @@
 /* The inside of a catalogue: its sources of names, in the order in which they are asked. */
 #pragma once
 
-#include "pcbe/events/sources/sources.h"
-#include "proto/spec.h"
+#include "pcbe/events/name_parts.h"
 
 enum layer {
 	LAYER_BUILT_IN,
@@ -39,10 +38,12 @@ const char *catalog_nearest(const struct catalog *catalog, const char *name);
 struct query {
 	const char *unit; /* the PMU or family that it names, or NULL */
 	const char *name; /* the event that it names, or NULL */
-	const Cpcd__Attribute *fields[REQUEST_ATTRIBUTES_MAX];
+	const Cpcd__Attribute *fields[REQUEST_ATTRIBUTES_MAX + SETTINGS_MAX];
 	size_t n_fields;
+	struct name_parts parts; /* its settings are among the fields too, unless they are 0 */
 	const Cpcd__Attribute *picnum;
-	Cpcd__Mode mode;
+	struct modifiers modifiers;
+	Cpcd__Mode default_mode;
 };
 
 /* Encodes an event on one PMU, with the query's attributes. `origin` gets the event behind an alias. */

@@ -11,14 +11,11 @@
 #include "pcbe/events/sources/sysfs.h"
 #include "pcbe/events/units.h"
 
-#define NAME_SIZE 256
-
 struct resolver {
 	const struct catalog *catalog;
 	struct query query;
 	char listed_name[NAME_SIZE]; /* holds the parts of "msr/tsc/" */
-	char dotted_name[NAME_SIZE];
-	bool may_name_pmu; /* the query's name stood before a slash */
+	bool may_name_pmu;           /* the query's name stood before a slash */
 	struct resolution *out;
 	const struct event *event; /* the first that was encoded */
 	enum layer layer;          /* where it was found; N_LAYERS for a raw code */
@@ -49,6 +46,10 @@ static int refuse_absent_pmu(const struct resolver *resolver, const char *unit) 
 static int refuse_unknown(const struct resolver *resolver) {
 	const struct catalog *catalog = resolver->catalog;
 	const char *name = resolver->query.name, *unit = resolver->query.unit;
+	const struct name_parts *parts = &resolver->query.parts;
+	int r = parts->pfm.n_umasks ? name_parts_explain(catalog, parts, resolver->refusal) : 0;
+	if (r < 0)
+		return r;
 	char revisions[160];
 	if (legacy_other_revisions(&catalog->processor, name, revisions, sizeof(revisions)))
 		return refuse(resolver->refusal, INVALID_EVENT,
@@ -85,7 +86,7 @@ static int refuse_unknown(const struct resolver *resolver) {
 		              name);
 	const char *hint = !count_core_pmus(catalog->pmus) ? " (this machine has no hardware counters)"
 	                   : !catalog_layer(catalog, LAYER_TABLE)->n_events
-	                       ? " (no event table is installed for this processor)"
+	                       ? " (no event table is installed for this processor: see 'cpcctl info')"
 	                       : "";
 	return refuse(resolver->refusal, INVALID_EVENT, "there is no event '%.96s'%s%s; 'cpcctl list' shows the names",
 	              name, place, hint);
@@ -161,6 +162,12 @@ static int take_attributes(struct resolver *resolver, const Cpcd__Request *reque
 				              attribute->name);
 		if (!strcasecmp(attribute->name, "picnum"))
 			query->picnum = attribute;
+		else if (!strcmp(attribute->name, ATTRIBUTE_GUEST))
+			query->modifiers.guest = attribute->value;
+		else if (!strcmp(attribute->name, ATTRIBUTE_HOST))
+			query->modifiers.host = attribute->value;
+		else if (!strcmp(attribute->name, ATTRIBUTE_WEAK))
+			query->modifiers.weak = attribute->value;
 		else if (attribute->bare && query->unit && !query->name && !is_field(resolver, attribute->name))
 			query->name = attribute->name;
 		else
@@ -169,6 +176,23 @@ static int take_attributes(struct resolver *resolver, const Cpcd__Request *reque
 	if (!query->name && !(query->unit && query->n_fields))
 		return refuse(resolver->refusal, INVALID_EVENT,
 		              "the request names no event; give a name such as cycles, or a code such as cpu/event=0xc0/");
+	return 0;
+}
+
+static int take_name_parts(struct resolver *resolver) {
+	struct query *query = &resolver->query;
+	struct name_parts *parts = &query->parts;
+	int r = name_parts_read(resolver->catalog, query->name, parts, &query->modifiers, resolver->refusal);
+	if (r < 0)
+		return r;
+	query->name = parts->dotted;
+	for (const Cpcd__Attribute *setting = parts->settings; setting < parts->settings + parts->n_settings; setting++) {
+		for (size_t i = 0; i < query->n_fields; i++)
+			if (!strcasecmp(setting->name, query->fields[i]->name))
+				return refuse(resolver->refusal, INVALID_ATTRIBUTE, "'%s' is given twice; keep one", setting->name);
+		if (setting->value)
+			query->fields[query->n_fields++] = setting;
+	}
 	return 0;
 }
 
@@ -198,6 +222,7 @@ static int add_encoding(struct resolver *resolver, const struct event *event, co
 	if (!first) {
 		resolver->event = event;
 		out->mode = encoding->mode;
+		out->is_weak = resolver->query.modifiers.weak;
 		take_scale(out, origin->scale_unit);
 	}
 	return 0;
@@ -259,8 +284,13 @@ static int write_canonical_name(const struct resolver *resolver) {
 	}
 	if (query->picnum)
 		fits &= append(out, "%spicnum=%" PRIu64, separator, query->picnum->value);
-	if (unit_length || query->n_fields || query->picnum)
-		fits &= append(out, "/");
+	bool has_slash = unit_length || query->n_fields || query->picnum;
+	unsigned sides = out->encodings[0].flags & ENCODING_SIDES;
+	fits &= append(out, "%s%s%s",
+	               has_slash ? "/"
+	               : sides   ? ":"
+	                         : "",
+	               sides & ENCODING_IN_GUESTS ? "G" : "", sides & ENCODING_IN_HOST ? "H" : "");
 	return fits ? 0 : refuse(resolver->refusal, BAD_SPEC, "the request is too long; give fewer attributes");
 }
 
@@ -288,6 +318,46 @@ static int resolve_code(struct resolver *resolver, const char *name, const char 
 	return r;
 }
 
+/* A name with libpfm4's PMU, with several unit masks, or with a number for one. Gives 0 and no event if it is none. */
+static int resolve_through_libpfm(struct resolver *resolver, bool *has_pmu) {
+	const struct catalog *catalog = resolver->catalog;
+	const struct query *query = &resolver->query;
+	struct event_list list = {0};
+	*has_pmu = catalog_layer(catalog, LAYER_LIBPFM)->n_events &&
+	           pfm_add_named(&list, &catalog->processor, true, &query->parts.pfm);
+	int r = list.out_of_memory ? refuse_no_memory(resolver->refusal) : 0;
+	resolver->layer = LAYER_LIBPFM;
+	for (size_t i = 0; r == 0 && i < catalog->pmus->n_pmus; i++) {
+		const struct pmu *pmu = catalog->pmus->pmus[i];
+		for (size_t j = 0; r == 0 && j < list.n_events; j++)
+			if (unit_has_pmu(list.events[j].unit, pmu) && (!query->unit || unit_has_pmu(query->unit, pmu)))
+				r = add_encoding(resolver, &list.events[j], pmu);
+	}
+	if (r == 0 && resolver->event)
+		r = write_canonical_name(resolver);
+	resolver->event = NULL;
+	event_list_clear(&list);
+	return r;
+}
+
+static int resolve_with_libpfm_pmu(struct resolver *resolver) {
+	const struct catalog *catalog = resolver->catalog;
+	const struct name_parts *parts = &resolver->query.parts;
+	bool has_pmu;
+	int r = resolve_through_libpfm(resolver, &has_pmu);
+	if (r < 0 || resolver->out->n_encodings)
+		return r;
+	if (!count_core_pmus(catalog->pmus))
+		return refuse_absent_pmu(resolver, CORE_UNIT);
+	if (!has_pmu)
+		return refuse(resolver->refusal, INVALID_EVENT,
+		              "libpfm4 has no core PMU '%.64s' for %s, or is not installed; leave out '%.64s::'",
+		              parts->pfm.pmu, catalog->processor.id, parts->pfm.pmu);
+	return refuse(resolver->refusal, INVALID_EVENT,
+	              "libpfm4 has no event '%.96s' with those unit masks on %.64s; 'cpcctl list' shows the names",
+	              parts->pfm.event, parts->pfm.pmu);
+}
+
 static int resolve_name(struct resolver *resolver) {
 	const struct query *query = &resolver->query;
 	const struct event *elsewhere = NULL;
@@ -303,8 +373,11 @@ static int resolve_name(struct resolver *resolver) {
 			return r < 0 ? r : write_canonical_name(resolver);
 		elsewhere = elsewhere ? elsewhere : names->event;
 	}
-	if (!elsewhere)
-		return refuse_unknown(resolver);
+	if (!elsewhere) {
+		bool has_pmu;
+		int r = query->parts.pfm.n_umasks ? resolve_through_libpfm(resolver, &has_pmu) : 0;
+		return r < 0 || resolver->out->n_encodings ? r : refuse_unknown(resolver);
+	}
 	if (!query->unit || !first_pmu(resolver->catalog, elsewhere->unit))
 		return refuse_absent_pmu(resolver, elsewhere->unit);
 	return refuse(resolver->refusal, INVALID_EVENT, "'%s' is an event of the %s PMU, not of %.64s; write %s/%s/",
@@ -313,18 +386,19 @@ static int resolve_name(struct resolver *resolver) {
 
 static int resolve(struct resolver *resolver, const Cpcd__Request *request, Cpcd__Mode default_mode) {
 	struct query *query = &resolver->query;
-	query->mode = request->mode == CPCD__MODE__MODE_DEFAULT ? default_mode : request->mode;
-	if (query->mode < CPCD__MODE__MODE_USER || query->mode > CPCD__MODE__MODE_ALL)
+	Cpcd__Mode mode = request->mode == CPCD__MODE__MODE_DEFAULT ? default_mode : request->mode;
+	if (mode < CPCD__MODE__MODE_USER || mode > CPCD__MODE__MODE_ALL)
 		return refuse(resolver->refusal, REQ_INVALID_FLAGS, "%d is not a mode; ask for user mode, kernel mode or both",
-		              (int)query->mode);
+		              (int)mode);
+	query->modifiers.mode = request->mode;
+	query->default_mode = default_mode;
 	int r;
 	if ((r = take_names(resolver, request)) < 0 || (r = take_attributes(resolver, request)) < 0)
 		return r;
-	if (query->name) {
-		snprintf(resolver->dotted_name, sizeof(resolver->dotted_name), "%s", query->name);
-		make_dotted(resolver->dotted_name);
-		query->name = resolver->dotted_name;
-	}
+	if (query->name && (r = take_name_parts(resolver)) < 0)
+		return r;
+	if (query->parts.pfm.pmu)
+		return resolve_with_libpfm_pmu(resolver);
 	char name[32] = "", terms[32] = "";
 	/* Some PMUs have an event "read", which is not the raw code 0xead. */
 	if (!query->name || (parse_raw_code(query->name, name, terms) && !is_known_name(resolver->catalog, query->name)))

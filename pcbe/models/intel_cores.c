@@ -28,14 +28,15 @@ static const struct intel_core
 	sandy_bridge =    {3,  4, 0x07, {0x01b7, 0x01bb}, {0x3f807f8fff, 0x3f807f8fff},          0x01cd, .frontend = NULL},
 	haswell =         {3,  4, 0x07, {0x01b7, 0x01bb}, {0x3fffff8fff, 0x3fffff8fff},          0x01cd, .frontend = NULL},
 	skylake =         {4,  4, 0x07, {0x01b7, 0x01bb}, {0x3fffff8fff, 0x3fffff8fff},          0x01cd,
-	                   .frontend = &skylake_frontend},
+	                   .generation = GENERATION_SKYLAKE, .frontend = &skylake_frontend},
 	ice_lake =        {5,  8, 0x0f, {0x01b7, 0x01bb}, {0x3fffffbfff, 0x3fffffbfff},          0x01cd,
-	                   .frontend = &skylake_frontend, .topdown = four_metrics},
+	                   .generation = GENERATION_ICE_LAKE, .frontend = &skylake_frontend, .topdown = four_metrics},
 	golden_cove =     {5,  8, 0x0f, {0x012a, 0x012b}, {0x3fffffffff, 0x3fffffffff},          0x01cd,
-	                   .frontend = &cove_frontend, .topdown = eight_metrics},
+	                   .generation = GENERATION_GOLDEN_COVE, .frontend = &cove_frontend, .topdown = eight_metrics},
 	lion_cove =       {6, 10, 0x0f, {0x012a, 0x012b}, {0xfffffffffff, 0xfffffffffff},        0x01cd,
-	                   .frontend = &cove_frontend, .topdown = eight_metrics},
+	                   .generation = GENERATION_LION_COVE, .frontend = &cove_frontend, .topdown = eight_metrics},
 	panther_cove =    {6,  8, 0x0f, {0},              {0},                                   0x01cd,
+	                   .generation = GENERATION_LATER,
 	                   .frontend = &cove_frontend, .topdown = eight_metrics, .offmodule = &cove_offmodule},
 	bonnell =         {3,  2, 0x07, {0},              {0},                                   0, .frontend = NULL},
 	silvermont =      {3,  2, 0x07, {0x01b7, 0x02b7}, {0x768005ffff, 0x368005ffff},          0, .frontend = NULL},
@@ -44,13 +45,13 @@ static const struct intel_core
 	tremont =         {5,  4, 0x07, {0x01b7, 0x02b7}, {0x800ff0ffffff9fff, 0xff0ffffff9fff}, 0,
 	                   .topdown = tremont_shares},
 	gracemont =       {5,  6, 0x07, {0x01b7, 0x02b7}, {0x3fffffffff, 0x3fffffffff},          0x05d0,
-	                   .topdown = gracemont_shares},
+	                   .generation = GENERATION_GRACEMONT, .topdown = gracemont_shares},
 	crestmont =       {5,  8, 0x07, {0x01b7, 0x02b7}, {0x800ff3ffffffffff, 0xff3ffffffffff}, 0x05d0,
-	                   .topdown = crestmont_shares},
+	                   .generation = GENERATION_GRACEMONT, .topdown = crestmont_shares},
 	skymont =         {6,  8, 0x77, {0x01b7, 0x02b7}, {0x800ff3ffffffffff, 0xff3ffffffffff}, 0x05d0,
-	                   .topdown = skymont_shares},
+	                   .generation = GENERATION_SKYMONT, .topdown = skymont_shares},
 	arctic_wolf =     {6,  8, 0x77, {0},              {0},                                   0x05d0,
-	                   .topdown = skymont_shares, .offmodule = &wolf_offmodule};
+	                   .generation = GENERATION_LATER, .topdown = skymont_shares, .offmodule = &wolf_offmodule};
 // clang-format on
 
 static const struct {

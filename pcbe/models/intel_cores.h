@@ -12,6 +12,18 @@ struct offmodule {
 	bool tied_to_pics; /* only PIC n can use register n */
 };
 
+/* Cores that share their event codes, from Skylake on. */
+enum intel_generation {
+	GENERATION_EARLIER,
+	GENERATION_SKYLAKE,
+	GENERATION_ICE_LAKE,
+	GENERATION_GOLDEN_COVE,
+	GENERATION_LION_COVE,
+	GENERATION_GRACEMONT, /* and Crestmont */
+	GENERATION_SKYMONT,
+	GENERATION_LATER,
+};
+
 struct intel_core {
 	/* Typical, with both threads of a core in use. */
 	uint8_t version;
@@ -26,6 +38,8 @@ struct intel_core {
 	const struct extra_register *frontend;
 	const uint16_t *topdown; /* as in a pmu_model */
 	const struct offmodule *offmodule;
+
+	enum intel_generation generation;
 };
 
 /* The cores of a processor: one kind, or a hybrid's two. */

@@ -23,6 +23,8 @@ struct cpuid_source {
 #define SELECT_ENABLE BIT(22)
 #define SELECT_INVERT BIT(23)
 #define SELECT_CMASK UINT64_C(0xff000000)
+/* Those that say when to count, and not what. */
+#define SELECT_CONTROL (SELECT_USER | SELECT_KERNEL | SELECT_INTERRUPT | SELECT_ENABLE)
 
 /* Intel's tables and Linux give code 0 to what no general PIC counts: the fixed PICs and the metrics register. */
 #define FIXED_ONLY_EVENT(index) (((index) + 1) << 8)

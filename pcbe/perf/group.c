@@ -58,13 +58,33 @@ static int check_member(const struct encoding *member, const struct encoding *le
 	if (member->flags & ENCODING_NEEDS_SLOTS && member->mode != leader->mode)
 		return refuse(refusal, CONFLICTING_REQS,
 		              "the top-down slots and their shares in one group are counted in one mode; give them the same");
+	if (member->flags & ENCODING_NEEDS_SLOTS && (member->flags ^ leader->flags) & ENCODING_SIDES)
+		return refuse(
+			refusal, CONFLICTING_REQS,
+			"the top-down slots and their shares in one group are counted alike; give them the same :G or :H");
 	return 0;
+}
+
+/* A request that says :G or :H is counted so, or not at all. */
+static int open_member(const struct encoding *member, struct perf_event_attr *attr, const struct native_target *target,
+                       int group_fd) {
+	unsigned sides = member->flags & ENCODING_SIDES;
+	if (sides) {
+		attr->exclude_guest = !(sides & ENCODING_IN_GUESTS);
+		attr->exclude_host = !(sides & ENCODING_IN_HOST);
+	}
+	bool excludes_guests = attr->exclude_guest;
+	int fd = perf_open_member(attr, target, group_fd);
+	if (fd < 0 || !sides || attr->exclude_guest == excludes_guests)
+		return fd;
+	close(fd);
+	return -EOPNOTSUPP;
 }
 
 static int open_leader(struct native_group *group, const struct encoding *leader, const struct native_target *target) {
 	struct perf_event_attr attr;
 	perf_fill_attr(leader, target, true, &attr);
-	int fd = group->leader_fd = perf_open_member(&attr, target, -1);
+	int fd = group->leader_fd = open_member(leader, &attr, target, -1);
 	return fd < 0 ? fd : attr.sample_period ? signal_on_overflow(fd, target) : 0;
 }
 
@@ -74,7 +94,7 @@ static int open_sibling(struct native_group *group, const struct encoding *membe
 	perf_fill_attr(member, target, false, &attr);
 	attr.disabled = !enabled;
 	bool has_room = group->n_members + (perf_find_leader(group) == group->n_members) < PERF_GROUP_MAX;
-	int fd = has_room ? perf_open_member(&attr, target, group->leader_fd) : GROUP_IS_FULL;
+	int fd = has_room ? open_member(member, &attr, target, group->leader_fd) : GROUP_IS_FULL;
 	if (fd >= 0)
 		group->fds[group->n_members++] = fd;
 	return fd < 0 ? fd : 0;
@@ -92,6 +112,7 @@ static int fill_group(struct native_group *group, const struct encoding *members
 	size_t origin = slots ? (size_t)(slots - members) : share ? (size_t)(share - members) : 0;
 	bool is_member = slots || !share;
 	struct encoding leader = is_member ? members[origin] : perf_slots_encoding(share);
+	leader.flags |= members[origin].flags & ENCODING_SIDES;
 	int r;
 	for (size_t i = 0; i < n_members; i++)
 		if ((r = check_member(&members[i], &leader, refusal)) < 0)

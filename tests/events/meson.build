@@ -6,4 +6,11 @@ test(
 
 executable('resolver', 'resolver.c', dependencies: pcbe_dep)
 
-pytests += files('test_encode.py', 'test_kernel_pmus.py', 'test_names.py', 'test_table_files.py', 'test_vendor_tables.py')
+pytests += files(
+  'test_encode.py',
+  'test_forms.py',
+  'test_kernel_pmus.py',
+  'test_names.py',
+  'test_table_files.py',
+  'test_vendor_tables.py',
+)

@@ -95,7 +95,7 @@ def test_the_final_bits_are_judged(sysfs):
     machine = Machine(SKYLAKE_X, sysfs.add("cpu", INTEL_CORE))
     specs = ["r20003c", "cpu/event=0x3c,any/", "cpu/config=0x20003c/", "r20003c/any=0/"]
     assert [answer.flags for answer in machine.resolve(specs)] == [WIDE, WIDE, WIDE, 0]
-    for spec in "r10003c", "r40003c", "r2003c", "cpu/event=0x3c,config2=1/":
+    for spec in "r100000003c", "r8000000053003c", "cpu/event=0x3c,config2=1/":
         machine.refuses(spec, "attribute-out-of-range", "lie in no field")
 
 

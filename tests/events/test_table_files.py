@@ -178,7 +178,7 @@ def test_either_spelling_of_an_off_core_name_works_with_either_table(rig, tmp_pa
     assert {(found.event, found.config, found.config1) for found in answers} == {(LINUXS_NAME.lower(), 0x1B7, 2)}
     assert [found.mode for found in answers] == ["user"] * 2 + ["kernel"] * 3
     machine.refuses("OFFCORE_RESPONSE:request=NOTHING:response=AT_ALL", "invalid-event")
-    machine.refuses("cycles:cmask=1", "bad-spec")
+    machine.refuses("cycles:cmask=1", "invalid-attribute", "/cmask=1/")
     where = ["--cpuid", CASCADE_LAKE, "--event-tables", tmp_path]
     assert name.lower() in rig.run("cpcctl", "list", "--names", "--available", *where, name, user=0).stdout.split()
 

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "pcbe/events/sources/sources.h"
+#include "pcbe/events/sources/papi_intel.h"
 
 struct alias {
 	const char *names; /* between blanks; the first is the canonical one */
@@ -15,7 +15,7 @@ struct alias {
 #define CYCLES "unhalted-cycles UNHALTED_CORE_CYCLES UNHALTED-CORE-CYCLES"
 #define BRANCHES "BRANCH_INSTRUCTION_RETIRED BRANCH-INSTRUCTION-RETIRED"
 #define MISPREDICTS "branch-mispredicts BRANCH_MISSES_RETIRED BRANCH-MISSES-RETIRED"
-#define LLC_REFERENCES "LLC_REFERENCE LLC-REFERENCE"
+#define LLC_REFERENCES "LLC_REFERENCE LLC-REFERENCE LLC_REFERENCES"
 #define LLC_MISSES "LLC_MISSES LLC-MISSES"
 #define STALLS "RESOURCE_STALL RESOURCE_STALLS_ANY"
 
@@ -205,6 +205,7 @@ void aliases_add_events(struct event_list *list, const struct processor *process
 			if (tables[i].rows[j].lineages & processor->lineage)
 				add_alias(list, &tables[i].rows[j], event);
 	}
+	papi_intel_add_events(list, processor);
 }
 
 bool aliases_know(const char *name) {
@@ -214,5 +215,5 @@ bool aliases_know(const char *name) {
 			for (const char *rest = tables[i].rows[j].names; next_word(&rest, " ", known, sizeof(known));)
 				if (!strcasecmp(known, name))
 					return true;
-	return false;
+	return papi_intel_knows(name);
 }

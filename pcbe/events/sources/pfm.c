@@ -1,21 +1,21 @@
 /*
  * Names from libpfm4. The library is large, so it is loaded only to copy one processor's events, and then unloaded.
- * No text of a client's ever reaches it.
+ * No text of a client's ever reaches it: a name that it is to put together is spelled from its own strings.
  */
+#include "pcbe/events/sources/pfm.h"
+
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <perfmon/pfmlib.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "pcbe/events/sources/sources.h"
 #include "pcbe/models/layout.h"
 
-/* The mode, interrupt and enable bits, and AMD's guest and host bits. */
-#define X86_CONTROL_BITS (SELECT_USER | SELECT_KERNEL | SELECT_INTERRUPT | SELECT_ENABLE)
 #define AMD_GUEST_AND_HOST (BIT(40) | BIT(41))
 #define ARM_EVENT_BITS 0xffff
 #define ANY_UMASK (-1)
+#define NAME_SPELLED_SIZE 512
 
 struct library {
 	void *handle;
@@ -32,8 +32,10 @@ struct importer {
 	struct library library;
 	struct event_list *list;
 	const struct processor *processor;
-	const char *pmu;  /* libpfm4's name for it */
-	const char *unit; /* ours */
+	const char *pmu;               /* libpfm4's name for it */
+	const char *unit;              /* ours */
+	const struct pfm_name *wanted; /* NULL for all */
+	bool has_found_pmu;
 };
 
 /* libpfm4 detects only the processor that it runs on. Every row that matches holds. */
@@ -141,7 +143,7 @@ static bool is_load_latency(uint64_t config, uint64_t extra) {
 }
 
 static void add_event(const struct importer *importer, const char *name, const char *brief, const char *details) {
-	char qualified[256];
+	char qualified[NAME_SPELLED_SIZE + 64];
 	uint64_t codes[4] = {0};
 	pfm_pmu_encode_arg_t encoded = {.codes = codes, .count = ARRAY_SIZE(codes), .size = sizeof(encoded)};
 	snprintf(qualified, sizeof(qualified), "%s::%s", importer->pmu, name);
@@ -150,15 +152,17 @@ static void add_event(const struct importer *importer, const char *name, const c
 	enum lineage lineage = importer->processor->lineage;
 	uint64_t config = codes[0], extra = encoded.count > 1 ? codes[1] : 0;
 	if (importer->processor->vendor[0])
-		config &= ~(X86_CONTROL_BITS | (lineage & ANY_AMD ? AMD_GUEST_AND_HOST : 0));
+		config &= ~(SELECT_CONTROL | (lineage & ANY_AMD ? AMD_GUEST_AND_HOST : 0));
 	else if (lineage == LINEAGE_ARM)
 		config &= ARM_EVENT_BITS;
 
 	struct event_list *list = importer->list;
 	char *our_name = event_list_keep(list, name);
 	make_lower_case(our_name);
-	for (char *c = our_name; (c = strchr(c, ':'));)
-		*c = '.';
+	/* With several unit masks, or a number, only libpfm4's spelling leads back to it. */
+	char *colon = strchr(our_name, ':');
+	if (colon && !strchr(colon + 1, ':') && strncmp(colon, ":0x", 3) != 0)
+		*colon = '.';
 	for (size_t i = 0; i < ARRAY_SIZE(corrections) && has_word("icl icx spr", importer->pmu); i++)
 		if (config == corrections[i].wrong && !strcmp(our_name, corrections[i].name)) {
 			config = corrections[i].config;
@@ -203,6 +207,39 @@ static void add_with_umasks(const struct importer *importer, int index) {
 	}
 }
 
+static const char *find_umask(const struct importer *importer, const pfm_event_info_t *event, const char *name) {
+	for (int i = 0; i < event->nattrs; i++) {
+		pfm_event_attr_info_t attribute = {.size = sizeof(attribute)};
+		if (importer->library.attribute_info(event->idx, i, PFM_OS_NONE, &attribute) == PFM_SUCCESS &&
+		    attribute.type == PFM_ATTR_UMASK && !strcasecmp(attribute.name, name))
+			return attribute.name;
+	}
+	return NULL;
+}
+
+static void add_if_wanted(const struct importer *importer, int index) {
+	const struct pfm_name *wanted = importer->wanted;
+	pfm_event_info_t event = {.size = sizeof(event)};
+	if (importer->library.event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS ||
+	    strcasecmp(event.name, wanted->event) != 0)
+		return;
+	event.idx = index;
+	char name[NAME_SPELLED_SIZE];
+	size_t length = (size_t)snprintf(name, sizeof(name), "%s", event.name);
+	for (size_t i = 0; i < wanted->n_umasks && length < sizeof(name); i++) {
+		const char *umask = find_umask(importer, &event, wanted->umasks[i]);
+		uint64_t number;
+		if (umask)
+			length += (size_t)snprintf(name + length, sizeof(name) - length, ":%s", umask);
+		else if (parse_u64(wanted->umasks[i], &number) == 0 && number <= UINT8_MAX)
+			length += (size_t)snprintf(name + length, sizeof(name) - length, ":0x%" PRIx64, number);
+		else
+			return;
+	}
+	if (length < sizeof(name))
+		add_event(importer, name, NULL, NULL);
+}
+
 /* With no name: the core PMU that libpfm4 has detected. */
 static void add_pmu(struct importer *importer, const char *name, const char *unit) {
 	/* The library may be newer than its header, and know more PMUs. */
@@ -211,10 +248,13 @@ static void add_pmu(struct importer *importer, const char *name, const char *uni
 		if (importer->library.pmu_info((pfm_pmu_t)id, &pmu) != PFM_SUCCESS ||
 		    (name ? strcmp(pmu.name, name) != 0 : !pmu.is_present || !pmu.is_dfl || pmu.type != PFM_PMU_TYPE_CORE))
 			continue;
+		if (importer->wanted && importer->wanted->pmu && strcasecmp(importer->wanted->pmu, pmu.name) != 0)
+			return;
+		importer->has_found_pmu = true;
 		importer->pmu = pmu.name;
 		importer->unit = unit;
 		for (int index = pmu.first_event; index != -1; index = importer->library.next_event(index))
-			add_with_umasks(importer, index);
+			(importer->wanted ? add_if_wanted : add_with_umasks)(importer, index);
 		return;
 	}
 }
@@ -238,10 +278,11 @@ void pfm_prepare(void) {
 	setenv("LIBPFM_ENCODE_INACTIVE", "1", true);
 }
 
-void pfm_add_events(struct event_list *list, const struct processor *processor, bool may_detect) {
-	struct importer importer = {.list = list, .processor = processor};
+bool pfm_add_named(struct event_list *list, const struct processor *processor, bool may_detect,
+                   const struct pfm_name *name) {
+	struct importer importer = {.list = list, .processor = processor, .wanted = name};
 	if (!open_library(&importer.library))
-		return;
+		return false;
 	bool known = false;
 	for (size_t i = 0; i < ARRAY_SIZE(known_pmus); i++)
 		if (processor_matches(processor, known_pmus[i].pattern) > 0) {
@@ -252,4 +293,9 @@ void pfm_add_events(struct event_list *list, const struct processor *processor, 
 		add_pmu(&importer, NULL, CORE_UNIT);
 	importer.library.terminate();
 	dlclose(importer.library.handle);
+	return importer.has_found_pmu;
+}
+
+void pfm_add_events(struct event_list *list, const struct processor *processor, bool may_detect) {
+	pfm_add_named(list, processor, may_detect, NULL);
 }
