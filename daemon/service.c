@@ -84,6 +84,8 @@ static void reload(struct service *service) {
 		log_message(LOG_INFO, "reloaded %s", service->source->path);
 	}
 	config_clear(&loaded);
+	if (service->listener)
+		tables_reload(&service->server);
 	sd_notify(false, "READY=1");
 }
 

@@ -1,7 +1,11 @@
 /* The inside of a catalogue: its sources of names, in the order in which they are asked. */
 #pragma once
 
-#include "pcbe/events/name_parts.h"
+#include "pcbe/events/sources/pfm.h"
+#include "proto/spec.h"
+
+#define NAME_SIZE 256
+#define SETTINGS_MAX 8
 
 enum layer {
 	LAYER_BUILT_IN,
@@ -33,6 +37,24 @@ const struct event *catalog_find(const struct catalog *catalog, enum layer layer
 
 /* The known name that is most like a mistyped one, or NULL if none is close. */
 const char *catalog_nearest(const struct catalog *catalog, const char *name);
+
+/* A name with colons, taken apart. Starts zeroed, and points into itself. */
+struct name_parts {
+	struct pfm_name pfm;
+	char dotted[NAME_SIZE]; /* the event and its unit masks, as tables spell them */
+	/* libpfm4's c=1 and the like, by the names of their fields. Unlike attributes, they replace nothing. */
+	Cpcd__Attribute settings[SETTINGS_MAX];
+	size_t n_settings;
+	bool is_libpfm_form; /* it has a PMU, a unit mask or a setting */
+	char text[NAME_SIZE];
+};
+
+/* Adds to `modifiers`. */
+int name_parts_read(const struct catalog *catalog, const char *name, struct name_parts *parts,
+                    struct modifiers *modifiers, struct refusal *refusal);
+
+/* For a name with unit masks that leads to no event. Gives 0 if it has no more to say than that. */
+int name_parts_explain(const struct catalog *catalog, const struct name_parts *parts, struct refusal *refusal);
 
 /* A request, taken apart. */
 struct query {

@@ -1,11 +1,9 @@
-#include "pcbe/events/name_parts.h"
-
+/* The parts of a name with colons: libpfm4's PMU, unit masks and settings, and perf's modifiers. */
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "pcbe/events/layers.h"
-#include "pcbe/events/units.h"
 
 enum effect {
 	SETS_FIELD,

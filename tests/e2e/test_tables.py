@@ -67,6 +67,42 @@ def test_a_broken_table_is_logged_though_nobody_asks(rig, tables):
     wait_until(lambda: "broken.json:2:" in daemon.log(), "the log to tell")
 
 
+def table_notes(client):
+    return [note.topic for note in client.describe().notes if "table" in note.topic]
+
+
+def metrics(client):
+    client.send(list=pb.List(pattern="late", metrics=True))
+    return [metric.name for metric in client.receive().listing.metrics]
+
+
+@pytest.mark.root
+def test_a_reload_reads_them_anew_and_bindings_go_on(rig, tables):
+    daemon = rig.daemon(ALLOW_ALL, model=rig.model("skylake"), event_tables=tables)
+    client = daemon.connect()
+    bound = client.bind("late", cpus=[])
+    for _ in range(2):
+        assert table_notes(client) == ["event-table"]
+        daemon.reload(ALLOW_ALL)
+    (tables / "any/broken.json").unlink()
+    (tables / "any/good.json").write_text(json.dumps([{"EventName": "later", "EventCode": "0x2e"}]))
+    daemon.reload(ALLOW_ALL)
+    assert table_notes(client) == [] and metrics(client) == []
+    assert client.bind("later", cpus=[]).requests[0].event == "later"
+    assert client.sample(bound).readings
+
+
+@pytest.mark.root
+def test_a_reload_during_a_reading_is_not_lost(rig, tables):
+    with held_up(tables / "any/good.json") as is_opening:
+        daemon = rig.daemon(model=rig.model("skylake"), event_tables=tables)
+        wait_until(is_opening, "the daemon to read the tables")
+        (tables / "any/broken.json").write_text(json.dumps([{"MetricName": "latest", "MetricExpr": "late"}]))
+        daemon.reload("")
+    client = daemon.connect()
+    assert metrics(client) == ["latest", "late_share"] and table_notes(client) == []
+
+
 def test_a_standalone_daemon_reads_them_when_a_call_needs_them(rig, tables):
     rig.require_perf()
     ours, theirs = socket.socketpair()

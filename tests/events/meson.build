@@ -9,6 +9,7 @@ executable('resolver', 'resolver.c', dependencies: pcbe_dep)
 pytests += files(
   'test_encode.py',
   'test_forms.py',
+  'test_install.py',
   'test_kernel_pmus.py',
   'test_names.py',
   'test_table_files.py',

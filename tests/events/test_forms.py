@@ -24,7 +24,7 @@ def on_perf(tmp_path):
 def test_lines_of_a_vendor_tools_event_file(on_perf):
     expected = {
         "cpu/event=0x51,umask=0x01,period=100003,name='L1D.REPLACEMENT'/": 0x151,
-        "cpu/event=0x0d,umask=0x01,cmask=0x01,edge=0x01,period=500009,name='INT_MISC.RECOVERY_CYCLES:c1:e1'/": 0x104010D,
+        "cpu/event=0x0d,umask=0x01,cmask=0x01,edge=0x01,period=500009,name='RECOVERY_CYCLES:c1:e1'/": 0x104010D,
         "cpu/event=0x00,umask=0x81,period=10000003,name='PERF_METRICS.BAD_SPECULATION'/": 0x8100,
         "cpu/event=0x3c,name='cycles:k'/k": 0x3C,
         "cha/event=0x35,umask=0xC8177E01,name='UNC_CHA_TOR_INSERTS.IA_MISS_DRD_REMOTE'/": 0xC8177E00000135,
@@ -225,7 +225,7 @@ def test_libpfm_forms_of_table_names(test_data):
 
 
 # libpfm4 has these only where it runs on such a processor.
-ARCHITECTURAL = {"LLC_REFERENCES": "LONGEST_LAT_CACHE:REFERENCE", "LLC_MISSES": "LONGEST_LAT_CACHE:MISS"}
+ARCHITECTURAL = {"LLC_REFERENCES": "LONGEST_LAT_CACHE:0x4f", "LLC_MISSES": "LONGEST_LAT_CACHE:MISS"}
 
 
 @pytest.mark.parametrize("pmu, processor", [("skx", SKYLAKE_X), ("icx", ICELAKE_X)])

@@ -1,1 +1,2 @@
-cpcctl_sources += files('tables.c')
+cpcctl_sources += files('source.c', 'tables.c', 'tree.c')
+cpcctl_deps += config_file_dep

@@ -1,8 +1,12 @@
 /* The describe call: what this machine has, and what of it the caller may use. */
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "build_config.h"
 #include "daemon/rpc/calls/calls.h"
 #include "daemon/rpc/calls/pool.h"
+#include "pcbe/events/sources/tables.h"
 #include "pcbe/models/models.h"
 #include "pcbe/perf/denial.h"
 #include "pcbe/perf/test_count.h"
@@ -64,7 +68,40 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 	}
 }
 
-#define PRESENT_NOTES_MAX (N_PIC_FAULTS + 5)
+#define RELOAD "'sudo systemctl reload cpcd'"
+
+static void add_tables_note(struct pool *pool, const struct pcbe *pcbe, Cpcd__Description *description) {
+	const char *directory = catalog_tables_directory(pcbe->catalog);
+	char cause[PATH_MAX + 256], fix[PATH_MAX + 256], into[PATH_MAX + 16] = "";
+	if (strcmp(directory, CPCD_DEFAULT_EVENT_TABLES) != 0)
+		snprintf(into, sizeof(into), " --into %s", directory);
+	switch (tables_state_of(pcbe->catalog)) {
+	case TABLES_ABSENT:
+		snprintf(cause, sizeof(cause),
+		         "there are no event tables in %s, so the vendor's events and metrics are unknown", directory);
+		snprintf(fix, sizeof(fix), "run 'sudo cpcctl tables install%s', and then " RELOAD, into);
+		add_note(pool, description, "no-tables", cause, fix);
+		return;
+	case TABLES_LACK_PROCESSOR:
+		snprintf(cause, sizeof(cause), "the event tables in %s do not know this processor, %s", directory,
+		         pcbe->processor);
+		snprintf(fix, sizeof(fix),
+		         "run 'sudo cpcctl tables install%s FILE' with the source of a newer Linux, such as a tar archive from "
+		         "kernel.org, and then " RELOAD,
+		         into);
+		add_note(pool, description, "old-tables", cause, fix);
+		return;
+	case TABLES_KNOW_PROCESSOR:
+		snprintf(cause, sizeof(cause), "the event tables in %s know this processor, but cpcd has read no event of them",
+		         directory);
+		add_note(pool, description, "unread-tables", cause, "run " RELOAD ", or send cpcd SIGHUP");
+		return;
+	case TABLES_IN_USE:
+		return;
+	}
+}
+
+#define PRESENT_NOTES_MAX (N_PIC_FAULTS + 6)
 
 /* What the back end could not know at its start. */
 static void add_present_notes(struct pool *pool, struct engine *engine, const char *why_not_bpf,
@@ -122,6 +159,7 @@ void call_describe(struct connection *connection) {
 		for (size_t i = 0; i < pcbe->n_notes; i++)
 			add_note(&pool, &description, pcbe->notes[i].topic, pcbe->notes[i].cause, pcbe->notes[i].fix);
 		add_present_notes(&pool, connection->server->engine, why_not_bpf, &description);
+		add_tables_note(&pool, pcbe, &description);
 		add_caller_notes(&pool, connection, &description);
 	}
 

@@ -1,4 +1,6 @@
 /* Finds a processor's event tables through a map file, in Linux's layout or intel/perfmon's, and reads them. */
+#include "pcbe/events/sources/tables.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -9,8 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "pcbe/events/catalog.h"
-#include "pcbe/events/sources/sources.h"
+#include "pcbe/events/layers.h"
 #include "pcbe/events/sources/table_entry.h"
 
 #define FILE_SIZE_MAX (64 << 20)
@@ -171,7 +172,7 @@ static int row_matches(const struct processor *processor, const char *pattern) {
 	return parse_u64(pattern, &row) == 0 && parse_u64(processor->id, &midr) == 0 && midr_is_covered(midr, row);
 }
 
-/* Whether a row matched. */
+/* Whether a row matched. With no list to add to, it only tells that. */
 static bool add_mapped(struct loader *loader, const char *map_path, const struct processor *processor) {
 	char *map = read_file(loader, map_path), *rest = map, *line;
 	bool found = false;
@@ -188,6 +189,8 @@ static bool add_mapped(struct loader *loader, const char *map_path, const struct
 		if (matches <= 0 || !join(path, loader->root, columns[COLUMN_PATH]))
 			continue;
 		found = true;
+		if (!loader->file.list)
+			break;
 		if (fnmatch("*.json", path, 0) != 0) {
 			for_each_json_file(loader, path, add_file);
 			break;
@@ -209,17 +212,36 @@ static bool find_map(struct loader *loader, char map_path[PATH_MAX]) {
 	return join(map_path, tree, "mapfile.csv") && access(map_path, F_OK) == 0;
 }
 
+static enum tables_state load(struct loader *loader) {
+	const struct processor *processor = loader->file.processor;
+	char map_path[PATH_MAX];
+	if (!loader->config->event_tables || !*loader->config->event_tables || !find_map(loader, map_path))
+		return TABLES_ABSENT;
+	/* Hygon's Dhyana is a Zen 1 that Linux's map file does not list. */
+	struct processor zen1;
+	bool found = add_mapped(loader, map_path, processor) ||
+	             (!strcmp(processor->vendor, "HygonGenuine") && processor_parse("AuthenticAMD-23-1", &zen1) &&
+	              add_mapped(loader, map_path, &zen1));
+	return found ? TABLES_KNOW_PROCESSOR : TABLES_LACK_PROCESSOR;
+}
+
+enum tables_state tables_look(const char *directory, const struct processor *processor) {
+	return load(&(struct loader){.config = &(struct catalog_config){.event_tables = directory},
+	                             .file = {.processor = processor}});
+}
+
+enum tables_state tables_state_of(const struct catalog *catalog) {
+	if (catalog_lacks_tables(catalog) || catalog_layer(catalog, LAYER_TABLE)->n_events ||
+	    catalog_layer(catalog, LAYER_TABLE)->n_metrics)
+		return TABLES_IN_USE;
+	return tables_look(catalog_tables_directory(catalog), &catalog->processor);
+}
+
 void tables_add_events(struct event_list *list, const struct catalog_config *config, const struct processor *processor,
                        const char *core_unit) {
 	struct loader loader = {.config = config, .file = {.list = list, .processor = processor, .core_unit = core_unit}};
-	char map_path[PATH_MAX];
-	if (!config->event_tables || !*config->event_tables || !find_map(&loader, map_path))
+	if (load(&loader) != TABLES_KNOW_PROCESSOR)
 		return;
-	/* Hygon's Dhyana is a Zen 1 that Linux's map file does not list. */
-	struct processor zen1;
-	if (!add_mapped(&loader, map_path, processor) && !strcmp(processor->vendor, "HygonGenuine") &&
-	    processor_parse("AuthenticAMD-23-1", &zen1))
-		add_mapped(&loader, map_path, &zen1);
 	json_decref(loader.standard);
 #ifdef __GLIBC__
 	/* The parsed JSON was several times the size of what is kept. */
