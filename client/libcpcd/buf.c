@@ -60,6 +60,8 @@ int buf_add_row(struct cpcd_buf *buf, const Cpcd__Row *wire) {
 	row->row.id = wire->id;
 	row->row.pid = (pid_t)wire->pid;
 	row->row.rest = wire->rest;
+	row->row.made_ns = wire->made_ns;
+	row->row.removed_ns = wire->removed_ns;
 	row->time = buf->time;
 	for (size_t i = 0; i < buf->n_readings; i++)
 		row->readings[i] = (struct buf_reading){tally_of_reading(wire->readings[i]), 0, buf->readings[i].mode};

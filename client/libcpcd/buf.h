@@ -39,6 +39,7 @@ struct cpcd_buf {
 		uint64_t id;
 		pid_t pid;
 		bool rest;
+		uint64_t made_ns, removed_ns; /* of a cgroup that has ended; 0 if not known */
 		char *name;
 		size_t name_capacity;
 	} row;

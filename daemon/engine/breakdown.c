@@ -37,6 +37,7 @@ static int publish_row(struct sample *sample, const struct gathered_row *gathere
 		return -ENOMEM;
 	row->pid = pid;
 	row->ended = gathered->ended;
+	row->lifetime = gathered->lifetime;
 	row->name = name ? memcpy(name, gathered->name, strlen(gathered->name)) : NULL;
 	for (size_t i = 0; i < sample->n_requests; i++) {
 		struct tally *tally = &row->tallies[i];

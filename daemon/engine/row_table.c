@@ -96,6 +96,7 @@ void row_table_merge(struct row_table *table, struct row_table *from) {
 			continue;
 		row->pid = source->pid ? source->pid : row->pid;
 		row->ended |= source->ended;
+		row->lifetime = source->lifetime.removed_ns ? source->lifetime : row->lifetime;
 		row->loss = cause_or(row->loss, source->loss);
 		gathered_row_name(row, source->name, source->named_ns);
 		gathered_row_add_owner(row, source->owner);

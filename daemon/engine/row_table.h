@@ -16,6 +16,12 @@ struct task_owner {
 	gid_t gid;
 };
 
+/* Of a cgroup that has been removed. Each is 0 where it is not known. */
+struct lifetime {
+	uint64_t made_ns;
+	uint64_t removed_ns;
+};
+
 struct gathered_row {
 	uint64_t id;
 	pid_t pid;
@@ -23,6 +29,7 @@ struct gathered_row {
 	uint64_t named_ns;
 	struct task_owner owner;
 	bool ended;
+	struct lifetime lifetime;
 	Cpcd__Cause loss;
 	size_t n_portions; /* scratch, like the next, while an interval is apportioned */
 	double estimate;

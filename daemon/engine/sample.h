@@ -11,6 +11,7 @@ struct row {
 	char *name; /* may be NULL */
 	bool ended;
 	bool rest;
+	struct lifetime lifetime;
 	struct tally *tallies;
 };
 

@@ -39,6 +39,7 @@ struct cgroup_node {
 	uint64_t id;
 	struct cgroup_node *parent;
 	char *path;          /* NULL if the cgroup could not be found */
+	uint64_t made_ns;    /* 0 if that is not known */
 	uint64_t removed_ns; /* 0 while it exists */
 	uint64_t seen_in;    /* the number of a scan, like the next */
 	uint64_t listed_in;

@@ -425,7 +425,8 @@ static __always_inline int tell_of_cgroup(struct cgroup *cgroup, __u64 kind) {
 	struct cpu_state *state = this_cpu();
 	if (!state || cgroup->root->hierarchy_id)
 		return 0;
-	state->news.head = (struct slice_news){kind, cgroup->kn->id, cgroup->self.parent->cgroup->kn->id, 0};
+	state->news.head =
+		(struct slice_news){kind, cgroup->kn->id, cgroup->self.parent->cgroup->kn->id, bpf_ktime_get_ns()};
 	bpf_probe_read_kernel_str(state->news.name, sizeof(state->news.name), cgroup->kn->name);
 	tell(state, &state->news, sizeof(state->news), FLUSH_LOST_CGROUP_NEWS);
 	return 0;

@@ -79,7 +79,7 @@ struct slice_news {
 	__u64 kind;
 	__u64 id;     /* a thread or a cgroup */
 	__u64 parent; /* of an exec: the thread's id before it */
-	__u64 detail; /* of a fork: whether it started a thread; of an exec: the new exec id */
+	__u64 detail; /* of a fork: whether it started a thread; of an exec: the new exec id; of a cgroup: the time */
 };
 
 struct slice_cgroup_news {

@@ -198,3 +198,28 @@ def test_an_id_that_is_no_cgroups_is_refused(rig, method):
     for wrong in (0, 2**63, os.stat(directory / "cgroup.procs").st_ino):
         with pytest.raises(Refused, match="no cgroup"):
             client.bind("page-faults", cgroup=wrong)
+
+
+@ALL_METHODS
+def test_a_breakdown_by_cpu_shows_where_a_cgroup_counted(rig, method):
+    daemon, event = daemon_with(rig, method)
+    client, top = daemon.connect(), rig.cgroup()
+    workload, neighbour = workload_in(rig, child_of(top, "below")), rig.workload()
+    workload.do(f"cpu {CPUS[0]}")
+    bound = client.bind(event, cgroup=cgroup_id(top), breakdown=pb.BY_CPU)
+    child_of(top, "brief").rmdir()
+    total = 0
+    for cpu, pages in (CPUS[0], 3000), (CPUS[-1], 5000):
+        workload.do(f"cpu {cpu} pages {pages}")
+        let_rest(workload)
+        neighbour.do(f"cpu {CPUS[0]} pages 2000")
+        sample = client.sample(bound)
+        rows = {row.id: row.readings[0] for row in sample.rows}
+        assert set(CPUS) <= set(rows) and len(rows) <= os.cpu_count()
+        for number, reading in rows.items():
+            truth = pages if number == cpu else 0
+            assert reading.low <= truth + 30 and (reading.unbounded or truth <= reading.high)
+            assert method == "timer" or reading.count == pytest.approx(truth, abs=30)
+        assert rows[cpu].count > 0
+        total += sum(reading.count for reading in rows.values())
+        assert sample.readings[0].count == total

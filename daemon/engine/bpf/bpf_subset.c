@@ -17,6 +17,11 @@ struct bpf_subset {
 		struct tally raw;
 		struct meter meter;
 	} * requests;
+	/* Only for a breakdown by CPU, where they stand in for the requests' own. By CPU, and then by request. */
+	struct cpu_request {
+		struct tally raw;
+		struct meter meter;
+	} * cpu_requests;
 };
 
 static struct bpf_subset *bpf_subset_of(struct subset *subset) {
@@ -55,6 +60,7 @@ static struct gathered_row *cgroup_row(struct bpf_subset *self, uint64_t id, con
 	if (row && node) {
 		gathered_row_name(row, node->path, 0);
 		row->ended = node->removed_ns;
+		row->lifetime = (struct lifetime){row->ended ? node->made_ns : 0, node->removed_ns};
 	}
 	return row;
 }
@@ -132,6 +138,11 @@ static void take_totals(struct subscriber *subscriber, const struct slice_key *k
 			tally_add(&self->requests[group->requests[j]].raw, &tally);
 			if (row)
 				tally_add(&row->tallies[group->requests[j]], &tally);
+			if (self->cpu_requests) {
+				struct cpu_request *on_cpu = &self->cpu_requests[key->cpu * binding->n_requests + group->requests[j]];
+				tally_add(&on_cpu->raw, &tally);
+				meter_advance(&on_cpu->meter, &on_cpu->raw);
+			}
 		}
 	}
 }
@@ -169,14 +180,17 @@ static int open_bpf_subset(struct subset *subset, struct refusal *refusal) {
 	self->rows.n_requests = binding->n_requests;
 	self->groups = calloc(binding->n_groups, sizeof(*self->groups));
 	self->requests = calloc(binding->n_requests, sizeof(*self->requests));
-	if (!self->groups || !self->requests)
+	bool by_cpu = binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
+	if (by_cpu)
+		self->cpu_requests = calloc(binding->engine->cpu_limit * binding->n_requests, sizeof(*self->cpu_requests));
+	if (!self->groups || !self->requests || (by_cpu && !self->cpu_requests))
 		return refuse_no_memory(refusal);
 	self->subscriber = (struct subscriber){
 		.cgroup = target->kind == TARGET_CGROUP ? target->cgroup.id : 0,
 		.by_task = breakdown_is_by_task(binding->breakdown),
 		.take_totals = take_totals,
 		.take_loss = take_loss,
-		.take_news = binding->breakdown ? take_news : NULL,
+		.take_news = breakdown_needs_judge(binding->breakdown) ? take_news : NULL,
 		.tidy = tidy,
 	};
 	int r = collector_subscribe(collector_of(self), &self->subscriber, refusal);
@@ -214,7 +228,25 @@ static int set_bpf_subset_enabled(struct subset *subset, bool enabled UNUSED, st
 	return 0;
 }
 
-static int sample_bpf_subset(struct subset *subset, struct sample *sample, struct refusal *refusal UNUSED) {
+/* A request has a row on each CPU that counts it on some core type. Nothing tells on which of them a loss was. */
+static int sample_by_cpu(struct bpf_subset *self, struct sample *sample, size_t request) {
+	const struct binding *binding = self->subset.binding;
+	struct cpu_list cpus = {0};
+	for (size_t i = 0; i < binding->n_groups; i++)
+		for (size_t j = 0; self->groups[i] && j < binding->groups[i].n_members; j++)
+			for (unsigned cpu = 0; binding->groups[i].requests[j] == request && cpu < binding->engine->cpu_limit; cpu++)
+				if (self->groups[i]->cpus[cpu].cpu_group)
+					cpu_list_add(&cpus, cpu);
+	FOR_EACH_CPU (cpu, &cpus) {
+		struct cpu_request *on_cpu = &self->cpu_requests[cpu * binding->n_requests + request];
+		tally_lose(&on_cpu->raw, self->requests[request].loss);
+		if (sample_add_cpu(sample, true, cpu, request, &on_cpu->meter, &on_cpu->raw) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int sample_bpf_subset(struct subset *subset, struct sample *sample, struct refusal *refusal) {
 	struct bpf_subset *self = bpf_subset_of(subset);
 	const struct binding *binding = subset->binding;
 	/* Final readings must hold all that came before the end, which may have been after the call. */
@@ -222,8 +254,12 @@ static int sample_bpf_subset(struct subset *subset, struct sample *sample, struc
 	settle_doubts(self);
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		struct bpf_subset_request *request = &self->requests[i];
-		if (!request_is_programmed(&binding->requests[i]))
+		if (request_is_programmed(&binding->requests[i]))
+			continue;
+		if (!self->cpu_requests)
 			sample->totals[i] = meter_total(&request->meter, &request->raw, request->loss);
+		else if (sample_by_cpu(self, sample, i) < 0)
+			return refuse_no_memory(refusal);
 		request->loss = CPCD__CAUSE__NO_CAUSE;
 	}
 	row_table_merge(&sample->gathered, &self->rows);
@@ -241,6 +277,7 @@ static void close_bpf_subset(struct subset *subset) {
 	row_table_clear(&self->rows);
 	free(self->groups);
 	free(self->requests);
+	free(self->cpu_requests);
 }
 
 const struct subset_ops bpf_subset_ops = {

@@ -87,6 +87,7 @@ static void take_news(void *context, const struct slice_news *news) {
 		}
 		if (news->kind == NEWS_RMDIR)
 			cgroup_tree_mark_removed(collector->tree, node);
+		*(news->kind == NEWS_RMDIR ? &node->removed_ns : &node->made_ns) = news->detail;
 	}
 	struct subscriber *subscriber;
 	LIST_FOREACH (subscriber, &collector->listeners, link)

@@ -11,7 +11,7 @@ struct judged_meter {
 struct group_tap {
 	struct tap tap;
 	const struct group *group;
-	struct judged_meter *meters; /* for a CPU target */
+	struct judged_meter *meters; /* where each CPU is scaled by itself */
 };
 
 /* The binding's taps on one bank. */
@@ -61,6 +61,10 @@ static bool counts_cpus(const struct pics_subset *self) {
 	return self->subset.binding->target.kind == TARGET_CPUS;
 }
 
+static bool scales_each_cpu(const struct pics_subset *self) {
+	return counts_cpus(self) || self->subset.binding->breakdown == CPCD__BREAKDOWN__BY_CPU;
+}
+
 static int add_tap(struct pics_subset *self, struct tapped_bank *tapped, const struct group *group) {
 	const struct binding *binding = self->subset.binding;
 	struct group_tap *added = calloc(1, sizeof(*added));
@@ -71,7 +75,7 @@ static int add_tap(struct pics_subset *self, struct tapped_bank *tapped, const s
 	}
 	*place = &added->tap;
 	added->group = group;
-	added->meters = counts_cpus(self) ? calloc(group->n_members, sizeof(*added->meters)) : NULL;
+	added->meters = scales_each_cpu(self) ? calloc(group->n_members, sizeof(*added->meters)) : NULL;
 	added->tap = (struct tap){
 		.members = group->members,
 		.n_members = group->n_members,
@@ -82,7 +86,7 @@ static int add_tap(struct pics_subset *self, struct tapped_bank *tapped, const s
 		.totals = calloc(group->n_members, sizeof(*added->tap.totals)),
 		.details = calloc(group->n_members, sizeof(*added->tap.details)),
 	};
-	return added->tap.totals && added->tap.details && (!counts_cpus(self) || added->meters) ? 0 : -ENOMEM;
+	return added->tap.totals && added->tap.details && (!scales_each_cpu(self) || added->meters) ? 0 : -ENOMEM;
 }
 
 static int add_bank(struct pics_subset *self, struct bank *bank, const struct cpu_list *readers) {
@@ -243,6 +247,7 @@ struct collection {
 	struct pics_subset *self;
 	struct tapped_bank *tapped;
 	struct sample *sample;
+	Cpcd__Cause loss; /* a cgroup's, on any CPU */
 	bool failed;
 };
 
@@ -275,12 +280,13 @@ static void collect_bank(void *context) {
 			size_t request = tap->group->requests[j];
 			struct tally raw = tap->tap.totals[j];
 			struct turn_sums turns = turns_sum(&tap->tap.details[j].turns);
-			if (!counts_cpus(collection->self)) {
+			if (!scales_each_cpu(collection->self)) {
 				tally_add(&collection->self->requests[request].raw, &raw);
 				turn_sums_add(&collection->self->requests[request].turns, &turns, 1);
 				continue;
 			}
 			raw.variance = turn_judge_variance(&tap->meters[j].judge, &raw, &turns);
+			tally_lose(&tap->meters[j].meter.scaler.total, collection->loss);
 			if (sample_add_cpu(collection->sample, by_cpu, tapped->bank->cpu, request, &tap->meters[j].meter, &raw) < 0)
 				collection->failed = true;
 		}
@@ -310,7 +316,8 @@ static int sample_pics(struct subset *subset, struct sample *sample, struct refu
 	}
 	for (size_t i = 0; i < binding->n_requests; i++)
 		binding->requests[i].obstacles = (struct obstacles){0};
-	struct collection collection = {.self = self, .sample = sample};
+	struct collection collection = {
+		.self = self, .sample = sample, .loss = counts_cpus(self) ? CPCD__CAUSE__NO_CAUSE : loss};
 	for (struct tapped_bank *tapped = self->tapped; tapped < self->tapped + self->n_tapped; tapped++) {
 		collection.tapped = tapped;
 		bank_sample(tapped->bank, tapped->taps, tapped->n_taps, collect_bank, &collection);
@@ -322,7 +329,7 @@ static int sample_pics(struct subset *subset, struct sample *sample, struct refu
 	for (size_t i = 0; i < binding->n_requests; i++) {
 		if (!request_is_programmed(&binding->requests[i]))
 			continue;
-		if (!counts_cpus(self))
+		if (!scales_each_cpu(self))
 			sample->totals[i] = scale_request(&self->requests[i], loss);
 		else
 			tally_add(&sample->totals[i], &self->blind_losses);

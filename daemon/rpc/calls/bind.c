@@ -123,8 +123,9 @@ static int take_options(const Cpcd__Bind *bind, struct binding *binding, struct 
 		              "only a thread or a process can be counted with its children, or from its exec");
 	if (bind->on_exec && bind->disabled)
 		return refuse(refusal, REQ_INVALID_FLAGS, "a binding starts either at an exec or at an enable; choose one");
-	if (bind->breakdown == CPCD__BREAKDOWN__BY_CPU && target->kind != TARGET_CPUS)
-		return refuse(refusal, REQ_INVALID_FLAGS, "a breakdown by CPU needs CPUs as its target (-a or -C)");
+	if (bind->breakdown == CPCD__BREAKDOWN__BY_CPU && target_is_task(target))
+		return refuse(refusal, REQ_INVALID_FLAGS,
+		              "a breakdown by CPU needs CPUs or a cgroup as its target (-a, -C or -G)");
 	if (bind->breakdown == CPCD__BREAKDOWN__BY_CGROUP && target_is_task(target))
 		return refuse(refusal, REQ_INVALID_FLAGS, "a breakdown by cgroup needs CPUs or a cgroup as its target");
 	binding->breakdown = bind->breakdown;

@@ -7,7 +7,7 @@
 
 /* The most that a reading and the rest of a row take on the wire. */
 #define READING_SIZE_MAX 84
-#define ROW_SIZE_MAX 40
+#define ROW_SIZE_MAX 62
 #define ROWS_PAGE_SIZE ((size_t)192 * 1024)
 
 static void fill_readings(const struct tally *tallies, size_t n, Cpcd__Reading *readings, Cpcd__Reading **pointers) {
@@ -37,6 +37,8 @@ static void *add_rows(struct client_binding *client_binding, Cpcd__Sample *messa
 		row->pid = (uint32_t)first[i].pid;
 		row->name = (ProtobufCBinaryData){first[i].name ? strlen(first[i].name) : 0, (uint8_t *)first[i].name};
 		row->ended = first[i].ended;
+		row->made_ns = first[i].lifetime.made_ns;
+		row->removed_ns = first[i].lifetime.removed_ns;
 		row->rest = first[i].rest;
 		row->n_readings = n;
 		row->readings = reading_pointers + i * n;
