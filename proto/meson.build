@@ -17,6 +17,7 @@ proto_library = static_library(
     'spec.c',
     'tally.c',
     'util/arena.c',
+    'util/cgroup_name.c',
     'util/cgroup_root.c',
     'util/cpu_list.c',
     'util/must.c',

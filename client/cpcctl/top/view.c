@@ -4,6 +4,7 @@
 
 #include "client/cpcctl/message.h"
 #include "client/cpcctl/output/text.h"
+#include "proto/util/cgroup_name.h"
 
 #define NUMBER_WIDTH 7
 #define TITLE_WIDTH_MAX 24
@@ -127,10 +128,14 @@ void top_view_fill_ipc(const struct top_view *view, const struct column *columns
 	};
 }
 
-static const char *line_name(const struct line *line) {
-	if (line->subject.kind == SUBJECT_REST)
-		return "(idle, and the rest)";
-	return line->subject.command ? line->subject.command : line->subject.cgroup ? line->subject.cgroup : "(total)";
+/* The caller frees it. */
+static char *line_name(const struct line *line) {
+	const struct subject *subject = &line->subject;
+	if (subject->kind == SUBJECT_REST)
+		return must(strdup("(idle, and the rest)"));
+	if (subject->command || !subject->cgroup)
+		return must(strdup(subject->command ? subject->command : "(total)"));
+	return must(cgroup_short_name(subject->cgroup));
 }
 
 /* Negative if there is none. */
@@ -157,7 +162,10 @@ static int compare_lines(const void *first, const void *second, void *context) {
 	if (order)
 		return order;
 	if (field->kind == FIELD_NAME) {
-		order = strcmp(line_name(a), line_name(b));
+		char *left = line_name(a), *right = line_name(b);
+		order = strcmp(left, right);
+		free(left);
+		free(right);
 	} else if (field->kind != FIELD_ID) {
 		double left = field_value(field, ordering->results, a), right = field_value(field, ordering->results, b);
 		order = (left < right) - (left > right);
@@ -271,10 +279,11 @@ static void draw_row(struct canvas *canvas, const struct top_view *view, const s
 	const char *cause = NULL;
 	for (size_t i = 0; i < canvas->frame->rows->n_columns; i++)
 		cause = either_cause(cause, line->measurements[i].cause);
-	char *name = must(strdup(line_name(line)));
+	char *name = line_name(line);
 	if (cause)
 		append_text(&name, " ", "(incomplete: %s)", cause);
-	end_line(canvas, name, canvas->name_width, line->subject.cgroup != NULL);
+	/* A path says most at its end, and a short name at its start. */
+	end_line(canvas, name, canvas->name_width, line->subject.cgroup && (cause || name[0] == '/'));
 	free(name);
 }
 
