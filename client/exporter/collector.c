@@ -6,6 +6,7 @@
 #include "client/exporter/log.h"
 #include "client/exporter/text.h"
 #include "client/libcpcd/call.h"
+#include "client/libcpcd/client.h"
 
 /* Four hardware events leave PICs for other users. Those that a host lacks are left out, and reported. */
 #define DEFAULT_EVENTS                                                                                                 \
@@ -16,23 +17,17 @@
 #define CALL_PATIENCE_S UINT_MAX
 #define RETRY_WAIT_MAX_NS (300 * NS_PER_S)
 
-int collector_init(struct collector *collector, const struct settings *settings, struct refusal *refusal) {
-	*collector = (struct collector){.settings = settings};
-	const char *spec = settings->events;
-	int r = selection_init(&collector->cpus.selection, "cpu", spec ? spec : DEFAULT_CPU_EVENTS, !spec, refusal);
-	if (r < 0 || !settings->n_globs)
-		return r;
-	if (settings->cgroup_events)
-		spec = settings->cgroup_events;
-	r = selection_init(&collector->cgroups.table.selection, "cgroup", spec ? spec : DEFAULT_EVENTS, !spec, refusal);
-	return r < 0 ? r : cgroups_watch(&collector->cgroups, settings->globs, refusal);
+void collector_init(struct collector *collector) {
+	*collector = (struct collector){.sentinel_fd = -1};
+	cgroups_init(&collector->cgroups);
 }
 
 static void disconnect(struct collector *collector) {
 	cpcd_disconnect(collector->client);
 	collector->client = NULL;
+	close_fd(&collector->sentinel_fd);
 	table_unbind(&collector->cpus);
-	table_unbind(&collector->cgroups.table);
+	cgroups_unbind(&collector->cgroups);
 }
 
 void collector_finish(struct collector *collector) {
@@ -40,6 +35,49 @@ void collector_finish(struct collector *collector) {
 	table_finish(&collector->cpus);
 	cgroups_finish(&collector->cgroups);
 	free(collector->daemon_labels);
+}
+
+/* NULL if no cgroups are wanted. */
+static const char *cgroup_spec(const struct settings *settings) {
+	return patterns_are_empty(&settings->patterns) ? NULL
+	       : settings->cgroup_events               ? settings->cgroup_events
+	       : settings->events                      ? settings->events
+	                                               : DEFAULT_EVENTS;
+}
+
+static bool differs(const char *a, const char *b) {
+	return a && b ? strcmp(a, b) != 0 : a != b;
+}
+
+static void replace_selection(struct table *table, struct selection *selection) {
+	table_finish(table);
+	table->selection = *selection;
+	*selection = (struct selection){0};
+}
+
+int collector_configure(struct collector *collector, const struct settings *settings, struct refusal *refusal) {
+	const struct settings *old = collector->settings;
+	const char *events = settings->events, *spec = cgroup_spec(settings);
+	struct selection cpus, cgroups = {0};
+	int r = selection_init(&cpus, "cpu", events ? events : DEFAULT_CPU_EVENTS, !events, refusal);
+	if (r == 0 && spec)
+		r = selection_init(&cgroups, "cgroup", spec, !events && !settings->cgroup_events, refusal);
+	if (r == 0 && spec)
+		r = cgroups_open_root(&collector->cgroups, refusal);
+	if (r == 0 && old && differs(old->socket, settings->socket))
+		disconnect(collector);
+	if (r == 0 && (!old || differs(old->events, events)))
+		replace_selection(&collector->cpus, &cpus);
+	if (r == 0 && differs(old ? cgroup_spec(old) : NULL, spec)) {
+		cgroups_unbind(&collector->cgroups);
+		lives_filter(&collector->cgroups.lives, NULL);
+		replace_selection(&collector->cgroups.table, &cgroups);
+	}
+	if (r == 0)
+		cgroups_configure(&collector->cgroups, collector->settings = settings);
+	selection_finish(&cpus);
+	selection_finish(&cgroups);
+	return r;
 }
 
 static int describe_daemon(struct collector *collector) {
@@ -93,33 +131,46 @@ static void forget_daemon(struct health *health) {
 }
 
 static int bind_tables(struct collector *collector) {
-	table_unbind(&collector->cpus);
-	table_unbind(&collector->cgroups.table);
-	int r = cpus_bind(&collector->cpus, collector->client);
-	return r < 0 ? r : cgroups_bind(&collector->cgroups, collector->client);
+	int r = collector->cpus.is_bound ? 0 : cpus_bind(&collector->cpus, collector->client);
+	if (r < 0 || collector->cgroups.table.is_bound || (r = cgroups_bind(&collector->cgroups, collector->client)) < 0)
+		return r;
+	/* The daemon knows for sure how it counts cgroups only once it has tried. */
+	return describe_daemon(collector);
 }
 
-static int connect_and_bind(struct collector *collector) {
+/* By its next answer, the daemon has accepted the sentinel. An old daemon refuses to linger. */
+static int connect_to_daemon(struct collector *collector) {
 	int r = client_connect(collector->settings->socket, CALL_PATIENCE_S, &collector->client);
-	if (r < 0)
+	if (r < 0 || (r = collector->sentinel_fd = channel_dial(collector->settings->socket, CALL_PATIENCE_S)) < 0)
 		return r;
 	collector->connections++;
 	collector->retry_wait_ns = NS_PER_S;
 	collector->retry_at_ns = monotonic_ns() + NS_PER_S;
-	/* The daemon knows for sure how it counts cgroups only once it has tried. */
-	r = bind_tables(collector);
-	return r < 0 ? r : describe_daemon(collector);
+	Cpcd__Call call = CALL(LINGER, linger, &(Cpcd__Empty)CPCD__EMPTY__INIT);
+	Cpcd__Reply *reply;
+	if ((r = client_call(collector->client, &call, NULL, &reply)) == 0)
+		reply_free(reply);
+	return r < 0 && !was_refusal() ? r : 0;
+}
+
+/* A sentinel that has been sent something was turned away, and tells nothing. */
+static bool daemon_is_stopping(struct collector *collector) {
+	char byte;
+	ssize_t size = collector->sentinel_fd < 0 ? 1 : recv(collector->sentinel_fd, &byte, 1, MSG_DONTWAIT);
+	if (size > 0)
+		close_fd(&collector->sentinel_fd);
+	return !size || (size < 0 && errno != EAGAIN);
 }
 
 static int sample_tables(struct collector *collector) {
 	struct table *cpus = &collector->cpus, *cgroups = &collector->cgroups.table;
 	size_t max_series = collector->settings->max_series;
-	table_prune(cpus, max_series);
+	table_set_room(cpus, max_series);
 	int r = cpus_sample(cpus);
 	table_count_losses(cpus);
 	if (r < 0)
 		return r;
-	table_prune(cgroups, max_series - cpus->n_targets * table_series_per_target(cpus));
+	table_set_room(cgroups, max_series - cpus->n_targets * table_series_per_target(cpus));
 	r = cgroups_sample(&collector->cgroups, collector->client);
 	table_count_losses(cgroups);
 
@@ -138,51 +189,76 @@ static bool was_withdrawn(const struct table *table) {
 	return table->binding && cpcd_buf_ended(table->buf);
 }
 
-/* Asks ever more rarely, since each refusal is a line in the daemon's log. */
-static bool refusals_have_passed(struct collector *collector) {
+/* Ever more rarely, since each refusal is a line in the daemon's log. */
+static bool retry_is_due(struct collector *collector) {
 	uint64_t now_ns = monotonic_ns();
 	if (now_ns < collector->retry_at_ns)
 		return false;
 	collector->retry_at_ns = now_ns + collector->retry_wait_ns;
 	collector->retry_wait_ns = min_u64(collector->retry_wait_ns * 2, RETRY_WAIT_MAX_NS);
-	return selection_can_grow(&collector->cpus.selection, collector->client, bind_all_cpus) ||
-	       cgroups_can_grow(&collector->cgroups, collector->client);
+	return true;
+}
+
+/* Gives whether a table has to be bound again, to follow the daemon's policy. */
+static bool unbind_outdated(struct collector *collector) {
+	bool cpus = was_withdrawn(&collector->cpus), cgroups = was_withdrawn(&collector->cgroups.table);
+	if (cpus || cgroups) {
+		collector->retry_at_ns = 0;
+		collector->retry_wait_ns = NS_PER_S;
+	} else if (retry_is_due(collector)) {
+		cpus = selection_can_grow(&collector->cpus.selection, collector->client, bind_all_cpus);
+		cgroups = cgroups_can_grow(&collector->cgroups, collector->client);
+	}
+	if (cpus)
+		table_unbind(&collector->cpus);
+	if (cgroups)
+		cgroups_unbind(&collector->cgroups);
+	return cpus || cgroups;
 }
 
 static int try_sample(struct collector *collector) {
-	int r = collector->client ? 0 : connect_and_bind(collector);
-	if (r < 0 || (r = sample_tables(collector)) < 0)
+	int r = collector->client ? 0 : connect_to_daemon(collector);
+	if (r < 0 || (r = bind_tables(collector)) < 0 || (r = sample_tables(collector)) < 0)
 		return r;
-	bool withdrawn = was_withdrawn(&collector->cpus) || was_withdrawn(&collector->cgroups.table);
-	if (withdrawn) {
-		collector->retry_at_ns = 0;
-		collector->retry_wait_ns = NS_PER_S;
-	}
-	if ((withdrawn || refusals_have_passed(collector)) &&
-	    ((r = bind_tables(collector)) < 0 || (r = sample_tables(collector)) < 0))
+	if (unbind_outdated(collector) && ((r = bind_tables(collector)) < 0 || (r = sample_tables(collector)) < 0))
 		return r;
 	return sample_health(collector);
 }
 
-static void lose_daemon(struct collector *collector, int error) {
+/* NULL for libcpcd's reason. */
+static void lose_daemon(struct collector *collector, int error, const char *reason) {
+	if (!reason)
+		reason = error == -ENOMEM || error == -EMFILE ? strerror(-error) : cpcd_last_error();
 	if (!collector->outage_logged && error != -ECANCELED)
-		log_line(LOG_ERR, "not counting: %s",
-		         error == -ENOMEM || error == -EMFILE ? strerror(-error) : cpcd_last_error());
+		log_line(LOG_ERR, "not counting: %s", reason);
 	collector->outage_logged = true;
 	if (error == -ECONNRESET && collector->client)
 		forget_daemon(&collector->health);
 	disconnect(collector);
 }
 
+/* A cgroup that has only just ended takes a second sample. */
+static int take_last_sample(struct collector *collector) {
+	int r = sample_tables(collector);
+	if (r == 0 && lives_are_settling(&collector->cgroups.lives)) {
+		usleep(SETTLE_NS / NS_PER_US);
+		r = sample_tables(collector);
+	}
+	return r < 0 ? r : sample_health(collector);
+}
+
 void collector_sample(struct collector *collector) {
 	bool was_connected = collector->client;
-	int r = try_sample(collector);
-	if (r == -ECONNRESET && was_connected) { /* It may have restarted since the previous sample. */
-		lose_daemon(collector, r);
-		r = try_sample(collector);
+	if (was_connected && (collector->is_ending || daemon_is_stopping(collector))) {
+		int r = take_last_sample(collector);
+		if (!collector->is_ending)
+			lose_daemon(collector, -ECONNRESET,
+			            r < 0 ? NULL : "cpcd has stopped; all that it counted is in the totals");
+		return;
 	}
+	int r = try_sample(collector);
 	if (r < 0) {
-		lose_daemon(collector, r);
+		lose_daemon(collector, r, NULL);
 		return;
 	}
 	if (collector->outage_logged)

@@ -17,6 +17,8 @@ struct health {
 struct collector {
 	const struct settings *settings;
 	struct cpcd_client *client; /* NULL while the daemon is down */
+	int sentinel_fd;            /* an idle connection, which ends when the daemon starts to stop; or -1 */
+	bool is_ending;             /* the next sample is the exporter's last */
 	bool outage_logged;
 	char *daemon_labels;
 	struct health health;
@@ -27,9 +29,14 @@ struct collector {
 	uint64_t retry_at_ns, retry_wait_ns; /* for events that were refused */
 };
 
-/* Does not connect. Call collector_finish() even if it fails. */
-int collector_init(struct collector *collector, const struct settings *settings, struct refusal *refusal);
+void collector_init(struct collector *collector);
 void collector_finish(struct collector *collector);
+
+/*
+ * Takes new settings, while the previous ones are still there. Totals carry on unless their events change. It does not
+ * talk to the daemon, and changes nothing if it fails.
+ */
+int collector_configure(struct collector *collector, const struct settings *settings, struct refusal *refusal);
 
 /* Brings all totals up to date, connecting first if need be. It waits for the daemon without limit. */
 void collector_sample(struct collector *collector);

@@ -11,7 +11,13 @@ int cpus_bind(struct table *table, struct cpcd_client *client) {
 	return table_bind(table, client, bind_all_cpus, CPCD_BIND_BY_CPU);
 }
 
+static bool takes_room(void *room, const struct target *target UNUSED) {
+	size_t *left = room;
+	return *left && (*left)--;
+}
+
 int cpus_sample(struct table *table) {
+	table_filter(table, takes_room, &(size_t){table->room});
 	if (!table->binding)
 		return 0;
 	int r = table_sample(table, table->binding);
@@ -20,13 +26,14 @@ int cpus_sample(struct table *table) {
 		char key[24], number[24];
 		snprintf(key, sizeof(key), "%08" PRIu64, cpcd_row_id(row));
 		struct target *target = table_find(table, key);
-		if (!target) {
-			snprintf(number, sizeof(number), "%" PRIu64, cpcd_row_id(row));
-			r = table_add(table, key, number, &target);
+		if (!target && table->n_targets >= table->room) {
+			table->n_dropped++;
+			continue;
 		}
-		if (target)
-			table_charge(table, target, row);
+		snprintf(number, sizeof(number), "%" PRIu64, cpcd_row_id(row));
+		if (!target && !(target = table_add(table, key, number)))
+			return -ENOMEM;
+		table_charge(table, target, row);
 	}
-	table_sort(table);
 	return r;
 }

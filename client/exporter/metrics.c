@@ -1,6 +1,9 @@
 #include "client/exporter/metrics.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "build_config.h"
 
@@ -68,7 +71,8 @@ static void write_family(struct text *page, const struct table *table, const str
 		const struct target *target = table->targets[i];
 		for (size_t c = 0; c < table->selection.n_columns && !target->uncounted; c++) {
 			const struct column *column = &table->selection.columns[c];
-			if (!is_shown(family, column, &target->totals[c], is_cpu))
+			const struct total *total = target->is_held ? &(struct total){0} : &target->totals[c];
+			if (!is_shown(family, column, total, is_cpu))
 				continue;
 			if (!has_header)
 				write_header(page, name, "counter", family->help);
@@ -79,7 +83,7 @@ static void write_family(struct text *page, const struct table *table, const str
 			text_add(page, ",");
 			text_add(page, column->labels);
 			text_add(page, "} ");
-			write_value(page, family->field, column, &target->totals[c]);
+			write_value(page, family->field, column, total);
 			text_add(page, "\n");
 		}
 	}
@@ -91,6 +95,48 @@ static void write_cause(struct text *page, const char *name, Cpcd__Code code) {
 	text_add(page, name);
 	text_add(page, "{");
 	text_add_label(page, "cause", cause);
+}
+
+static void write_seconds(struct text *page, const char *name, const char *type, const char *help, uint64_t ns) {
+	write_header(page, name, type, help);
+	text_add(page, name);
+	text_add(page, " ");
+	text_add_seconds(page, ns);
+	text_add(page, "\n");
+}
+
+static void write_descriptors(struct text *page) {
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		write_single(page, "process_max_fds", "gauge", "The limit on open descriptors.", limit.rlim_cur);
+	DIR *directory = opendir("/proc/self/fd");
+	if (!directory)
+		return;
+	uint64_t n_open = 0;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		n_open += entry->d_name[0] != '.';
+	closedir(directory);
+	write_single(page, "process_open_fds", "gauge", "Open descriptors.", excess(n_open, 1));
+}
+
+void metrics_write_process(struct text *page, const struct process_facts *facts) {
+	write_single(page, "cpcd_exporter_config_last_reload_successful", "gauge",
+	             "Whether the settings could be taken when they were last read.", !facts->reload_has_failed);
+	if (facts->certificate_expiry_s)
+		write_single(page, "cpcd_exporter_certificate_expiry_time_seconds", "gauge",
+		             "When the certificate in use expires, in Unix time.", facts->certificate_expiry_s);
+	write_seconds(page, "process_cpu_seconds_total", "counter", "CPU time in user and kernel mode.",
+	              read_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+	write_seconds(page, "process_start_time_seconds", "gauge", "The start, in Unix time.", facts->start_ns);
+	write_descriptors(page);
+	char sizes[160], *rest;
+	if (read_text_at(AT_FDCWD, "/proc/self/statm", sizes, sizeof(sizes)) < 0)
+		return;
+	uint64_t page_size = (uint64_t)getpagesize();
+	write_single(page, "process_virtual_memory_bytes", "gauge", "Virtual size.",
+	             strtoull(sizes, &rest, 10) * page_size);
+	write_single(page, "process_resident_memory_bytes", "gauge", "Resident size.",
+	             strtoull(rest, NULL, 10) * page_size);
 }
 
 void metrics_write_state(struct text *page, const struct collector *collector) {
@@ -182,6 +228,55 @@ static void write_event_errors(struct text *page, const struct selection *select
 	}
 }
 
+static void write_match(struct text *page, const char *key, const char *pattern, size_t n_matches) {
+	text_add(page, "cpcd_exporter_cgroups_matched{");
+	text_add_label(page, key, pattern);
+	text_add(page, "} ");
+	text_add_u64(page, n_matches);
+	text_add(page, "\n");
+}
+
+static void write_matches(struct text *page, const struct cgroups *cgroups) {
+	const struct patterns *patterns = &cgroups->settings->patterns;
+	const size_t *n_matches = cgroups->scan.n_matches;
+	if (!n_matches)
+		return;
+	write_header(page, "cpcd_exporter_cgroups_matched", "gauge", "Cgroups that a glob or a kind of discovery finds.");
+	FOR_EACH_BIT (discovery, patterns->discoveries)
+		write_match(page, "discover", discovery_name(discovery), n_matches[discovery]);
+	for (size_t i = 0; i < patterns->n_globs; i++)
+		write_match(page, "glob", patterns->globs[i].text, n_matches[N_DISCOVERIES + i]);
+}
+
+static void write_lines(struct text *page, const struct totals *totals) {
+	write_single(page, "cpcd_exporter_totals_written_total", "counter", "Lines of totals written.", totals->n_written);
+	write_single(page, "cpcd_exporter_totals_pending", "gauge", "Lines that the file of totals has not taken yet.",
+	             totals->n_pending);
+	write_single(page, "cpcd_exporter_totals_dropped_total", "counter", "Lines lost because too many were pending.",
+	             totals->n_dropped);
+}
+
+static void write_names(struct text *page, const struct table *table) {
+	if (!table->selection.set)
+		return;
+	write_header(page, "cpcd_cgroup_info", "gauge", "What a cgroup's path says of it.");
+	for (size_t i = 0; i < table->n_targets; i++) {
+		if (table->targets[i]->uncounted)
+			continue;
+		text_add(page, "cpcd_cgroup_info{");
+		text_add(page, table->targets[i]->names);
+		text_add(page, "} 1\n");
+	}
+	write_header(page, "cpcd_cgroup_overlap", "gauge", "A cgroup to leave out of sums, since it nests with another.");
+	for (size_t i = 0; i < table->n_targets; i++) {
+		if (!table->targets[i]->overlaps)
+			continue;
+		text_add(page, "cpcd_cgroup_overlap{");
+		text_add(page, table->targets[i]->labels);
+		text_add(page, "} 1\n");
+	}
+}
+
 static void write_exporter(struct text *page, const struct collector *collector) {
 	write_header(page, "cpcd_exporter_build_info", "gauge", "The exporter's version.");
 	text_add(page, "cpcd_exporter_build_info{version=\"" CPCD_VERSION "\"} 1\n");
@@ -200,6 +295,10 @@ static void write_exporter(struct text *page, const struct collector *collector)
 void metrics_write_totals(struct text *page, const struct collector *collector) {
 	write_health(page, collector);
 	write_exporter(page, collector);
+	write_matches(page, &collector->cgroups);
+	if (collector->settings->totals)
+		write_lines(page, &collector->cgroups.totals);
+	write_names(page, &collector->cgroups.table);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		write_family(page, &collector->cpus, &families[i], true);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)

@@ -1,5 +1,7 @@
 #include "client/exporter/selection.h"
 
+#include <stdio.h>
+
 #include "client/exporter/log.h"
 #include "client/exporter/text.h"
 
@@ -101,6 +103,8 @@ static int label_column(struct column *column, const struct cpcd_binding *bindin
 
 	const char *unit = cpcd_binding_unit(binding, index);
 	column->unit = !strcmp(unit, "ns") ? UNIT_NANOSECONDS : !strcmp(unit, "Joules") ? UNIT_JOULES : UNIT_EVENTS;
+	snprintf(column->unit_name, sizeof(column->unit_name), "%s", unit);
+	column->mode = mode;
 	column->scale = cpcd_binding_scale(binding, index);
 	column->index = (int)index;
 	return 0;

@@ -17,7 +17,9 @@ struct column {
 	bool repeated;      /* an earlier column has the same labels */
 	bool relabelled;    /* it has become another series, whose totals must start again */
 	char *labels;       /* event="...",mode="..." */
+	Cpcd__Mode mode;
 	enum unit unit;
+	char unit_name[32];
 	double scale;
 };
 

@@ -1,7 +1,7 @@
-/* The HTTP server, and the schedule of samples. */
+/* The answers to requests and signals, and the schedule of samples. */
 #pragma once
 
 #include "client/exporter/collector.h"
 
-/* Serves until SIGINT or SIGTERM. Fails only if it cannot start. */
-int server_run(struct collector *collector, struct refusal *refusal);
+/* Serves until SIGINT or SIGTERM. Fails only if it cannot start. A reload replaces *settings. */
+int server_run(const struct settings_source *source, struct settings **settings, struct refusal *refusal);

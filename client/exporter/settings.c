@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "build_config.h"
 #include "proto/spec.h"
 #include "proto/util/config_file.h"
 
@@ -14,11 +15,20 @@ enum key {
 	KEY_EVENTS,
 	KEY_CGROUP_EVENTS,
 	KEY_CGROUPS,
+	KEY_DISCOVER,
 	KEY_MAX_SERIES,
+	KEY_KEEP_REMOVED,
+	KEY_TOTALS,
+	KEY_TLS_CERT, /* in the order of enum tls_file */
+	KEY_TLS_KEY,
+	KEY_TLS_CLIENT_CA,
 	N_KEYS,
 };
 
-static const char *const key_names[N_KEYS] = {"socket", "listen", "events", "cgroup-events", "cgroups", "max-series"};
+static const char *const key_names[N_KEYS] = {
+	"socket",     "listen",       "events", "cgroup-events", "cgroups", "discover",
+	"max-series", "keep-removed", "totals", "tls-cert",      "tls-key", "tls-client-ca",
+};
 
 /* N_KEYS if there is none. */
 static enum key find_key(const char *name) {
@@ -64,40 +74,26 @@ static int set_spec(char **field, const char *value, struct refusal *refusal) {
 	return set_text(field, value, refusal);
 }
 
-static int add_glob(struct settings *settings, const char *glob, struct refusal *refusal) {
-	if (!*glob || strstr(glob, "**") || strstr(glob, " /") || strstr(glob, ",/"))
-		return refuse(refusal, BAD_SPEC,
-		              "'%s' is not a glob of cgroups: write one path below the cgroup root, with a * for each level, "
-		              "such as /system.slice/*, and repeat the setting for more",
-		              glob);
-	if (!strncmp(glob, "/sys/fs/cgroup", strlen("/sys/fs/cgroup")))
-		return refuse(refusal, BAD_SPEC,
-		              "'%s' is a directory: write the path below the cgroup root, such as /system.slice/*", glob);
-	if (array_reserve(&settings->globs, &settings->globs_capacity, settings->n_globs + 2, sizeof(char *)) < 0 ||
-	    !(settings->globs[settings->n_globs] = strdup(glob)))
-		return refuse_no_memory(refusal);
-	settings->globs[++settings->n_globs] = NULL;
-	return 0;
+/* An empty one takes back what the file says. */
+static int set_path(char **field, const char *value, struct refusal *refusal) {
+	free(*field);
+	*field = NULL;
+	return *value ? set_text(field, value, refusal) : 0;
 }
 
-void settings_clear_globs(struct settings *settings) {
-	while (settings->n_globs) {
-		free(settings->globs[--settings->n_globs]);
-		settings->globs[settings->n_globs] = NULL;
-	}
-}
-
-static int set_max_series(struct settings *settings, const char *value, struct refusal *refusal) {
+static int set_number(size_t *field, enum key key, const char *value, unsigned least, struct refusal *refusal) {
 	uint64_t number;
-	if (parse_u64(value, &number) < 0 || !number || number > INT_MAX)
-		return refuse(refusal, BAD_SPEC, "'%s' is not a value for max-series: write a number from 1 to %d", value,
-		              INT_MAX);
-	settings->max_series = (size_t)number;
+	if (parse_u64(value, &number) < 0 || number < least || number > INT_MAX)
+		return refuse(refusal, BAD_SPEC, "'%s' is not a value for %s: write a number from %u to %d", value,
+		              key_names[key], least, INT_MAX);
+	*field = (size_t)number;
 	return 0;
 }
 
-int settings_set(struct settings *settings, const char *key, const char *value, struct refusal *refusal) {
-	switch (find_key(key)) {
+/* `cgroups` and `discover` add to what there is; every other key replaces its value. */
+static int set_bare(struct settings *settings, const char *name, const char *value, struct refusal *refusal) {
+	enum key key = find_key(name);
+	switch (key) {
 	case KEY_SOCKET:
 		return set_text(&settings->socket, value, refusal);
 	case KEY_LISTEN:
@@ -107,28 +103,48 @@ int settings_set(struct settings *settings, const char *key, const char *value, 
 	case KEY_CGROUP_EVENTS:
 		return set_spec(&settings->cgroup_events, value, refusal);
 	case KEY_CGROUPS:
-		return add_glob(settings, value, refusal);
+		return patterns_add_glob(&settings->patterns, value, refusal);
+	case KEY_DISCOVER:
+		return patterns_add_discoveries(&settings->patterns, value, refusal);
 	case KEY_MAX_SERIES:
-		return set_max_series(settings, value, refusal);
+		return set_number(&settings->max_series, key, value, 1, refusal);
+	case KEY_KEEP_REMOVED:
+		return set_number(&settings->keep_removed_s, key, value, 0, refusal);
+	case KEY_TOTALS:
+		return set_path(&settings->totals, value, refusal);
+	case KEY_TLS_CERT:
+	case KEY_TLS_KEY:
+	case KEY_TLS_CLIENT_CA:
+		return set_path(&settings->tls_files[key - KEY_TLS_CERT], value, refusal);
 	default:
 		return refuse(refusal, BAD_SPEC,
-		              "unknown key '%s': the keys are socket, listen, events, cgroup-events, cgroups and max-series",
-		              key);
+		              "unknown key '%s': the keys are socket, listen, events, cgroup-events, cgroups, discover, "
+		              "max-series, keep-removed, totals, tls-cert, tls-key and tls-client-ca",
+		              name);
 	}
 }
 
-void settings_init(struct settings *settings) {
-	struct refusal unused;
-	*settings = (struct settings){.max_series = DEFAULT_MAX_SERIES};
-	set_address(settings, DEFAULT_LISTEN, &unused);
+/* People bring quotes along from the shell, and a manifest's arguments pass through none. */
+static int set(struct settings *settings, const char *name, const char *value, struct refusal *refusal) {
+	size_t length = strlen(value);
+	bool is_quoted = length >= 2 && (*value == '"' || *value == '\'') && value[length - 1] == *value;
+	char *bare = is_quoted ? strndup(value + 1, length - 2) : strdup(value);
+	int r = bare ? set_bare(settings, name, bare, refusal) : refuse_no_memory(refusal);
+	free(bare);
+	return r;
 }
 
-void settings_finish(struct settings *settings) {
-	settings_clear_globs(settings);
-	free(settings->globs);
+void settings_free(struct settings *settings) {
+	if (!settings)
+		return;
+	patterns_clear_globs(&settings->patterns);
+	for (size_t i = 0; i < N_TLS_FILES; i++)
+		free(settings->tls_files[i]);
 	free(settings->socket);
 	free(settings->events);
 	free(settings->cgroup_events);
+	free(settings->totals);
+	free(settings);
 }
 
 struct parse {
@@ -138,7 +154,7 @@ struct parse {
 
 /* A second value would silently take the place of the first. Globs add up. */
 static int check_once(struct parse *parse, enum key key, struct refusal *refusal) {
-	if (key == N_KEYS || key == KEY_CGROUPS)
+	if (key == N_KEYS || key == KEY_CGROUPS || key == KEY_DISCOVER)
 		return 0;
 	if (parse->has_key[key])
 		return refuse(refusal, BAD_SPEC, "%s is set twice; %s", key_names[key],
@@ -156,14 +172,68 @@ static int take_line(void *context, const struct config_line *line, struct refus
 	if (!line->key)
 		return 0;
 	int r = check_once(parse, find_key(line->key), refusal);
-	return r < 0 ? r : settings_set(parse->settings, line->key, line->value, refusal);
+	return r < 0 ? r : set(parse->settings, line->key, line->value, refusal);
 }
 
-int settings_read(struct settings *settings, const char *path, struct refusal *refusal) {
-	FILE *file = fopen(path, "re");
+static int read_file(struct settings *settings, const struct settings_source *source, struct refusal *refusal) {
+	FILE *file = fopen(source->path, "re");
+	if (!file && errno == ENOENT && source->may_be_absent)
+		return 0;
 	if (!file)
-		return refuse(refusal, BAD_SPEC, "cannot read %.300s: %s", path, strerror(errno));
-	int r = config_file_read(file, path, take_line, &(struct parse){.settings = settings}, refusal);
+		return refuse(refusal, BAD_SPEC, "cannot read %.300s: %s", source->path, strerror(errno));
+	int r = config_file_read(file, source->path, take_line, &(struct parse){.settings = settings}, refusal);
 	fclose(file);
 	return r;
+}
+
+static int add_events(struct settings *settings, const char *spec, struct refusal *refusal) {
+	char *joined;
+	if (asprintf(&joined, "%s,%s", settings->events, spec) < 0)
+		return refuse_no_memory(refusal);
+	int r = set_spec(&settings->events, joined, refusal);
+	free(joined);
+	return r;
+}
+
+/* A flag that may be repeated takes the place of the file's key the first time, and adds to itself from then on. */
+static int apply_flags(struct settings *settings, const struct settings_source *source, struct refusal *refusal) {
+	bool has_key[N_KEYS + 1] = {false};
+	int r = 0;
+	for (const struct flag *flag = source->flags; r == 0 && flag < source->flags + source->n_flags; flag++) {
+		enum key key = find_key(flag->key);
+		if (key == KEY_CGROUPS && !has_key[key])
+			patterns_clear_globs(&settings->patterns);
+		if (key == KEY_DISCOVER && !has_key[key])
+			settings->patterns.discoveries = 0;
+		r = key == KEY_EVENTS && has_key[key] ? add_events(settings, flag->value, refusal)
+		                                      : set(settings, flag->key, flag->value, refusal);
+		has_key[key] = true;
+	}
+	return r;
+}
+
+static int check_together(const struct settings *settings, struct refusal *refusal) {
+	char *const *tls = settings->tls_files;
+	if (settings->totals && patterns_are_empty(&settings->patterns))
+		return refuse(refusal, BAD_SPEC, "totals are of cgroups, but none are wanted; set discover or cgroups too");
+	if ((tls[TLS_CERT] || tls[TLS_KEY] || tls[TLS_CLIENT_CA]) && !(tls[TLS_CERT] && tls[TLS_KEY]))
+		return refuse(refusal, BAD_SPEC, "TLS takes both tls-cert and tls-key; they may name the same file");
+	return 0;
+}
+
+int settings_load(const struct settings_source *source, struct settings **out, struct refusal *refusal) {
+	struct settings *settings = malloc(sizeof(*settings));
+	if (!settings)
+		return refuse_no_memory(refusal);
+	*settings = (struct settings){.max_series = DEFAULT_MAX_SERIES, .keep_removed_s = DEFAULT_KEEP_REMOVED_S};
+	const char *socket = secure_getenv("CPCD_SOCKET");
+	int r = set_text(&settings->socket, socket && *socket ? socket : CPCD_DEFAULT_SOCKET, refusal);
+	if (r < 0 || (r = set_address(settings, DEFAULT_LISTEN, refusal)) < 0 ||
+	    (r = read_file(settings, source, refusal)) < 0 || (r = apply_flags(settings, source, refusal)) < 0 ||
+	    (r = check_together(settings, refusal)) < 0) {
+		settings_free(settings);
+		return r;
+	}
+	*out = settings;
+	return 0;
 }

@@ -3,26 +3,39 @@
 
 #include <sys/socket.h>
 
-#include "proto/refusal.h"
+#include "client/exporter/patterns.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:19109"
 #define DEFAULT_MAX_SERIES 100000
+#define DEFAULT_KEEP_REMOVED_S 60
+
+enum tls_file {
+	TLS_CERT,
+	TLS_KEY,
+	TLS_CLIENT_CA,
+	N_TLS_FILES,
+};
 
 struct settings {
-	char *socket; /* NULL: libcpcd's default */
+	char *socket;
 	struct sockaddr_storage address;
 	socklen_t address_size;
 	char *events, *cgroup_events; /* NULL: the defaults */
-	char **globs;                 /* ends with NULL */
-	size_t n_globs, globs_capacity;
-	size_t max_series;
+	struct patterns patterns;
+	size_t max_series, keep_removed_s;
+	char *totals; /* may be NULL, like each of the next */
+	char *tls_files[N_TLS_FILES];
 };
 
-void settings_init(struct settings *settings);
-void settings_finish(struct settings *settings);
+/* Where settings come from, at the start and at each reload. */
+struct settings_source {
+	const char *path;
+	bool may_be_absent;
+	struct flag {
+		const char *key, *value;
+	} * flags;
+	size_t n_flags;
+};
 
-/* `cgroups` adds one glob; every other key replaces its value. */
-int settings_set(struct settings *settings, const char *key, const char *value, struct refusal *refusal);
-void settings_clear_globs(struct settings *settings);
-
-int settings_read(struct settings *settings, const char *path, struct refusal *refusal);
+int settings_load(const struct settings_source *source, struct settings **out, struct refusal *refusal);
+void settings_free(struct settings *settings);

@@ -14,6 +14,7 @@ static void target_free(struct target *target) {
 	target_unbind(target);
 	free(target->key);
 	free(target->labels);
+	free(target->names);
 	free(target);
 }
 
@@ -24,6 +25,7 @@ void table_unbind(struct table *table) {
 	cpcd_buf_free(table->buf);
 	table->binding = NULL;
 	table->buf = NULL;
+	table->is_bound = false;
 }
 
 void table_finish(struct table *table) {
@@ -32,6 +34,7 @@ void table_finish(struct table *table) {
 		target_free(table->targets[i]);
 	free(table->targets);
 	selection_finish(&table->selection);
+	*table = (struct table){0};
 }
 
 int table_bind(struct table *table, struct cpcd_client *client, selection_binder *bind, unsigned flags) {
@@ -46,6 +49,7 @@ int table_bind(struct table *table, struct cpcd_client *client, selection_binder
 			table->targets[i]->totals[c] = (struct total){0};
 		selection->columns[c].relabelled = false;
 	}
+	table->is_bound = true;
 	return selection->set ? cpcd_buf_new(selection->set, &table->buf) : 0;
 }
 
@@ -53,60 +57,58 @@ size_t table_series_per_target(const struct table *table) {
 	return table->selection.set ? SERIES_PER_TOTAL * cpcd_set_size(table->selection.set) : 0;
 }
 
-void table_prune(struct table *table, size_t max_series) {
-	size_t series_per_target = table_series_per_target(table), n_kept = 0;
+void table_set_room(struct table *table, size_t max_series) {
+	size_t series_per_target = table_series_per_target(table);
 	table->room = series_per_target ? max_series / series_per_target : table->n_targets;
-	for (size_t i = 0; i < table->n_targets; i++) {
-		if (table->targets[i]->removed || n_kept == table->room)
-			target_free(table->targets[i]);
-		else
-			table->targets[n_kept++] = table->targets[i];
-	}
-	table->n_targets = table->n_sorted = n_kept;
 	table->n_dropped = 0;
 }
 
-static int compare_key(const void *key, const void *target) {
-	return strcmp(key, (*(struct target *const *)target)->key);
+void table_filter(struct table *table, bool (*keeps)(void *context, const struct target *target), void *context) {
+	size_t n_kept = 0;
+	for (size_t i = 0; i < table->n_targets; i++) {
+		if (keeps(context, table->targets[i]))
+			table->targets[n_kept++] = table->targets[i];
+		else
+			target_free(table->targets[i]);
+	}
+	table->n_targets = n_kept;
 }
 
-static int compare_targets(const void *a, const void *b) {
-	return compare_key((*(struct target *const *)a)->key, b);
+/* Where a key is, or would be. */
+static size_t place_of(const struct table *table, const char *key) {
+	size_t low = 0;
+	for (size_t high = table->n_targets; low < high;) {
+		size_t middle = (low + high) / 2;
+		if (strcmp(table->targets[middle]->key, key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 struct target *table_find(const struct table *table, const char *key) {
-	struct target **found =
-		table->n_sorted ? bsearch(key, table->targets, table->n_sorted, sizeof(*table->targets), compare_key) : NULL;
-	return found ? *found : NULL;
+	size_t place = place_of(table, key);
+	return place < table->n_targets && !strcmp(table->targets[place]->key, key) ? table->targets[place] : NULL;
 }
 
-void table_sort(struct table *table) {
-	if (table->n_sorted < table->n_targets)
-		qsort(table->targets, table->n_targets, sizeof(*table->targets), compare_targets);
-	table->n_sorted = table->n_targets;
-}
-
-int table_add(struct table *table, const char *key, const char *label_value, struct target **out) {
-	*out = NULL;
-	if (table->n_targets >= table->room) {
-		table->n_dropped++;
-		return 0;
-	}
+struct target *table_add(struct table *table, const char *key, const char *label_value) {
 	if (array_reserve(&table->targets, &table->capacity, table->n_targets + 1, sizeof(*table->targets)) < 0)
-		return -ENOMEM;
+		return NULL;
 	struct target *target = calloc(1, sizeof(*target) + table->selection.n_columns * sizeof(struct total));
 	if (!target)
-		return -ENOMEM;
+		return NULL;
 	struct text labels = {0};
 	text_add_label(&labels, table->selection.target, label_value);
 	target->labels = text_take(&labels);
 	target->key = strdup(key);
 	if (!target->labels || !target->key) {
 		target_free(target);
-		return -ENOMEM;
+		return NULL;
 	}
-	*out = table->targets[table->n_targets++] = target;
-	return 0;
+	size_t place = place_of(table, key);
+	memmove(&table->targets[place + 1], &table->targets[place], (table->n_targets++ - place) * sizeof(*table->targets));
+	return table->targets[place] = target;
 }
 
 int table_sample(struct table *table, struct cpcd_binding *binding) {

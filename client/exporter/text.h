@@ -23,10 +23,16 @@ void text_add_seconds(struct text *text, uint64_t ns);
 void text_add_double(struct text *text, double value);
 
 /*
- * Adds name="value". Control characters and bytes that are not UTF-8 become %XX, and so does a '%' that would look
- * like one of those, so that different values stay different.
+ * Adds a label's value, which is a JSON string too. Control characters and bytes that are not UTF-8 become %XX, and so
+ * does a '%' that would look like one of those, so that different values stay different.
  */
+void text_add_quoted(struct text *text, const char *value, size_t size);
+
+/* Adds name="value". */
 void text_add_label(struct text *text, const char *name, const char *value);
+
+/* Adds a cgroup's path and what that says of it, as labels or as JSON members. */
+void text_add_cgroup(struct text *text, const char *path, bool as_json);
 
 /* Hands over the text as a malloc'ed string, or NULL if it is incomplete, and starts afresh. */
 char *text_take(struct text *text);

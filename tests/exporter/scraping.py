@@ -1,8 +1,10 @@
 """Running the exporter, and reading its page."""
 
+import os
 import re
 import shutil
 import signal
+import ssl
 import subprocess
 import time
 import urllib.request
@@ -23,6 +25,19 @@ def require_program(name):
         pytest.skip(f"{name} is not installed")
 
 
+def make_children(parent, *names):
+    children = [parent / os.fsdecode(name) for name in names]
+    for child in children:
+        child.mkdir(parents=True, exist_ok=True)
+    return children
+
+
+def touch_pages(rig, cgroup, pages):
+    workload = rig.workload()
+    workload.move_to(cgroup)
+    workload.finish(f"pages {pages}\n")
+
+
 def energy_meter(rig):
     """A prefix that shows a daemon a power PMU on the first CPU, for which each page fault there is half a joule."""
     devices = rig.directory(ROOT)
@@ -35,6 +50,29 @@ def energy_meter(rig):
     if rig.run(*prefix, "true", user=ROOT).returncode != 0:
         pytest.skip("cannot make a mount namespace here")
     return prefix
+
+
+class Authority:
+    """A CA, and one certificate of its making, which serves 127.0.0.1 and clients alike."""
+
+    def __init__(self, rig, name):
+        require_program("openssl")
+        directory = rig.directory()
+        self.ca, self.cert, self.key = (directory / file for file in ("ca.pem", "cert.pem", "key.pem"))
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        leaf = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        for more in f"-subj /CN={name} -out ca.pem -keyout ca.key", f"-subj /CN=a -out cert.pem -keyout key.pem {leaf}":
+            rig.run(*request.split(), *more.split(), cwd=directory, check=True)
+
+    def flags(self):
+        return [f"--tls-cert={self.cert}", f"--tls-key={self.key}"]
+
+    def client(self, certified_by=None):
+        """A context that trusts this CA."""
+        context = ssl.create_default_context(cafile=self.ca)
+        if certified_by:
+            context.load_cert_chain(certified_by.cert, certified_by.key)
+        return context
 
 
 class Page:
@@ -68,22 +106,23 @@ class Page:
 class Exporter:
     """An exporter on a free loopback port. At the end it must exit cleanly on SIGTERM."""
 
-    def __init__(self, daemon, *arguments, config="/dev/null", prefix=(), **options):
+    def __init__(self, daemon, *arguments, config="/dev/null", prefix=(), tls=None, **options):
         rig = daemon.rig
+        self.tls = tls  # A client's context, if the exporter serves HTTPS.
         self.log_path = rig.directory() / "log"
         argv = [*prefix, rig.program("cpcd-exporter"), "--config", config, "--listen", "127.0.0.1:0", *arguments]
         with self.log_path.open("w") as log:
             self.process = daemon.spawn(*argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
-        rig.callback(self._stop)
+        rig.callback(self.stop)
         self.address = wait_until(self._address, "the exporter's address")
         self._samples = self.scrape().total("cpcd_exporter_samples_total")
 
     def _address(self):
         assert self.process.poll() is None, self.log()
-        found = re.search(r"serving http://(\S+)/metrics", self.log())
+        found = re.search(r"serving https?://(\S+)/metrics", self.log())
         return found and found[1]
 
-    def _stop(self):
+    def stop(self):
         self.process.send_signal(signal.SIGTERM)
         status = self.process.wait(PATIENCE)
         assert_no_sanitizer_report(self.log())
@@ -92,8 +131,20 @@ class Exporter:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    def reload(self):
+        """Gives whether the settings were taken."""
+        known = len(self.log())
+        self.process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: re.search("(reloaded)|previous settings", self.log()[known:]), "a reload")[1]
+
+    def get(self, path, headers=None):
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls))
+        request = urllib.request.Request(f"http{'s' if self.tls else ''}://{self.address}{path}", None, headers or {})
+        return opener.open(request, timeout=PATIENCE)
+
     def scrape(self):
-        with http.open(f"http://{self.address}/metrics", timeout=PATIENCE) as reply:
+        with self.get("/metrics") as reply:
             assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
             page = Page(reply.read().decode())
         self._samples = page.total("cpcd_exporter_samples_total")

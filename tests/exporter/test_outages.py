@@ -4,9 +4,9 @@ import signal
 import threading
 
 import pytest
-from rig import ALLOW_ALL, allow, pb
+from rig import ALLOW_ALL, allow, pb, wait_until
 from rig.relay import Relay, lose
-from scraping import Exporter
+from scraping import Exporter, touch_pages
 
 pytestmark = pytest.mark.root
 
@@ -35,6 +35,60 @@ def test_totals_carry_on_across_a_crash(rig):
     after = exporter.fresh()
     assert faults(after) >= faults(before) + 5000
     assert after.total("cpcd_refusals_total", cause="invalid-event") == 2
+
+
+def test_a_clean_restart_loses_nothing_that_was_counted(rig):
+    daemon, cgroup = rig.daemon(ALLOW_ALL), rig.cgroup()
+    exporter = Exporter(daemon, "-e", "page-faults:u", "--cgroups", f"/{cgroup.name}")
+    touch_pages(rig, cgroup, 3000)
+    daemon.stop()
+    daemon.start()
+    wait_until(lambda: "connected to the daemon" in exporter.log(), "it to connect, with no scrape")
+    touch_pages(rig, cgroup, 2000)
+    page = exporter.until(lambda page: page.total("cpcd_cgroup_events_total") > 4000)
+    assert page.total("cpcd_cgroup_events_total") == pytest.approx(5000, abs=60) and faults(page) >= 5000
+
+
+@pytest.mark.slow
+def test_a_frozen_exporter_does_not_keep_the_daemon_from_stopping(rig):
+    daemon = rig.daemon(ALLOW_ALL)
+    exporter = Exporter(daemon, "-e", "page-faults")
+    exporter.process.send_signal(signal.SIGSTOP)
+    try:
+        daemon.stop()
+    finally:
+        exporter.process.send_signal(signal.SIGCONT)
+    exporter.until(lambda page: not is_up(page))
+
+
+def test_a_reload_keeps_the_totals_and_a_bad_one_the_settings(rig):
+    kept, dropped, added = cgroups = [rig.cgroup() for _ in range(3)]
+    config = rig.home / "exporter.conf"
+
+    def configure(*lines, of):
+        config.write_text("\n".join(["[exporter]", *lines, *(f"cgroups = /{cgroup.name}" for cgroup in of)]))
+
+    def counts():
+        return {found["cgroup"][1:]: value for found, value in exporter.scrape().select("cpcd_cgroup_events_total")}
+
+    configure("cgroup-events = page-faults:u", of=[kept, dropped])
+    exporter = Exporter(rig.daemon(ALLOW_ALL), config=config)
+    for cgroup in cgroups:
+        touch_pages(rig, cgroup, 1000)
+    configure("cgroup-events = page-faults:u", "events = minor-faults", of=[kept, added])
+    assert exporter.reload()
+    assert counts() == pytest.approx({kept.name: 1000, added.name: 0}, abs=30)
+    assert exporter.scrape().values_of("event", "cpcd_cpu_events_total") == {"minor-faults"}
+
+    touch_pages(rig, added, 500)
+    configure("nonsense = 1", of=[dropped])
+    assert not exporter.reload() and "exporter.conf:2: unknown key" in exporter.log()
+    assert counts() == pytest.approx({kept.name: 1000, added.name: 500}, abs=30)
+    assert exporter.scrape().total("cpcd_exporter_config_last_reload_successful") == 0
+
+    configure(of=[])
+    assert exporter.reload() and counts() == {}
+    assert exporter.scrape().total("cpcd_exporter_connections_total") == 1
 
 
 def test_it_starts_before_the_daemon_and_follows_its_policy(rig):
