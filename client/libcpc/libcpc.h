@@ -16,12 +16,28 @@
 
 #include <libpctx.h>
 
+/* As on illumos, it brings these with it. They are in a directory of their own, which pkg-config names. */
+#ifdef __has_include
+#if __has_include(<sys/processor.h>)
+#include <sys/processor.h>
+#include <sys/time.h>
+#endif
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+/* A portable program may have a macro of this name. */
+#if !defined(hrtime_t) && !defined(CPC_HAS_HRTIME_T)
+#define CPC_HAS_HRTIME_T
 typedef long long hrtime_t;
+#endif
+
+#ifndef CPC_HAS_PROCESSORID_T
+#define CPC_HAS_PROCESSORID_T
 typedef int processorid_t;
+#endif
 
 /* The signal of an overflow notice, which Linux uses for nothing else, and its si_code: the kernel's POLL_HUP. */
 #ifndef SIGEMT

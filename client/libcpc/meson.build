@@ -11,9 +11,9 @@ libcpc_pentium_sources = files('pentium.c')
 libcpc_symbols = files('libcpc.sym')
 libcpc = shared_library(
   'cpc',
-  files('buf.c', 'context.c', 'handle.c',
-  'open.c', 'inherit.c', 'pctx.c', 'registry.c', 'set.c', 'version_1.c'),
+  files('buf.c', 'context.c', 'handle.c', 'inherit.c', 'open.c', 'pctx.c', 'registry.c', 'set.c', 'system.c', 'version_1.c'),
   libcpc_pentium_sources,
+  include_directories: 'illumos',
   dependencies: [libcpc_parts_dep, libcpcd_dep, threads, cc.find_library('dl', required: false)],
   # It must outlive dlclose(), since a bound thread runs its destructor.
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'libcpc.sym', '-Wl,-z,now', '-Wl,-z,nodelete'],
@@ -23,11 +23,20 @@ libcpc = shared_library(
   install_rpath: get_option('prefix') == '/usr' ? '' : '$ORIGIN',
 )
 
-libcpc_dep = declare_dependency(link_with: libcpc, include_directories: [include_directories('.'), root_include])
+libcpc_dep = declare_dependency(link_with: libcpc, include_directories: [include_directories('.', 'illumos'), root_include])
 
 install_headers('libcpc.h', 'libpctx.h')
+install_headers(
+  'illumos/sys/lwp.h',
+  'illumos/sys/processor.h',
+  'illumos/sys/procset.h',
+  'illumos/sys/systeminfo.h',
+  'illumos/sys/time.h',
+  subdir: 'cpc/sys',
+)
 import('pkgconfig').generate(
   name: 'cpc',
   description: 'The libcpc interface of illumos, on cpcd',
   libraries: ['-L${libdir}', '-lcpc'],
+  subdirs: ['.', 'cpc'],
 )

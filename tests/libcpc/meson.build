@@ -7,7 +7,7 @@ executable(
 )
 executable(
   'test-libcpc',
-  files('fixture.c', 'test_models.c', 'test_pctx.c', 'test_version_2.c'),
+  files('fixture.c', 'test_models.c', 'test_pctx.c', 'test_system.c', 'test_version_2.c'),
   dependencies: [criterion, libcpc_dep, threads, cc.find_library('dl', required: false)],
 )
 pytests += files('test_libcpc.py', 'test_tools.py')

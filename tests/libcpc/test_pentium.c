@@ -195,3 +195,10 @@ Test(pentium, adds_and_subtracts_events) {
 	cr_assert(out.ce_hrt == 20 && out.ce_tsc == 200 && out.ce_pic[0] == 2 && out.ce_pic[1] == 4);
 	cr_assert(!out.ce_cpuver && !out.ce_pes[0]);
 }
+
+Test(pentium, a_leading_zero_is_octal) {
+	cpc_event_t octal, hexadecimal;
+	cr_assert_eq(cpc_strtoevent(CPC_PENTIUM_PRO, "pic0=0300,pic1=0171,umask0=010,cmask1=011", &octal), 0);
+	cr_assert_eq(cpc_strtoevent(CPC_PENTIUM_PRO, "pic0=0xc0,pic1=0x79,umask0=0x8,cmask1=0x9", &hexadecimal), 0);
+	cr_assert_arr_eq(octal.ce_pes, hexadecimal.ce_pes, sizeof(octal.ce_pes));
+}
