@@ -8,28 +8,30 @@ _cpcctl_from_help() {
 
 # Completes the last name of a list such as {cycles,instr. The arguments are a command that prints the names.
 _cpcctl_names() {
-	local last=${cur##*[,\{\'\"]} name
-	local before=${cur%"$last"}
+	local last=${cur##*[,\{\'\"]} name names=()
+	[[ $replaced == *"$last" ]] || return
 	while IFS= read -r name; do
-		[[ ${name,,} != "${last,,}"* ]] || COMPREPLY+=("${before#[\'\"]}$name")
+		[[ ${name,,} != "${last,,}"* ]] || names+=("$name")
 	done < <("$@" 2>/dev/null)
-	__ltrim_colon_completions "$cur"
+	# The shell cuts the word back to what all answers share, so these keep the letter case that was typed.
+	for name in "${names[@]}"; do
+		((${#names[@]} == 1)) || name=$last${name:${#last}}
+		COMPREPLY+=("${replaced%"$last"}$name")
+	done
 }
 
 _cpcctl_cgroups() {
 	local root last=${cur##*,}
 	root=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) || return
-	if [[ $last == /* ]]; then
-		_filedir -d
-	else
-		mapfile -t COMPREPLY < <(cd "$root" && compgen -d -P "${cur%"$last"}" -- "$last")
-		compopt -o nospace
-	fi
+	mapfile -t COMPREPLY < <(cd "$root" && compgen -d -P "${replaced%"$last"}" -S / -- "$last")
+	compopt -o nospace
 }
 
 _cpcctl() {
 	# shellcheck disable=SC2034
 	local cur prev words cword split
+	# What the shell replaces: the end of the word, from its last quote, colon or equals sign.
+	local replaced=$2
 	_init_completion -s -n : || return
 	local cpcctl=("${words[0]}") command='' i
 	for ((i = 1; i < cword; i++)); do
@@ -50,7 +52,7 @@ _cpcctl() {
 	done
 
 	case $command:$prev in
-	*:--socket | *:-o | *:--output) _filedir ;;
+	*:--socket | *:-o | *:--output | *:--save) _filedir ;;
 	*:--event-tables) _filedir -d ;;
 	*:-e | *:--event) _cpcctl_names "${cpcctl[@]}" list --names --events ;;
 	*:-M | *:--metrics) _cpcctl_names "${cpcctl[@]}" list --names --metrics ;;

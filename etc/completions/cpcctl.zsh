@@ -30,7 +30,7 @@ local option=$words[CURRENT-1]
 [[ $PREFIX != --*=* ]] || { option=${PREFIX%%=*} && compset -P 1 '*=' }
 
 case $option in
---socket | -o | --output) _files ;;
+--socket | -o | --output | --save) _files ;;
 --event-tables) _files -/ ;;
 -e | --event) _cpcctl_names events ;;
 -M | --metrics) _cpcctl_names metrics ;;

@@ -24,18 +24,20 @@ def _time_command(argv, env):
 
 
 def stat(bench, report):
-    """cpcctl stat -- true"""
+    """cpcctl stat -- true, and cpcctl why -- true"""
     true, cpcctl = require("true"), bench.program("cpcctl")
     env = {**os.environ, "CPCD_SOCKET": str(bench.daemon().socket)}
     commands = [[cpcctl, "stat", "--", true], [cpcctl, "--standalone", "stat", "--", true],
-                [require("perf"), "stat", "--", true], [true]]
-    ours, standalone, perf, floor = interleave(
+                [require("perf"), "stat", "--", true], [true], [cpcctl, "why", "--", true]]
+    ours, standalone, perf, floor, why = interleave(
         bench.rounds(60), *(lambda argv=argv: _time_command(argv, env) for argv in commands))
     report.figure("with a running daemon", ours)
     report.versus("true alone", floor)
     report.versus("perf stat", perf, at_most=1 / 3)
     report.figure("with --standalone", standalone)
     report.versus("perf stat", perf)
+    report.figure("why, with a running daemon", why)
+    report.versus("perf stat", perf, at_most=1 / 3)
 
 
 def _wake_ups(daemon):

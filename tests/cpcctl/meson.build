@@ -9,11 +9,13 @@ test(
 )
 
 pytests += files(
+  'test_beside_perf.py',
   'test_command.py',
   'test_describing.py',
   'test_doubts.py',
   'test_metrics.py',
   'test_output.py',
+  'test_runs.py',
   'test_stat.py',
   'test_top.py',
 )

@@ -23,7 +23,13 @@ COMPLETIONS = {
     "cpcctl stat --event=cycles:u,minor-f": "cpcctl stat --event=cycles:u,minor-faults",
     "cpcctl stat -M branch-miss-ra": "cpcctl stat -M branch-miss-rate",
     "cpcctl stat -e cycles:u -- cpcctl inf": "cpcctl stat -e cycles:u -- cpcctl info",
+    "cpcctl stat -e software/config=2/,minor-f": "cpcctl stat -e software/config=2/,minor-faults",
+    "cpcctl stat -e cs,MINOR-f": "cpcctl stat -e cs,minor-faults",
+    "cpcctl stat -e cs,no-such": "cpcctl stat -e cs,no-such",
+    "cpcctl stat --per-so": "cpcctl stat --per-socket",
 }
+# Names in both letter cases go on from these, so nothing can be added, and nothing may be lost.
+AMBIGUOUS = ["cpcctl stat -e cs,p", "cpcctl stat -e cs,l", "cpcctl stat -e cs:u,faults,L", "cpcctl stat -G /,no"]
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -50,3 +56,5 @@ def test_tab(rig, daemon, shell):
     type_keys(setup + "; show() { printf '\\74<%s>\\76\\n' \"$*\"; }; show\n")
     # Ctrl-A goes to the start of the line.
     assert {typed: type_keys(f"{typed}\t\x01show \n") for typed in COMPLETIONS} == COMPLETIONS
+    for typed in AMBIGUOUS:
+        assert type_keys(f"{typed}\t\x01show \n").lower().startswith(typed.lower())

@@ -238,7 +238,7 @@ static void print_separated_reading(struct printer *printer, const struct result
 	free(label);
 	if (line->subject.cgroup)
 		put_separated(printer, line->subject.cgroup);
-	if (results->repeated && isfinite(measurement->stddev))
+	if (results->repeated && (isfinite(measurement->stddev) || column->source == SOURCE_NOWHERE))
 		fprintf(file, "%.2Lf%%", measurement->count > 0 ? 100 * measurement->stddev / measurement->count : 0);
 	fprintf(file, "%s%" PRIu64 "%s%s%s", results->repeated ? separator : "", measurement->running_ns, separator,
 	        percentage(measurement_coverage(measurement), 2).text, separator);

@@ -111,6 +111,8 @@ static const struct ratio *find_ratio(const struct results *results, const struc
 /* A count of another pass is of another run. */
 static struct measurement as_divisor(const struct results *results, const struct line *line, size_t divisor,
                                      size_t column) {
+	if (divisor == results->n_columns)
+		return NO_MEASUREMENT;
 	struct measurement measurement = line->measurements[divisor];
 	if (results->columns[divisor].pass != results->columns[column].pass)
 		measurement.state = worse_state(measurement.state, CPCD_STATE_ESTIMATED);
@@ -158,8 +160,15 @@ struct remark results_remark(const struct results *results, const struct line *l
 	return rate(measurement, as_divisor(results, line, divisor, column), "/sec");
 }
 
-static const struct ratio *users_ratio(const struct results *results, size_t column, size_t *divisor) {
-	return results->columns[column].is_metric_input ? NULL : find_ratio(results, NULL, column, divisor);
+static const struct ratio *users_ratio(const struct results *results, size_t column, bool as_in_perf, size_t *divisor) {
+	const struct column *about = &results->columns[column];
+	*divisor = results->n_columns;
+	if (about->is_metric_input)
+		return NULL;
+	const struct ratio *ratio = find_ratio(results, NULL, column, divisor);
+	for (size_t i = 0; as_in_perf && !ratio && i < ARRAY_SIZE(ratios); i++)
+		ratio = strcmp(about->event, ratios[i].event) == 0 ? &ratios[i] : NULL;
+	return ratio;
 }
 
 static struct metric_value ratio_as_metric(const struct ratio *ratio, const struct column *column,
@@ -178,18 +187,18 @@ static struct metric_value ratio_as_metric(const struct ratio *ratio, const stru
 	};
 }
 
-void results_keep_metrics(const struct results *results, struct results *out) {
+void results_keep_metrics(const struct results *results, bool as_in_perf, struct results *out) {
 	*out = *results;
 	out->lines = NULL;
 	out->n_columns = out->n_lines = 0;
 	size_t divisor;
 	for (size_t column = 0; column < results->n_columns; column++)
-		out->n_metrics += users_ratio(results, column, &divisor) != NULL;
+		out->n_metrics += users_ratio(results, column, as_in_perf, &divisor) != NULL;
 	for (size_t i = 0; i < results->n_lines; i++) {
 		const struct line *line = &results->lines[i];
 		struct metric_value *next = results_add_line(out, &line->subject)->metrics;
 		for (size_t column = 0; column < results->n_columns; column++) {
-			const struct ratio *ratio = users_ratio(results, column, &divisor);
+			const struct ratio *ratio = users_ratio(results, column, as_in_perf, &divisor);
 			if (ratio)
 				*next++ = ratio_as_metric(ratio, &results->columns[column], &line->measurements[column],
 				                          as_divisor(results, line, divisor, column));

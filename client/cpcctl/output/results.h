@@ -52,8 +52,11 @@ struct remark {
 
 struct remark results_remark(const struct results *results, const struct line *line, size_t column);
 
-/* Fills an empty `out` with no columns, and as its metrics the ratios among the user's events and then the metrics. */
-void results_keep_metrics(const struct results *results, struct results *out);
+/*
+ * Fills an empty `out` with no columns, and as its metrics the ratios among the user's events and then the metrics.
+ * With `as_in_perf`, a ratio whose divisor is not counted has its place too.
+ */
+void results_keep_metrics(const struct results *results, bool as_in_perf, struct results *out);
 
 enum format {
 	FORMAT_TABLE,

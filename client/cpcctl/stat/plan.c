@@ -58,7 +58,10 @@ static int write_spec(struct plan *plan, char **spec, struct spec_parts *ends) {
 		append_text(spec, "", as_group ? "{%s}" : "%s", options->events);
 	int r = count_requests(*spec, &ends->typed);
 	if (r == 0 && options->metrics)
-		r = metrics_plan(plan->client, plan->target, options->metrics, spec, &plan->metrics);
+		r = (options->keep_going ? metrics_plan_keeping_going : metrics_plan)(plan->client, plan->target,
+		                                                                      options->metrics, spec, &plan->metrics);
+	if (r == METRICS_UNCOUNTABLE && options->offers_keep_going)
+		complain("with --keep-going, stat goes on without what it cannot count");
 	if (r == 0 && options->wished_groups)
 		r = add_wished_groups(plan, spec);
 	if (r < 0 || (r = count_requests(*spec, &ends->named)) < 0)

@@ -40,7 +40,7 @@ static void print_results(struct stat_report *report, const struct results *resu
 		return;
 	}
 	struct results metrics;
-	results_keep_metrics(results, &metrics);
+	results_keep_metrics(results, report->printer.format == FORMAT_SEPARATED, &metrics);
 	if (!metrics.n_metrics)
 		notes_add(&report->notes, "--metric-only has no metric or ratio to print; name metrics with -M");
 	results_print(&metrics, &report->printer);
@@ -110,8 +110,14 @@ static void print_totals_table(struct stat_report *report, const struct totals *
 	fputs(":\n\n", file);
 	if (!means->n_lines && options->target.breakdown == CPCD_BIND_BY_THREAD)
 		fputs(" No thread ran.\n", file);
-	if (!options->null_run) {
-		print_results(report, means);
+	/* The times belong with the whole command, whose line comes before those of its regions. */
+	struct results whole = *means, regions = *means;
+	if (options->regions)
+		whole.n_lines = means->n_lines && means->lines[0].subject.kind != SUBJECT_REGION;
+	regions.lines += whole.n_lines;
+	regions.n_lines -= whole.n_lines;
+	if (whole.n_lines) {
+		print_results(report, &whole);
 		fputc('\n', file);
 	}
 	if (options->lists_runs)
@@ -121,6 +127,8 @@ static void print_totals_table(struct stat_report *report, const struct totals *
 		print_seconds(file, &totals->user, "user");
 		print_seconds(file, &totals->system, "sys");
 	}
+	if (regions.n_lines)
+		print_results(report, &regions);
 	fputc('\n', file);
 }
 

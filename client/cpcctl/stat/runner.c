@@ -97,8 +97,9 @@ static int add_regions(struct runner *runner, const struct pass *pass, struct re
 	for (size_t i = 0; r == 0 && i < n_problems; i++)
 		notes_add(runner->plan.notes, "%s", problems[i]);
 	for (size_t i = 0; r == 0 && i < n_totals; i++) {
+		struct subject region = {.kind = SUBJECT_REGION, .region = totals[i].name};
 		struct line *line =
-			results_line_of(results, &(struct subject){.kind = SUBJECT_REGION, .region = totals[i].name}, i);
+			pass == runner->plan.passes ? results_add_line(results, &region) : results_line_of(results, &region, i);
 		line->subject.calls += (double)totals[i].calls;
 		line->subject.elapsed_ns += (double)totals[i].elapsed_ns;
 		for (size_t request = 0; request < pass->n_columns; request++)

@@ -1,5 +1,6 @@
 /* cpcctl stat: make the runs, and report their means. */
 #include <signal.h>
+#include <string.h>
 
 #include "client/cpcctl/connection.h"
 #include "client/cpcctl/message.h"
@@ -86,18 +87,31 @@ static int run_all(struct stat_job *job) {
 	return r < 0 ? r : saved < 0 ? saved : reported;
 }
 
+/* compare refuses sides that differ in this. To be freed. */
+static char *describe_extent(const struct stat_options *options) {
+	static const char *const kinds[] = {"command", "processes", "threads", "cpus", "cgroups"};
+	const struct target *target = &options->target;
+	char *words = must(strdup(kinds[target->kind]));
+	if (target->cpus)
+		append_text(&words, " ", "%s", target->cpus);
+	if (!target->inherit)
+		append_text(&words, " ", "without children");
+	if (options->delay_ns || options->control || options->interval_count)
+		append_text(&words, " ", "for a part of the run");
+	return words;
+}
+
 static int begin_saving(struct stat_job *job) {
-	static const char *const targets[] = {"command", "processes", "threads", "cpus", "cgroups"};
 	const struct stat_options *options = &job->options;
 	if (options->target.n_cgroups > 1)
 		return fail(-EINVAL, "--save keeps the runs of one cgroup; save each in a file of its own");
-	struct saved_request request = {.command = options->command,
-	                                .target = targets[options->target.kind],
-	                                .events = options->events,
-	                                .metrics = options->metrics,
-	                                .regions = options->regions};
+	char *extent = describe_extent(options);
+	struct saved_request request = {options->command, extent, options->events, options->metrics, options->regions};
 	int r = saved_file_check(options->save);
-	return r < 0 ? r : saved_run_new(job->client, &request, &job->saved);
+	if (r == 0)
+		r = saved_run_new(job->client, &request, &job->saved);
+	free(extent);
+	return r;
 }
 
 static int run_job(struct stat_job *job) {

@@ -6,6 +6,8 @@
 
 /* About how long a request stays on a PIC when it takes turns. */
 #define TURN_NS (4.0 * NS_PER_MS)
+/* How much a share is taken to differ from one turn to the next. */
+#define TURN_DEVIATION 0.15
 /* How far an estimated share is in doubt at the least, however long it was counted. */
 #define LEAST_DOUBT 0.02
 /* The doubt of a task's share of a CPU's counts, or of a formula's substitute. */
@@ -49,7 +51,7 @@ static const struct metric_value *find(const struct view *view, const char *name
 	return NULL;
 }
 
-/* Each turn samples a share that may be anything from 0 to 1, so that it varies by a half at most. */
+/* Each turn samples the share, and the doubt is two standard errors of their mean. */
 static double doubt_of(const struct metric_value *metric) {
 	if (metric->state == CPCD_STATE_EXACT)
 		return 0;
@@ -58,7 +60,7 @@ static double doubt_of(const struct metric_value *metric) {
 	if (metric->running_ns >= metric->enabled_ns)
 		return APPORTIONED_DOUBT;
 	double missed = 1 - (double)metric->running_ns / (double)metric->enabled_ns;
-	return LEAST_DOUBT + square_root(missed * TURN_NS / (double)metric->running_ns) / 2;
+	return LEAST_DOUBT + 2 * TURN_DEVIATION * square_root(missed * TURN_NS / (double)metric->running_ns);
 }
 
 /* Leaves the level empty unless every one of the metrics that there is has a value. */

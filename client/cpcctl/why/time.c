@@ -13,6 +13,8 @@
 #define LOOK_DUTY 50
 /* A command's exit takes this much run time that no look sees. */
 #define UNSEEN_EXIT_NS 500e3
+/* The elapsed time may hold this much of our own: letting a command go, and noticing its end. */
+#define EDGES_NS 2e6
 
 /* A path may be the directory itself, or lie below the root. */
 static int find_directory(const char *path, char **directory) {
@@ -205,6 +207,7 @@ void time_watch_fill(struct time_watch *watch, const struct run *run, struct tre
 	bool is_mostly_one = (double)survey->busiest_ns >= 0.9 * cpu_ns;
 	/* Threads that ran side by side for less than the time between two looks are taken to have run in turn. */
 	double doubt = is_one_thread ? 0 : of_cpus || is_mostly_one ? 0.02 * running : 0.1 * running;
+	doubt += EDGES_NS / span_ns;
 	watch->held_up_ns = (double)(is_mostly_one ? survey->wait_ns : survey->held_up_ns);
 	watch->saw_most = of_cpus || (double)survey->run_ns >= 0.8 * cpu_ns;
 	level_add(&tree->branches, mode_node("user", user, running, booked_ns / kernel_tick_ns()));
