@@ -38,7 +38,9 @@ the timeout passes or Ctrl-C; without a target too, it counts all CPUs.
 	A list in the syntax of *perf*(1), such as *cycles,instructions:u*, *r1c2*
 	or *cpu/event=0xc2,umask=1/*. Those in one *{group}* are counted at the same
 	time. An event that cannot be counted is a failure. One with no mode counts
-	user and kernel mode with the *kernel* grant, and else user mode.
+	user and kernel mode with the *kernel* grant, and else user mode. The term
+	*name=* gives an event its label. *duration\_time*, *user\_time* and
+	*system\_time* are the run's own times, in nanoseconds.
 
 *-M*, *--metrics* _metrics_
 	Metrics, or groups of them: *ipc*, *branch-miss-rate*, *cache-miss-rate*,
@@ -51,6 +53,26 @@ the timeout passes or Ctrl-C; without a target too, it counts all CPUs.
 Both may be repeated. With neither, *stat* counts a clock, context-switches,
 cpu-migrations, page-faults, cycles, instructions, branches and branch-misses.
 It leaves out those that cannot be counted, and says so once.
+
+*-d*, *--detailed*
+	Add the loads and misses of the L1 data cache and the last-level cache. Twice,
+	those of the instruction cache and the TLBs too; three times, prefetches too.
+	Those that cannot be counted are left out.
+
+*--topdown*; *--td-level* _n_
+	The group *topdown*, with *--metric-only* unless *--no-metric-only* is given.
+	Level 2 adds the parts of each share.
+
+*--all-user*; *--all-kernel*
+	The mode of every event that names none.
+
+*-g*, *--group*; *-n*, *--null*
+	Count the events of *-e* as one group; count nothing, and only time the
+	command.
+
+*--keep-going*
+	Mark an event that cannot be counted as *<not supported>*, leave out such a
+	metric, and go on.
 
 ## Whose events
 
@@ -71,39 +93,87 @@ The default is the command, from its exec, with all that it starts.
 *-i*, *--no-inherit*
 	Leave out the processes that the target starts; with *-t*, the threads too.
 
-## How
+## Lines
 
-*-A*, *--no-aggr*
-	A line for each CPU, with *-a* or *-C*.
+*-A*, *--no-aggr*; *--per-core*; *--per-die*; *--per-socket*; *--per-node*
+	With *-a*, *-C* or *-G*: a line for each CPU; or for each such domain, with
+	the number of its CPUs that are counted.
 
 *--per-thread*
 	A line for each thread that ran, whenever it started.
 
-*-I*, *--interval-print* _ms_
-	Print the counts of each interval. A table ends with the totals; machine
-	output does not.
+*--regions*
+	Also a line for each region that the command marks; see *libcpcd*(3). The
+	whole command is left out where counting it would take counters from them.
+
+## When
+
+*-I*, *--interval-print* _ms_; *--interval-count* _n_
+	Print the counts of each interval; stop counting after _n_ of them, and wait
+	for the command.
 
 *-r*, *--repeat* _n_
 	Run the command _n_ times, and print the mean and the standard deviation of
-	one run. A later run that Ctrl-C interrupts is left out.
+	one run. A later run that Ctrl-C interrupts is left out. With 0, print each
+	run until Ctrl-C.
+
+*--passes*
+	Run the command once for each part of the set that fits on the counters now,
+	so that no event takes turns. A group stays in one pass. A ratio or metric of
+	counts from different passes is an estimate. Times are means over the passes.
+
+*-D*, *--delay* _ms_
+	Start counting after this long. With -1, leave that to *--control*.
+
+*--control* *fd:*_n_[*,*_ack_] | *fifo:*_path_[*,*_ack_]
+	Obey the words *enable*, *disable* and *ping* from there, and answer each on
+	_ack_ with *ack*, a newline and a NUL. With this and *-D*, the elapsed time is
+	that for which counting was enabled; user and system time are of the whole
+	command.
 
 *--timeout* _ms_
 	Stop counting after this long, send the command SIGTERM, and wait for it.
+
+*--pre* _line_; *--post* _line_; *-S*, *--sync*
+	Run a shell command before or after each run of the command; call *sync*(2)
+	before it. If *--pre* fails, so does *stat*, after it has printed any earlier
+	runs.
 
 *--dry-run*
 	Run nothing. Say whether the set fits and at what coverage, beside the NMI
 	watchdog and all else that counts now, or why it is refused. Machine output
 	has the fields _event_ and _coverage_, from 0 to 1.
 
-*-o*, *--output* _file_; *--append*
-	Write to _file_ in place of standard error; add to its end.
-
-*-x* _separator_; *--csv*; *-j*, *--json*
-	See *MACHINE OUTPUT*.
-
 SIGINT, SIGTERM, SIGQUIT and SIGHUP stop the counting and print the totals so
 far. The command gets the signal too, and *stat* waits for it. Once the daemon has
 been silent for two seconds after such a signal, *stat* fails without the totals.
+
+## Output
+
+*-o*, *--output* _file_; *--append*; *--log-fd* _n_; *--quiet*
+	In place of standard error, write to _file_; to its end; to a descriptor; or
+	nowhere. The file stays as it was until there are counts to write.
+
+*-x* _separator_; *--csv*; *--json*; *-j*, *--json-output*
+	See *MACHINE OUTPUT*.
+
+*--save* _file_
+	Also keep every run there, for *compare*.
+
+*--metric-only*
+	Only the metrics, and the ratios among the events. In a table and with *-x*
+	they stand side by side, below a line of names.
+
+*--summary*; *--no-csv-summary*; *--interval-clear*
+	With *-I*: print the totals in machine output too, as a table always does;
+	without the word *summary* that *-x* puts in place of the time; clear the
+	screen before each table.
+
+*--table*; *--no-big-num*
+	With *-r*, list the time of each run; write counts without commas.
+
+Any other option of *perf-stat*(1) changes nothing, or is refused with what to
+write instead.
 
 ## Reading the table
 
@@ -135,6 +205,9 @@ been silent for two seconds after such a signal, *stat* fails without the totals
 
 *:u*
 	Only user mode was counted.
+
+*[group 2]*
+	The same event is in another group too.
 
 A rate after *#* is per second of the set's clock, or else says *elapsed*. Notes
 at the foot say what was left out, and whether counting ended early, as it does
@@ -177,6 +250,18 @@ causes a reading shows one, and the notes explain them all.
 
 *unknown*
 	The daemon gave a cause that is newer than this program.
+
+# WHY
+
+*cpcctl why* [*--json*] [*-o* _file_] [*--timeout* _ms_] [*-p* _pids_ | *-G* _cgroup_ | *-a*] [*--* _command_ [_arguments_]]
+
+Shows where the time goes while _command_ runs, or else for 3 seconds. The tree
+*time* has *user*, *kernel* and *not-running*, and needs no counters and no
+grant. The tree *pipeline* has the top-down shares, where they can be counted.
+*~* marks an estimate, and *>=* a figure that may be too low. The last lines say
+what the largest branch means, if it surely is the largest, and what to run
+next. The options and the exit status are those of *stat*. _docs/why.md_ has the
+method and the JSON.
 
 # TOP
 
@@ -304,7 +389,8 @@ _event_, _metric_, _pmu_
 	The request as typed; or a metric's name and its core type.
 
 _mode_, _state_
-	*user*, *kernel* or *all*; *exact*, *estimated* or *waiting*.
+	*user*, *kernel* or *all*; *exact*, *estimated* or *waiting*, or with
+	*--keep-going*, *not-supported*.
 
 _count_, _low_, _high_
 	The count and its bounds, or null for no count or no bound. Clocks count
@@ -334,12 +420,32 @@ _error_
 	as for any metric. With *-r* it is that of the mean, and leaves out how the
 	runs differ, which _stddev_ gives.
 
-*-x* has the columns of *perf-stat*(1): the time with *-I*, the CPU or thread,
-the count, its unit, the event, the cgroup with *-G*, the deviation with *-r*,
-the running time, the coverage, and a rate or metric with its unit. Clocks are
-in milliseconds, and *<not counted>* stands for waiting. It has no bounds. After
-a loss the coverage is below 100, and the last column ends in
-*(incomplete:* _cause_*)*.
+_name_, _group_, _pass_
+	The request's *name=* term; the number of its braces, from 1; with
+	*--passes*, the pass that counted it.
+
+_domain_, _cpus_
+	With *--per-core* and the like: a name such as *S0-D0-C1*, and its number of
+	CPUs.
+
+_region_, _calls_
+	With *--regions*: the region's name, and how often it ended.
+
+_elapsed\_ns_, _user\_ns_, _system\_ns_, _runs_
+	The time of the run, the interval or the region; those of a command that has
+	ended, in each mode; and the number of runs of which they are the means. With
+	*--null*, one row has only these.
+
+*-j* is *--json* with these keys of *perf-stat*(1) as well: _interval_,
+_counter-value_, _event-runtime_, _pcnt-running_, _metric-value_ and
+_metric-unit_. There, _event_ is the *name=* term if there is one.
+
+*-x* has the columns of *perf-stat*(1): the time with *-I*; the CPU, the thread,
+the region, or the domain and its number of CPUs; the count, its unit, the
+event, the cgroup with *-G*, the deviation with *-r*, the running time, the
+coverage, and a rate or metric with its unit. Clocks are in milliseconds, and
+*<not counted>* stands for waiting. It has no bounds. After a loss the coverage
+is below 100, and the last column ends in *(incomplete:* _cause_*)*.
 
 Names are other people's text. In tables, CSV and *-x*, control characters and
 bytes that are not UTF-8 become *?*. In CSV and *-x*, a field that holds the
