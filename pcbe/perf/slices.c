@@ -10,6 +10,7 @@
 #define BATCH_SIZE 512
 #define FLUSH_ATTEMPTS 1000
 #define LINKS_MAX 8
+#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 
 static const _Alignas(8) unsigned char compiled_program[] = {
 #include "pcbe/perf/slices_object.h"
@@ -33,7 +34,7 @@ struct slices {
 
 const char *slices_unavailable(void) {
 	static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
-	if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+	if (access(KERNEL_TYPES, R_OK) < 0)
 		return "the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)";
 	libbpf_set_print(NULL);
 	int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "MIT", nothing, ARRAY_SIZE(nothing), NULL);
@@ -53,8 +54,12 @@ static int free_shares(const struct slices *slices, uint32_t epoch) {
 	return bpf_map_update_elem(slices->shares_fd, &epoch, &slices->empty_shares, BPF_ANY);
 }
 
-static int load(struct slices *slices, unsigned cpu_limit) {
-	struct bpf_object *object = slices->object = bpf_object__open_mem(compiled_program, sizeof(compiled_program), NULL);
+/* With a NULL `types_path`, libbpf finds the kernel's types by itself. */
+static int load(struct slices *slices, unsigned cpu_limit, const char *types_path) {
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path);
+	bpf_object__close(slices->object);
+	struct bpf_object *object = slices->object =
+		bpf_object__open_mem(compiled_program, sizeof(compiled_program), &options);
 	if (!object)
 		return -ENOEXEC;
 	struct bpf_map *counters = bpf_object__find_map_by_name(object, "counters");
@@ -83,7 +88,11 @@ int slices_new(unsigned cpu_limit, struct slices **out) {
 	struct slices *slices = calloc(1, sizeof(*slices));
 	if (!slices)
 		return -ENOMEM;
-	int r = load(slices, cpu_limit);
+	int r = load(slices, cpu_limit, NULL);
+	/* It seeks a type that this kernel lacks in the modules, which takes CAP_SYS_ADMIN. Naming the file takes memory.
+	 */
+	if (r < 0 && r != -ENOMEM && r != -EMFILE)
+		r = load(slices, cpu_limit, KERNEL_TYPES);
 	if (r < 0) {
 		slices_free(slices);
 		return r;
