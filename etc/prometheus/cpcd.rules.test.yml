@@ -146,3 +146,108 @@ tests:
               summary: Counts per cgroup on a may be too low (table-full)
               description: The series cpcd_incomplete names the CPUs and cgroups, and cpcctl(1) explains the cause.
       - {alertname: CpcdCountsLost, eval_time: 30m}
+
+  - name: workloads have names, and nested cgroups count once
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/k",kind="other"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/k",event="cache-misses"}', values: 0+900x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/k/p1",kind="pod",pod_uid="u1"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/k/p1",event="cache-misses"}', values: 0+60x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/k/p1/c",kind="container",pod_uid="u1",container_id="c"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/k/p1/c",event="cache-misses"}', values: 0+60x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/k/p2/c",kind="container",pod_uid="u2",container_id="c"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/k/p2/c",event="cache-misses"}', values: 0+60x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/k/p2/d",kind="container",pod_uid="u2",container_id="d"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/k/p2/d",event="cache-misses"}', values: 0+60x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/j",kind="job",slurm_job="7"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/j",event="cache-misses"}', values: 0+180x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/d",kind="container",container_id="0123456789abcdef"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/d",event="cache-misses"}', values: 0+240x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/s",kind="unit",unit="db.service"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/s",event="cache-misses"}', values: 0+300x10}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/x",kind="other"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/x",event="cache-misses"}', values: 0+360x10}
+      - {series: 'cpcd_cgroup_overlap{instance="a",cgroup="/k"}', values: 1+0x10}
+      - {series: 'cpcd_cgroup_overlap{instance="a",cgroup="/k/p1/c"}', values: 1+0x10}
+      - {series: 'kube_pod_info{instance="ksm1",uid="u1",namespace="shop",pod="web"}', values: 1+0x10}
+      - {series: 'kube_pod_info{instance="ksm2",uid="u1",namespace="shop",pod="web"}', values: 1+0x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="0",event="cache-misses"}', values: 0+960x10}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="1",event="cache-misses"}', values: 0+960x10}
+    promql_expr_test:
+      - expr: round(32 * workload:cpcd_cache_miss_share:ratio_rate5m, 0.01)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{instance="a",workload="shop/web",namespace="shop",pod="web"}', value: 1}
+          - {labels: '{instance="a",workload="pod u2"}', value: 2}
+          - {labels: '{instance="a",workload="job 7"}', value: 3}
+          - {labels: '{instance="a",workload="container 0123456789ab"}', value: 4}
+          - {labels: '{instance="a",workload="db.service"}', value: 5}
+          - {labels: '{instance="a",workload="/x"}', value: 6}
+
+  # After an hour, db halves its instructions per cycle on both hosts. On a, batch starts then; big always missed more.
+  # On b, only the misses of db itself rise. The workload idle slows down too, but hardly runs.
+  - name: the victim is named with the neighbour whose misses rose
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/db",kind="unit",unit="db"}', values: 1+0x120}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/big",kind="unit",unit="big"}', values: 1+0x120}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/batch",kind="unit",unit="batch"}', values: _x60 1+0x60}
+      - {series: 'cpcd_cgroup_info{instance="a",cgroup="/idle",kind="unit",unit="idle"}', values: 1+0x120}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/db",event="cycles"}', values: 0+6e10x120}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/db",event="instructions"}', values: 0+12e10x60 726e10+6e10x59}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/db",event="cache-misses"}', values: 0+600x60 37200+1200x59}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/big",event="cache-misses"}', values: 0+9000x120}
+      - {series: 'cpcd_cpu_events_total{instance="a",cpu="0",event="cache-misses"}', values: 0+9600x60 592200+16200x59}
+      - {series: 'cpcd_cgroup_info{instance="b",cgroup="/db",kind="unit",unit="db"}', values: 1+0x120}
+      - {series: 'cpcd_cgroup_info{instance="b",cgroup="/big",kind="unit",unit="big"}', values: 1+0x120}
+      - {series: 'cpcd_cgroup_events_total{instance="b",cgroup="/db",event="cycles"}', values: 0+6e10x120}
+      - {series: 'cpcd_cgroup_events_total{instance="b",cgroup="/db",event="instructions"}', values: 0+12e10x60 726e10+6e10x59}
+      - {series: 'cpcd_cgroup_events_total{instance="b",cgroup="/db",event="cache-misses"}', values: 0+600x60 42000+6000x59}
+      - {series: 'cpcd_cgroup_events_total{instance="b",cgroup="/big",event="cache-misses"}', values: 0+9000x120}
+      - {series: 'cpcd_cpu_events_total{instance="b",cpu="0",event="cache-misses"}', values: 0+9600x60 591000+15000x59}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/batch",event="cache-misses"}', values: _x60 0+6000x60}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/idle",event="cycles"}', values: 0+600x120}
+      - {series: 'cpcd_cgroup_events_total{instance="a",cgroup="/idle",event="instructions"}', values: 0+600x60 36060+60x59}
+    promql_expr_test:
+      - expr: round(workload:cpcd_instructions_per_cycle:ratio_to_past{workload="db"}, 0.01)
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{instance="a",workload="db"}', value: 0.5}
+          - {labels: '{instance="b",workload="db"}', value: 0.5}
+      - {expr: 'workload:cpcd_instructions_per_cycle:ratio_to_past', eval_time: 25m}
+    alert_rule_test:
+      - {alertname: CpcdNoisyNeighbour, eval_time: 59m}
+      - alertname: CpcdNoisyNeighbour
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {instance: a, workload: db, neighbour: batch, severity: warning}
+            exp_annotations:
+              summary: db on a is slowed down, most likely by batch
+              description: >-
+                It retires 50% of its usual instructions per cycle, and that neighbour's cache misses have risen most.
+                Run cpcctl stat -G CGROUP -A there to see whether the two share CPUs.
+
+  - name: a glob without matches alerts, and so do totals that wait
+    interval: 1m
+    input_series:
+      - {series: 'cpcd_exporter_cgroups_matched{instance="a",glob="/sytem.slice/*"}', values: 0+0x70}
+      - {series: 'cpcd_exporter_cgroups_matched{instance="a",glob="/user.slice/*"}', values: 2+0x70}
+      - {series: 'cpcd_exporter_cgroups_matched{instance="a",discover="slurm"}', values: 0+0x70}
+      - {series: 'cpcd_exporter_totals_pending{instance="a"}', values: 0+1x70}
+      - {series: 'cpcd_exporter_totals_pending{instance="b"}', values: 0+0x70}
+    alert_rule_test:
+      - alertname: CpcdGlobMatchesNothing
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {instance: a, glob: /sytem.slice/*, severity: info}
+            exp_annotations:
+              summary: No cgroup on a matches /sytem.slice/*
+              description: Compare it with what systemd-cgls shows there.
+      - alertname: CpcdTotalsNotWritten
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The exporter on a cannot write its totals
+              description: They are lost if it stops. Run journalctl -u cpcd-exporter there for the cause.
