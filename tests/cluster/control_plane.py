@@ -74,11 +74,12 @@ class ControlPlane:
             self._rig.spawn(*argv, user=ROOT, cwd=self._directory, stdout=log, stderr=subprocess.STDOUT)
 
     def kubeconfig(self, address):
+        cluster = {"server": f"https://{address}", "insecure-skip-tls-verify": True}
         return json.dumps(
             {
                 "apiVersion": "v1",
                 "kind": "Config",
-                "clusters": [{"name": "a", "cluster": {"server": f"https://{address}", "insecure-skip-tls-verify": True}}],
+                "clusters": [{"name": "a", "cluster": cluster}],
                 "users": [{"name": "a", "user": {"token": self._token}}],
                 "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
                 "current-context": "a",
@@ -100,7 +101,6 @@ class ControlPlane:
 
     def apply(self, manifest):
         """A new namespace takes a moment to get its service account, without which a pod is refused."""
-        eventually(
-            lambda: "serviceaccount" not in self.attempt("apply", "-f-", input=json.dumps(manifest)).stderr, "an account"
-        )
-        self.kubectl("apply", "-f-", input=json.dumps(manifest))
+        text = json.dumps(manifest)
+        eventually(lambda: "serviceaccount" not in self.attempt("apply", "-f-", input=text).stderr, "an account")
+        self.kubectl("apply", "-f-", input=text)

@@ -28,8 +28,8 @@ def build_image(name, archive):
     """Saves it, under that name, as an archive that a runtime can import. Layers are kept for the next build."""
     if f"/{BASE}\n" not in host(*BUILDAH, "images", "--format={{.Name}}"):
         make_base()
-    options = ["--isolation=chroot", "--pull-never", "--layers", f"--build-arg=BASE={BASE}"]
-    host(*BUILDAH, "bud", *options, "--file=etc/container/Containerfile", "--tag=cpcd", ".", cwd=SOURCE_DIR, timeout=3000)
+    options = ["--isolation=chroot", "--pull-never", "--layers", f"--build-arg=BASE={BASE}", "--tag=cpcd"]
+    host(*BUILDAH, "bud", *options, "--file=etc/container/Containerfile", ".", cwd=SOURCE_DIR, timeout=3000)
     host(*BUILDAH, "push", "cpcd", f"docker-archive:{archive}:{name}")
 
 

@@ -15,7 +15,7 @@ from rig import ROOT, SOURCE_DIR
 from rig.stage import program
 
 MANIFESTS = SOURCE_DIR / "etc/kubernetes"
-*_, EXAMPLE = yaml.safe_load_all((MANIFESTS / "example.yaml").read_text())
+*LENDING, EXAMPLE = yaml.safe_load_all((MANIFESTS / "example.yaml").read_text())
 EXAMPLES = EXAMPLE["metadata"]["namespace"]
 IMAGE = EXAMPLE["spec"]["containers"][0]["image"]
 
@@ -34,10 +34,10 @@ def node(module_rig, plane):
     build_pause_image("pause:1", images / "pause.tar")
     with start_node(module_rig.directory(ROOT), plane, images) as guest:
         roll_out(plane)
-        *lending, _pod = yaml.safe_load_all((MANIFESTS / "example.yaml").read_text())
         workload = {"workload": base64.b64encode(Path(program("workload")).read_bytes()).decode()}
         metadata = {"name": "workload", "namespace": EXAMPLES}
-        for manifest in *lending, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": workload}:
+        config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": workload}
+        for manifest in *LENDING, config_map:
             plane.apply(manifest)
         yield guest
 
@@ -94,7 +94,7 @@ def scrape(plane, node):
 
 def faults_of_pod(page, pod):
     """Or None, while it has no series."""
-    names = re.findall(rf'^cpcd_cgroup_info{{(cgroup="[^"]*").*pod_uid="{pod["metadata"]["uid"]}".*', page, re.MULTILINE)
+    names = re.findall(rf'cpcd_cgroup_info{{(cgroup="[^"]*").*pod_uid="{pod["metadata"]["uid"]}"', page)
     assert len(names) <= 1
     count = names and re.search(rf'_events_total{{{re.escape(names[0])},event="page-faults".* (\d+)', page)
     return int(count[1]) if count else None
@@ -113,7 +113,9 @@ def check_the_scrape_has_the_work_of(plane, node, pod):
 
     eventually(lambda: log_of(node, pod) and faults_of_pod(scrape(plane, node), pod) is not None, "the pod's series")
     before = faults_after("pages 1000")
-    assert faults_after("pages 50000") - before == pytest.approx(50000, abs=10)
+    difference = faults_after("pages 50000") - before
+    print(f"50000 pages read as {difference} faults")
+    assert difference == pytest.approx(50000, abs=10)
     assert 'cgroup_method="bpf"' in scrape(plane, node)
 
 
@@ -136,7 +138,8 @@ def test_the_pod_monitor_finds_the_exporters_port(plane):
     labels, (endpoint,) = template["metadata"]["labels"], monitor["spec"]["podMetricsEndpoints"]
     assert monitor["spec"]["selector"]["matchLabels"].items() <= labels.items()
     assert labels[monitor["spec"]["jobLabel"]] == "cpcd"
-    assert endpoint["port"] in [port["name"] for each in template["spec"]["containers"] for port in each.get("ports", [])]
+    _daemon, exporter = template["spec"]["containers"]
+    assert endpoint["port"] in [port["name"] for port in exporter["ports"]]
 
 
 def test_both_containers_are_confined(node):
@@ -182,7 +185,8 @@ def test_a_restricted_pod_gets_true_counts_of_itself_and_no_more(plane, node):
 
 
 def test_the_probes_have_restarted_nothing(plane, node):
-    assert [(each["ready"], each["restartCount"]) for each in our_pod(plane)["status"]["containerStatuses"]] == [(True, 0)] * 2
+    containers = our_pod(plane)["status"]["containerStatuses"]
+    assert [(each["ready"], each["restartCount"]) for each in containers] == [(True, 0)] * 2
 
 
 def test_a_node_that_is_less_paranoid_needs_no_sys_admin(plane, node):
@@ -193,7 +197,8 @@ def test_a_node_that_is_less_paranoid_needs_no_sys_admin(plane, node):
     node.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")
     added = our_pod(plane)["spec"]["containers"][0]["securityContext"]["capabilities"]["add"]
     added = sorted({*added, "PERFMON", "BPF"} - {"SYS_ADMIN"})
-    patch = {"op": "replace", "path": "/spec/template/spec/containers/0/securityContext/capabilities/add", "value": added}
+    path = "/spec/template/spec/containers/0/securityContext/capabilities/add"
+    patch = {"op": "replace", "path": path, "value": added}
     plane.kubectl("patch", "--namespace=cpcd", "daemonset/cpcd", "--type=json", "--patch", json.dumps([patch]))
     roll_out(plane)
     assert our_pod(plane)["spec"]["containers"][0]["securityContext"]["capabilities"]["add"] == added

@@ -65,4 +65,5 @@ def test_an_upgrade_keeps_configuration_units_and_socket(guest):
 def test_erasing_stops_the_units_and_saves_the_changed_file(guest):
     guest.run(f"{RPM} --erase {' '.join(NAMES)}")
     assert guest.run("systemctl list-units --no-legend 'cpcd*'") == ""
-    assert guest.run("find /etc /usr/bin /usr/lib64 -path '*cpcd*' ! -type d").split() == ["/etc/cpcd/cpcd.conf.rpmsave"]
+    left = guest.run("find /etc /usr/bin /usr/lib64 -path '*cpcd*' ! -type d")
+    assert left.split() == ["/etc/cpcd/cpcd.conf.rpmsave"]

@@ -19,7 +19,7 @@ import os, socket, time
 while not os.path.exists("/tmp/enough"):
     with socket.socket(socket.AF_UNIX) as client:
         print(client.connect_ex("/tmp/mounted.sock"), flush=True)
-    time.sleep(0.05)
+    time.sleep(0.5)
 """
 
 
