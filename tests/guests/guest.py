@@ -17,8 +17,8 @@ from rig.stage import BUILD_DIR, SHORT_NAMES
 HERE = Path(__file__).parent
 
 # Seconds. The lifetime ends a guest even if the test that started it has been killed.
-STEP_TIME = 240
-LIFETIME = 1800
+STEP_TIME = int(os.environ.get("CPCD_TEST_STEP_TIME", 240))
+LIFETIME = STEP_TIME * 7.5
 
 X86_QEMU = ("qemu-system-x86_64", "-cpu", "EPYC")
 X86_MODULES = (
@@ -107,9 +107,9 @@ class Guest:
         assert status == 0, f"{command} ended with status {status}:\n{output}"
         return output
 
-    def wait_for(self, command, seconds=STEP_TIME / 4):
+    def wait_for(self, command):
         """Repeats a command until it succeeds."""
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + STEP_TIME / 4
         while (result := self.attempt(command))[0] != 0:
             assert time.monotonic() < deadline, f"{command} keeps failing:\n{result[1]}"
             time.sleep(0.2)
