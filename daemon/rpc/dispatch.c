@@ -85,8 +85,7 @@ static int handle(struct connection *connection, const Cpcd__Call *call, struct 
 			call_describe(connection);
 		return 0;
 	case CPCD__CALL__BODY_LIST:
-		if (!tables_await(connection))
-			call_list(connection, call->list);
+		call_list(connection, call->list);
 		return 0;
 	case CPCD__CALL__BODY_STATUS:
 		return call_status(connection, call->status, refusal);
