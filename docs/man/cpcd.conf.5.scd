@@ -16,7 +16,8 @@ names its line. A user or group that does not exist is a warning. Check a file
 with *cpcd --check-config*.
 
 *systemctl reload cpcd* applies grants and quotas. A binding that needs a
-withdrawn grant then ends. The other keys take a restart.
+withdrawn grant then ends, unless it is a counter of *cpcctl exec*. The other
+keys take a restart.
 
 # THE DAEMON
 
@@ -58,7 +59,7 @@ refusal names the limit, and *cpcctl info* shows the caller's use of each.
 	Default: 2048.
 
 *max-bindings* = _n_
-	Default: 4096.
+	Each open counter of a program under *cpcctl exec* is one. Default: 4096.
 
 *max-requests* = _n_
 	Events in all bindings. Default: 32768. Each thread or child that inherits one
@@ -107,9 +108,11 @@ only in the daemon's own PID and user namespaces.
 	a count reveal roughly how many events other tasks caused on the same CPU.
 
 *direct*
-	Receiving the descriptor of a counter on the calling thread, to sample it
-	without asking the daemon. A descriptor cannot be taken back. Everyone has
-	this grant where kernel.perf_event_paranoid is 2 or less.
+	Receiving the descriptor of a counter: on the calling thread, to sample it
+	without asking the daemon, or for a program under *cpcctl exec*. A descriptor
+	cannot be taken back, and on x86 lets its holder read the CPU's other counters
+	with rdpmc. Everyone has this grant where kernel.perf_event_paranoid is 2 or
+	less.
 
 # EXAMPLE
 

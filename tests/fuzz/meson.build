@@ -1,12 +1,19 @@
 # Listing libpfm4's thousands of events would take nearly all the time of the targets that list. `spec` has the real one.
 without_libpfm = declare_dependency(sources: files('../../pcbe/events/sources/pfm_absent.c'))
 
+session = declare_dependency(sources: files('session.c'), dependencies: [daemon_dep, without_libpfm])
+preload_arguments = declare_dependency(
+  sources: files('../../client/libcpcd/failure.c', '../../client/preload/arguments.c'),
+  link_args: '-Wl,--wrap=syscall',
+)
+
 fuzz_targets = {
   'config': [daemon_dep],
   'metric': [cpcctl_dep, libm],
+  'open': [session, preload_arguments],
   'pentium': [libcpc_dep],
   'pic_spec': [cpcctl_dep],
-  'request': [daemon_dep, without_libpfm],
+  'request': [session],
   'spec': [],
   'tables': [without_libpfm],
 }

@@ -6,11 +6,8 @@
  */
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/socket.h>
 
-#include "daemon/rpc/connection.h"
-#include "daemon/rpc/server.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/session.h"
 
 #define N_HOSTS 3
 #define RAW_STREAM 0x80
@@ -77,21 +74,14 @@ static struct host *host_for(size_t index) {
 	if (server->loop)
 		return host;
 
-	struct catalog_config config = {0};
-	struct refusal refusal;
-	config.processor = fuzz_processor(index % N_HOSTS, &config.pmus);
-	*pcbe = (struct pcbe){.backend = "msr", .cpus = {.words = {BIT(0)}}, .pmus = *config.pmus};
+	const struct pmu_list *pmus;
+	const char *processor = fuzz_processor(index % N_HOSTS, &pmus);
+	*pcbe = (struct pcbe){.backend = "msr", .cpus = {.words = {BIT(0)}}, .pmus = *pmus};
 	for (size_t i = 0; i < pcbe->pmus.n_pmus; i++) {
 		pcbe->pmus.pmus[i]->ops = &memory_ops;
 		pcbe->pmus.pmus[i]->backend = calloc(1, sizeof(_Atomic uint64_t));
 	}
-	REQUIRE(catalog_new(&config, &pcbe->catalog, &refusal) == 0);
-	server->loop = event_base_new();
-	REQUIRE(server->loop && engine_new(pcbe, server->loop, &(struct reserve){0}, &server->engine) == 0);
-	REQUIRE(server_init(server, &policy) == 0);
-	for (enum quota_kind kind = 0; kind < N_QUOTAS; kind++)
-		server->quotas.limits[kind] = quota_default(kind);
-	server->stops_when_empty = true;
+	session_start_server(server, pcbe, processor, &policy);
 	return host;
 }
 
@@ -101,47 +91,18 @@ static size_t append_call(uint8_t *stream, const void *call, size_t size) {
 	return FRAMING_HEADER_SIZE + size;
 }
 
-static void send_calls(int fd, const uint8_t *calls, size_t size) {
-	static uint8_t stream[3 * INPUT_SIZE_MAX];
-	static const uint8_t hello[] = {0x12, 0x02, 0x08, PROTOCOL_VERSION};
-	size_t length = append_call(stream, hello, sizeof(hello));
+static size_t frame_calls(uint8_t *stream, const uint8_t *calls, size_t size) {
+	size_t length = session_frame_hello(stream);
 	for (size_t start = 0; start < size;) {
 		const uint8_t *separator = memmem(calls + start, size - start, "\xff\xfe", 2);
 		size_t end = separator ? (size_t)(separator - calls) : size;
 		length += append_call(stream + length, calls + start, end - start);
 		start = end + 2;
 	}
-	REQUIRE(write(fd, stream, length) == (ssize_t)length);
+	return length;
 }
 
-static struct {
-	uint8_t bytes[FRAMING_HEADER_SIZE + REPLY_SIZE_MAX];
-	size_t size;
-} replies;
-
-/* Every reply must decode. */
-static void take_replies(evutil_socket_t fd, short what, void *context) {
-	(void)what, (void)context;
-	ssize_t received;
-	while ((received = read(fd, replies.bytes + replies.size, sizeof(replies.bytes) - replies.size)) > 0) {
-		replies.size += (size_t)received;
-		size_t size;
-		while (replies.size >= (size = FRAMING_HEADER_SIZE + framing_length(replies.bytes))) {
-			Cpcd__Reply *reply =
-				cpcd__reply__unpack(NULL, size - FRAMING_HEADER_SIZE, replies.bytes + FRAMING_HEADER_SIZE);
-			REQUIRE(reply && reply->body_case != CPCD__REPLY__BODY__NOT_SET);
-			cpcd__reply__free_unpacked(reply, NULL);
-			memmove(replies.bytes, replies.bytes + size, replies.size -= size);
-		}
-	}
-}
-
-static void check_nothing_is_left(const struct host *host) {
-	REQUIRE(replies.size == 0 && host->server.n_bindings == 0);
-	struct account *account;
-	LIST_FOREACH (account, &host->server.quotas.accounts, link)
-		for (size_t kind = 0; kind < N_QUOTAS; kind++)
-			REQUIRE(account->used[kind] == 0);
+static void check_no_pic_is_left(const struct host *host) {
 	for (size_t i = 0; i < host->pcbe.pmus.n_pmus; i++)
 		REQUIRE(atomic_load((_Atomic uint64_t *)host->pcbe.pmus.pmus[i]->backend) == 0);
 }
@@ -152,23 +113,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 	/* Without this grant, policy refuses each task and cgroup as its last step, so none of this machine is watched. */
 	rule.grants = data[0] & ALL_GRANTS & ~(unsigned)GRANT_APPORTIONED;
 	struct host *host = host_for(data[1] & (RAW_STREAM - 1));
-	host->server.last_binding_id = 0;
-
-	int fds[2];
-	REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, fds) == 0);
+	static uint8_t stream[3 * INPUT_SIZE_MAX];
 	if (data[1] & RAW_STREAM)
-		REQUIRE(write(fds[0], data + 2, size - 2) == (ssize_t)size - 2);
+		session_play(&host->server, data + 2, size - 2);
 	else
-		send_calls(fds[0], data + 2, size - 2);
-	shutdown(fds[0], SHUT_WR);
-
-	struct event *reader = event_new(host->server.loop, fds[0], EV_READ | EV_PERSIST, take_replies, NULL);
-	REQUIRE(reader && event_add(reader, NULL) == 0);
-	connection_admit(&host->server, fds[1]);
-	server_run(&host->server);
-	take_replies(fds[0], 0, NULL);
-	event_free(reader);
-	close(fds[0]);
-	check_nothing_is_left(host);
+		session_play(&host->server, stream, frame_calls(stream, data + 2, size - 2));
+	check_no_pic_is_left(host);
 	return 0;
 }

@@ -5,6 +5,7 @@ An input that once found a fault belongs here too.
 
 import hashlib
 import json
+import struct
 import sys
 from pathlib import Path
 
@@ -81,10 +82,26 @@ def sessions():
     uses += [{"status": pb.Page(cursor=cursor)} for cursor in [0, 1 << 31]]
     uses += [{"restart": pb.Restart(binding=1, period=1)}, {"release": one}]
     questions = [{"describe": pb.Empty()}, {"list": pb.List(pattern="cyc")}, {"list": pb.List(metrics=True, cursor=1)}]
-    for calls in [questions, *([{"bind": bind}, *uses] for bind in binds)]:
+    opens = [{"open": pb.Open(counter=pb.Counter(type=4, config=0xC0), cpu=0, leader=leader)} for leader in [0, 1]]
+    for calls in [questions, opens, *([{"bind": bind}, *uses] for bind in binds)]:
         for head in [b"\xff\x00", b"\x09\x01", b"\x01\x02"]:
             yield head + b"\xff\xfe".join(pb.Call(id=1, **call).SerializeToString() for call in calls)
     yield b"\xff\x80" + framed(pb.Call(hello=pb.Hello(version=1, features=["direct"]))) + framed(pb.Call(sample=one))
+
+
+def counters():
+    """open.c describes the form."""
+    user_only, inherit, pinned = 1 << 5, 1 << 1, 1 << 2
+    own_thread, cpu, release, status = 0, 1, 4, 7
+
+    def step(action, binding=0, kind=0, config=0, flags=0):
+        return bytes([action, binding]) + struct.pack("IIQQQQQ", kind, 0, config, 0, 0, 0xF, flags).ljust(128, b"\0")
+
+    group = step(own_thread, 0, 0, 1, user_only | pinned) + step(own_thread, 1, 4, 0x5300C4, user_only)
+    others = step(own_thread, 0, 1, 2, inherit) + step(cpu, 0, 3, 0x10002) + step(own_thread, 0, 4, 0x20003C)
+    uses = b"".join(step(action, 1) for action in range(status, release - 1, -1))
+    for head in [b"\xff\x00", b"\x41\x01", b"\x4d\x02", b"\x01\x00"]:
+        yield from [head + group + uses, head + others + step(own_thread, 0, 1, 9) + step(cpu, 0, 0, 4 << 32)]
 
 
 def for_each_processor(texts):
@@ -93,6 +110,7 @@ def for_each_processor(texts):
 
 SEEDS = {
     "request": list(sessions()),
+    "open": list(counters()),
     "config": [text.encode() for text in CONFIGS],
     "metric": [text.encode() for text in METRICS],
     "pentium": for_each_processor(PENTIUM_SPECS),
