@@ -9,7 +9,7 @@ from rig import ALLOW_ALL
 TABLE = [
     {"MetricName": "vendor_flops", "MetricExpr": "r1 / cycles", "MetricGroup": "Flops"},
     {"MetricName": "GFLOPs", "MetricExpr": "7"},
-    {"MetricName": "retiring", "MetricExpr": "5", "MetricGroup": "PipelineL1"},
+    {"MetricName": "retiring", "MetricExpr": "5", "MetricGroup": "TopdownL2"},
     {"MetricName": "vendor_misses", "MetricExpr": "branch\\-mispredicts"},
     {"MetricName": "instructions", "MetricExpr": "0"},
 ]
@@ -64,6 +64,8 @@ def test_stat_says_what_is_lacking(rig):
     for name in "flops", "gflops":
         result = hybrid.cpcctl("stat", "-a", "-M", name, "true", check=True)
         assert "gflops [cpu_core]" in result.stderr and f"Left out {name} [cpu_atom]" in result.stderr
+    result = hybrid.cpcctl("stat", "-C", "1", "-M", "TopdownL2", "true", check=True)
+    assert "fetch-latency [cpu_atom]" in result.stderr and "Left out" in result.stderr
 
 
 @pytest.mark.root
@@ -91,11 +93,11 @@ def test_a_table_keeps_its_names_and_changes_no_group(rig):
     assert names(stat("flops")) == [*GROUPS["flops"], "vendor_flops"]
     assert names(stat("TLB")) == GROUPS["tlb"]
     assert (names(stat("GFLOPs")), names(stat("gflops"))) == (["GFLOPs"], ["gflops"])
-    assert [row["value"] for row in stat("PipelineL1") if "metric" in row] == [5]
+    assert [row["value"] for row in stat("TopdownL2") if "metric" in row] == [5]
+    assert names(stat("TopdownL1")) == [*GROUPS["topdown"], "smt-contention"]
     assert "branch-mispredicts" in [row.get("event") for row in stat("vendor_misses")]
     assert "cpcd.ex_ret_ops" in [row.get("event") for row in stat("frontend-bound")]
     assert "instructions" in [row.get("event") for row in stat("branch")]
 
-    client = daemon.connect()
-    listing = client.call(list={"metrics": True, "pattern": "[built-in]"})
+    listing = daemon.connect().call(list={"metrics": True, "pattern": "[built-in]"})
     assert {metric.source for metric in listing.metrics} == {"built-in"} and not listing.next

@@ -204,7 +204,7 @@ static int refuse_unknown(const struct metrics *metrics, const char *name, struc
 	if (group) {
 		/* The daemon says best why there are no hardware counters. */
 		if (!target_accepts(asked->target, asked->client, "cycles"))
-			return refuse(refusal, NOT_SUPPORTED, "%s: it takes hardware events, such as %s", name, cpcd_last_error());
+			return refuse(refusal, NOT_SUPPORTED, "%s: it takes hardware events, and %s", name, cpcd_last_error());
 		int r = check_built_in_group(metrics->definitions, metrics->n_definitions, group, refusal);
 		return r < 0 ? r : refuse(refusal, NOT_SUPPORTED, "this processor does not tell %s apart; use %s", name, group);
 	}
@@ -258,6 +258,29 @@ static bool is_shadowed(const struct metrics *metrics, size_t index, bool with_b
 	return !with_built_in && metric_is_of_built_in_group(definition);
 }
 
+static bool is_defined(const Cpcd__Metric *const *definitions, size_t n_definitions, const char *name) {
+	for (size_t i = 0; i < n_definitions; i++)
+		if (strcasecmp(definitions[i]->name, name) == 0 || metric_is_in_group(definitions[i], name))
+			return true;
+	return false;
+}
+
+/* Where no table has perf's groups of top-down levels 1 and 2, the built-in ones stand in. */
+static int choose_group(struct metrics *metrics, const char *name, struct refusal *refusal) {
+	bool is_free = !is_defined(metrics->definitions, metrics->n_definitions, name);
+	if (!is_free || strcasecmp(name, "TopdownL2") != 0)
+		return metrics_add_group(metrics, is_free && strcasecmp(name, "TopdownL1") == 0 ? "topdown" : name, refusal);
+	bool has_any = false;
+	int r = 0;
+	for (const struct built_in_group *parts = &built_in_groups[N_MAIN_GROUPS]; parts->name; parts++) {
+		if ((r = metrics_add_group(metrics, parts->name, refusal)) == 0)
+			has_any = true;
+		else if (!metrics->keeps_going)
+			omissions_add(&metrics->left_out, parts->name, refusal->text);
+	}
+	return has_any ? 0 : r;
+}
+
 static int choose_by_name(struct metrics *metrics, const char *name) {
 	bool with_built_in = !is_only_of_tables(metrics, name), found = false, found_built_in = false;
 	for (size_t i = 0; i < metrics->n_definitions; i++) {
@@ -271,7 +294,7 @@ static int choose_by_name(struct metrics *metrics, const char *name) {
 	if (found_built_in)
 		note_lacking_core_types(metrics, name);
 	struct refusal refusal;
-	if (found || metrics_add_group(metrics, name, &refusal) == 0)
+	if (found || choose_group(metrics, name, &refusal) == 0)
 		return 0;
 	if (refusal.code != CPCD__CODE__NOT_SUPPORTED)
 		return fail(-ENOENT, "%s", refusal.text);
@@ -325,13 +348,6 @@ void metrics_end(struct metrics *metrics, char **spec) {
 		append_text(spec, "", "%s", target_clock(metrics->metric_constants.target));
 }
 
-static bool is_listed(const struct listing *listing, const char *name) {
-	for (size_t i = 0; i < listing->n_metrics; i++)
-		if (strcasecmp(listing->metrics[i]->name, name) == 0 || metric_is_in_group(listing->metrics[i], name))
-			return true;
-	return false;
-}
-
 /* Cuts `names` up, and reads the files among them. Those come before the user's directory, whose names they hide. */
 static int read_items(struct metrics *metrics, char *names, struct item **items, size_t *n_items) {
 	struct refusal refusal;
@@ -341,7 +357,7 @@ static int read_items(struct metrics *metrics, char *names, struct item **items,
 		for (size_t length = strlen(name); length && name[length - 1] == ' ';)
 			name[--length] = '\0';
 		size_t first_own = metrics->own.n_all;
-		if (is_metric_file(name) && !is_listed(&metrics->listing, name))
+		if (is_metric_file(name) && !is_defined(metrics->listing.metrics, metrics->listing.n_metrics, name))
 			r = own_metrics_read_file(&metrics->own, name, &refusal);
 		*APPEND(*items, *n_items) = (struct item){name, first_own, metrics->own.n_all};
 	}
