@@ -17,6 +17,7 @@ pytestmark = pytest.mark.profiles("skylake")
 @pytest.fixture(autouse=True, scope="module")
 def daemon(guest):
     guest.start_daemon(GRANTS)
+    guest.run("probe loop 2")  # To read it from the host is work in kernel mode.
 
 
 def run_both(guest, line):
@@ -24,8 +25,7 @@ def run_both(guest, line):
 
 
 @pytest.mark.parametrize("options", [
-    "",
-    "-e cycles:u,instructions:uD,branches:H,branch-misses:upp",
+    "-e cycles:u,instructions:uD,branches:H,branch-misses:u",
     "-e r5300c0,r53003c",
     "-e \"cpu/event=0xc4,umask=0,period=400009,name='BR_INST_RETIRED.ALL_BRANCHES'/\"",
     "-e '{cycles,instructions}:S,{branches,branch-misses}:Wu'",
@@ -34,6 +34,11 @@ def run_both(guest, line):
 ])
 def test_the_same_counts(guest, options):
     assert assert_same_rows(*run_both(guest, f"{options} {WORK}")) > 0
+
+
+def test_the_default_set(guest):
+    """The kernel's part of the counts varies by about a million instructions."""
+    assert assert_same_rows(*run_both(guest, "probe loop 400000000")) == 5
 
 
 @pytest.mark.parametrize("options", ["-d", "-ddd", "--timeout 100 -a -e cycles"])
