@@ -283,14 +283,21 @@ const char *cpcd_event_unavailable(const struct cpcd_event *event);
 
 /* ---- Regions */
 
+/* It spares a call a jump, and keeps the dynamic linker out of the first region. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define CPCD_BOUND_AT_LOAD __attribute__((__noplt__))
+#else
+#define CPCD_BOUND_AT_LOAD
+#endif
+
 /*
  * These do nothing unless the program runs under `cpcctl stat --regions`, which then counts its events between a begin
  * and the end of the same name in the same thread, and reports markers that do not pair up. Regions nest, and each
  * includes those inside it. A name has 1 to 255 bytes, and need not outlast the call. A region that is open at fork()
  * is the parent's; the child may end it or not. They leave errno alone, and are not for signal handlers.
  */
-void cpcd_region_begin(const char *name);
-void cpcd_region_end(const char *name);
+void cpcd_region_begin(const char *name) CPCD_BOUND_AT_LOAD;
+void cpcd_region_end(const char *name) CPCD_BOUND_AT_LOAD;
 
 #ifdef __cplusplus
 }

@@ -13,20 +13,25 @@ static ALWAYS_INLINE struct region_thread *this_thread(void) {
 }
 
 /* Nothing else samples this binding, so the short way needs none of cpcd_sample()'s checks. */
-static ALWAYS_INLINE uint64_t sample(struct region_thread *thread, struct cpcd_buf *buf) {
+static ALWAYS_INLINE bool sample(struct region_thread *thread, struct cpcd_buf *buf, uint64_t *time_ns) {
 	struct direct *direct = thread->quick;
 	uint64_t elapsed_ns;
-	if (!native_instructions() || !direct || UNLIKELY(!read_exact_lap(direct, native_instructions(), buf, &elapsed_ns)))
-		return region_thread_sample(thread, buf);
-	buf->brief = direct->brief;
-	return direct->stopwatch.started_ns + elapsed_ns;
+	if (!native_instructions() ||
+	    UNLIKELY(!direct || !read_exact_lap(direct, native_instructions(), buf, &elapsed_ns))) {
+		bool is_sampled = region_thread_sample(thread, buf);
+		*time_ns = ns_of(buf->time);
+		return is_sampled;
+	}
+	buf->brief.modes = direct->brief.modes;
+	*time_ns = direct->stopwatch.started_ns + elapsed_ns;
+	return true;
 }
 
 static NOINLINE void begin(const char *name) {
 	struct region_thread *thread = this_thread();
 	if (!thread)
 		return;
-	struct region **recent = &thread->recent[((uintptr_t)name ^ (uintptr_t)name >> 6) % RECENT_REGIONS];
+	struct region **recent = &thread->recent[(uint32_t)(uintptr_t)name * UINT32_C(2654435761) >> (32 - RECENT_BITS)];
 	struct region *region = *recent;
 	if (UNLIKELY(!region || !name || strcmp(region->name, name) != 0 || thread->n_open == thread->open_capacity) &&
 	    !(region = *recent = region_thread_prepare(thread, name)))
@@ -38,7 +43,7 @@ static NOINLINE void begin(const char *name) {
 	}
 	region->calls = 1;
 	region->slot->n_begun++;
-	region->start_ns = sample(thread, region->start);
+	sample(thread, region->start, &region->start_ns);
 }
 
 static ALWAYS_INLINE void add_exact(struct region_sums *next, const struct region_sums *sums,
@@ -66,8 +71,9 @@ static NOINLINE bool add_tallies(struct region_sums *next, const struct region_s
 }
 
 static ALWAYS_INLINE bool sum_span(struct region_thread *thread, struct region *region) {
+	/* If the sample at the start failed, so does this. */
 	uint64_t end_ns;
-	if (UNLIKELY(region->start_ns == NO_SAMPLE || (end_ns = sample(thread, thread->end)) == NO_SAMPLE))
+	if (UNLIKELY(!sample(thread, thread->end, &end_ns)))
 		return false;
 	uint64_t n_summed = atomic_load_explicit(&region->slot->n_summed, memory_order_relaxed);
 	const struct region_sums *sums = region->sums[n_summed % 2];
@@ -75,7 +81,7 @@ static ALWAYS_INLINE bool sum_span(struct region_thread *thread, struct region *
 	/* A reader that is still at these sums must see that `n_summed` has moved on. */
 	atomic_thread_fence(memory_order_release);
 	next->calls = sums->calls + region->calls;
-	next->elapsed_ns = sums->elapsed_ns + excess(end_ns, region->start_ns);
+	next->elapsed_ns = sums->elapsed_ns + (int64_t)(end_ns - region->start_ns);
 	next->n_tallied = sums->n_tallied;
 	if (thread->end->brief.modes && region->start->brief.modes)
 		add_exact(next, sums, thread->end, region->start);

@@ -29,7 +29,7 @@
 /* Spans whose readings are all exact are the usual ones, and are summed here. The others are summed in tallies. */
 struct region_sums {
 	uint64_t calls;
-	uint64_t elapsed_ns;
+	int64_t elapsed_ns; /* a span can take from it, if the stopwatch was ahead at its start */
 	uint64_t n_tallied; /* spans */
 	uint64_t exact_ns;  /* for which the thread ran */
 	uint64_t exact_counts[];

@@ -216,10 +216,10 @@ bool region_thread_end_inherited(struct region_thread *thread, const char *name)
 	return false;
 }
 
-uint64_t region_thread_sample(struct region_thread *thread, struct cpcd_buf *buf) {
+bool region_thread_sample(struct region_thread *thread, struct cpcd_buf *buf) {
 	struct cpcd_binding *binding = thread->binding;
 	if (!binding)
-		return NO_SAMPLE;
+		return false;
 	int earlier_errno = errno;
 	int r = cpcd_sample(binding, buf);
 	if (r == 0 && UNLIKELY(cpcd_buf_ended(buf)))
@@ -230,7 +230,7 @@ uint64_t region_thread_sample(struct region_thread *thread, struct cpcd_buf *buf
 	else
 		thread->quick = buf->brief.modes && direct->stopwatch.span && direct->gate == direct->owner ? direct : NULL;
 	errno = earlier_errno;
-	return r < 0 ? NO_SAMPLE : ns_of(buf->time);
+	return r == 0;
 }
 
 bool region_thread_subtract(struct region_thread *thread, const struct region *region) {

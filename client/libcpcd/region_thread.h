@@ -4,7 +4,7 @@
 #include "client/libcpcd/direct.h"
 #include "client/libcpcd/region_process.h"
 
-#define RECENT_REGIONS 64
+#define RECENT_BITS 6
 
 struct region {
 	const char *name; /* first, so that a pointer to a name stands for a region in the tree */
@@ -14,12 +14,10 @@ struct region {
 	size_t depth;                /* its begins that have not been ended */
 	/* Of the open span. */
 	uint64_t calls;
-	uint64_t start_ns; /* NO_SAMPLE if `start` holds nothing */
+	uint64_t start_ns;
 	struct cpcd_buf *start;
 	char own_name[];
 };
-
-#define NO_SAMPLE UINT64_MAX
 
 struct region_thread {
 	uint64_t generation;
@@ -29,9 +27,9 @@ struct region_thread {
 	struct region **open; /* the outermost first */
 	size_t n_open;
 	size_t open_capacity;
-	void *tree;                            /* all its regions, for tsearch() */
-	struct region *recent[RECENT_REGIONS]; /* by the address of a name, which is only a hint */
-	struct region_thread *forked_from;     /* this thread in the parent, as it was at the fork */
+	void *tree;                              /* all its regions, for tsearch() */
+	struct region *recent[1 << RECENT_BITS]; /* by the address of a name, which is only a hint */
+	struct region_thread *forked_from;       /* this thread in the parent, as it was at the fork */
 };
 
 extern _Thread_local struct region_thread *this_region_thread __attribute__((visibility("hidden")));
@@ -48,8 +46,8 @@ struct region *region_thread_find_open(const struct region_thread *thread, const
 /* Ends a region that was open when the parent forked, and which is the parent's to count. False if there is none. */
 bool region_thread_end_inherited(struct region_thread *thread, const char *name);
 
-/* Samples in any way that it takes. Gives the time, or NO_SAMPLE. */
-uint64_t region_thread_sample(struct region_thread *thread, struct cpcd_buf *buf);
+/* Samples in any way that it takes. After one failure, all later calls fail. */
+bool region_thread_sample(struct region_thread *thread, struct cpcd_buf *buf);
 
 /* Subtracts a region's start from the thread's `end`, with states and bounds. */
 bool region_thread_subtract(struct region_thread *thread, const struct region *region);

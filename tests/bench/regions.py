@@ -28,7 +28,8 @@ def regions(bench, report):
     # New programs, since where a process lies in memory moves a ratio by 5%.
     for _ in range(bench.rounds(15)):
         times["idle"] += _times_of_a_pair(bench.run(costs, 40, EVENTS, "regions", check=True).stdout)["regions"]
-        result = daemon.cpcctl("stat", "--regions", "--json", "-e", EVENTS, "--", costs, 40, EVENTS, "regions", "samples")
+        command = [costs, 40, EVENTS, "regions", "samples"]
+        result = daemon.cpcctl("stat", "--regions", "--json", "-e", EVENTS, "--", *command, check=True)
         assert any(json.loads(row).get("calls") for row in result.stderr.splitlines()), result.stderr
         for name, rounds in _times_of_a_pair(result.stdout).items():
             times[name] += rounds

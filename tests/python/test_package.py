@@ -152,7 +152,8 @@ def test_a_child_may_leave_its_parents_block(run):
 def test_exceptions_carry_the_cause(run):
     run("""
         error = raised(cpcd.EventError, lambda: enter("faults,page-fualts"))
-        assert (error.errno, error.code, error.event) == (errno.ENOENT, 1, "page-fualts") and "page-faults" in str(error)
+        assert (error.errno, error.code, error.event) == (errno.ENOENT, 1, "page-fualts")
+        assert "page-faults" in str(error)
         assert isinstance(raised(cpcd.EventError, lambda: enter("{faults")), ValueError)
         error = raised(cpcd.DaemonError, lambda: enter("faults", socket="absent"))
         assert isinstance(error, ConnectionError) and "systemctl start cpcd" in str(error)
@@ -193,7 +194,8 @@ def test_estimates_have_their_state_and_bounds(rig, env):
     rig.daemon(ALLOW_ALL, model=rig.model("zen3")).run(*python("""
         with cpcd.count(*(f"r{0xc0 + i:x}" for i in range(12))) as counts:
             sum(range(3_000_000))
-        assert len(counts) == 12 and any(reading.state != "exact" and reading.high is None for reading in counts.values())
+        assert len(counts) == 12
+        assert any(reading.state != "exact" and reading.high is None for reading in counts.values())
         for reading in counts.values():
             assert reading.count is None if reading.state == "waiting" else reading.low <= reading.count
     """), env=env, check=True)

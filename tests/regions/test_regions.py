@@ -183,7 +183,7 @@ def test_no_region_is_reported(count, shared_daemon):
 
 WRAPPERS = {
     "shell": ["sh", "-c", '"$@"; exec "$@"', "-"],
-    "closes_descriptors": ["/usr/bin/python3", "-c", "import subprocess as s, sys; [s.run(sys.argv[1:]) for _ in 'ab']"],
+    "closes_descriptors": ["/usr/bin/python3", "-c", "import subprocess as s,sys; [s.run(sys.argv[1:]) for _ in 'ab']"],
     "reuses_descriptors": ["bash", "-c", 'for i in {3..30}; do eval "exec $i>/dev/null"; done; "$@"; "$@"', "-"],
     "moves_away": ["sh", "-c", 'cd /; unset CPCD_SOCKET; "$@"; "$@"', "-"],
 }
@@ -256,10 +256,9 @@ def test_the_program_outlives_the_daemon(rig, daemon):
 
 @pytest.mark.root
 def test_estimates_on_the_msr_back_end_keep_their_bounds(rig):
-    model = rig.model("zen3")
-    daemon = rig.daemon(ALLOW_ALL, model=model)
-    run = count_regions(daemon, marked(rig, "repeat 5 [ begin a rounds 100000 pages 100 end a ]"), "instructions,faults")
-    instructions, faults = run.rows
+    daemon = rig.daemon(ALLOW_ALL, model=rig.model("zen3"))
+    command = marked(rig, "repeat 5 [ begin a rounds 100000 pages 100 end a ]")
+    instructions, faults = count_regions(daemon, command, "instructions,faults").rows
     assert instructions["calls"] == 5 and 0 < instructions["count"]
     assert instructions["low"] <= instructions["count"] <= (instructions["high"] or instructions["count"])
     assert faults["state"] == "exact" and faults["count"] >= 500

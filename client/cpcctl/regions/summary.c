@@ -44,8 +44,9 @@ static bool copy_sums(struct region_slot *slot, size_t n_requests, struct accoun
 		const struct region_sums *sums = region_slot_sums(slot, n_requests, *n_summed);
 		const struct tally *tallies = region_slot_tallies(slot, n_requests, sums->n_tallied);
 		uint64_t exact_ns = sums->exact_ns;
+		int64_t elapsed_ns = sums->elapsed_ns;
 		account->calls = sums->calls;
-		account->elapsed_ns = sums->elapsed_ns;
+		account->elapsed_ns = elapsed_ns > 0 ? (uint64_t)elapsed_ns : 0;
 		for (size_t i = 0; i < n_requests; i++) {
 			account->tallies[i] = tally_of_counter(sums->exact_counts[i], exact_ns, exact_ns);
 			tally_add(&account->tallies[i], &tallies[i]);
