@@ -96,7 +96,7 @@ static void run_child(pid_t child, char **steps) {
 }
 
 static char **after_block(char **steps) {
-	for (int depth = 1; depth; steps++)
+	for (int depth = 1; depth && *steps; steps++)
 		depth += !strcmp(*steps, "[") - !strcmp(*steps, "]");
 	return steps;
 }
