@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from marking import SLACK, count_regions, marked, run_of, stat_arguments
@@ -198,10 +199,11 @@ def test_programs_below_a_wrapper(rig, daemon, wrapper):
 
 @pytest.mark.root
 def test_a_set_id_program_ignores_the_collector(rig, daemon):
-    program = rig.set_id_copy("tests/regions/marked-static")
-    run = count_regions(daemon, [program, "begin", "a", "end", "a"])
-    assert (run.status, run.regions) == (0, {}) and "not set-id" in run.messages
-    assert count_regions(daemon, [rig.program("tests/regions/marked-static"), "begin", "a", "end", "a"]).regions
+    # It ends by a signal, since the leak sanitizer cannot look into a set-id program.
+    name, steps = "tests/regions/marked-static", "begin a end a signal 9".split()
+    run = count_regions(daemon, [rig.set_id_copy(name), *steps])
+    assert (run.status, run.regions) == (128 + signal.SIGKILL, {}) and "not set-id" in run.messages
+    assert list(count_regions(daemon, [rig.program(name), *steps]).regions) == ["a"]
 
 
 @pytest.mark.root
@@ -267,10 +269,9 @@ def test_estimates_on_the_msr_back_end_keep_their_bounds(rig):
 def test_the_guard_of_cpp(rig, daemon):
     if not shutil.which("c++"):
         pytest.skip("there is no c++")
-    library = os.path.dirname(rig.program("client/libcpcd/libcpcd.so"))
-    is_sanitized = b"__asan" in open(f"{library}/libcpcd.so", "rb").read()
-    # Without instrumentation, whose shadow pages would be faults too.
-    flags = ["-lasan"] * is_sanitized + [f"-L{library}", f"-Wl,-rpath,{library}", "-lcpcd"]
+    library = Path(rig.program("client/libcpcd/libcpcd.so")).parent
+    is_sanitized = b"__asan" in (library / "libcpcd.so").read_bytes()
+    flags = ["-fsanitize=address,undefined"] * is_sanitized + [f"-L{library}", f"-Wl,-rpath,{library}", "-lcpcd"]
     subprocess.run(["c++", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE_DIR}/client/libcpcd", "-o", rig.home / "example",
                     SOURCE_DIR / "docs/examples/regions.cpp", *flags], check=True)
     run = count_regions(daemon, [rig.home / "example"])
