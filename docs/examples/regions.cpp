@@ -1,7 +1,7 @@
 // c++ regions.cpp $(pkg-config --cflags --libs cpcd) && cpcctl stat --regions -e page-faults -- ./a.out
 #include <cpcd.h>
 
-static volatile char pages[3000][4096];
+alignas(4096) static volatile char pages[3000][4096];
 
 static void touch(int first, int last) {
 	cpcd_region_guard guard("touch");

@@ -72,10 +72,10 @@ def run_script(shared_daemon, env):
 def test_a_block_is_counted(run):
     run(f"""
         touch(1000)
-        with cpcd.count("page-faults:u, task-clock", "{{cs,minor-faults:u}}") as counts:
+        with cpcd.count("page-faults:u, task-clock", "{{major-faults,minor-faults:u}}") as counts:
             touch(1000)
         touch(1000)
-        assert list(counts) == ["page-faults:u", "task-clock", "cs", "minor-faults:u"]
+        assert list(counts) == ["page-faults:u", "task-clock", "major-faults", "minor-faults:u"]
         faults = counts["page-faults:u"]
         assert 1000 <= faults.count <= 1000 + {SLACK} and faults.low == faults.count == faults.high
         assert (faults.state, faults.mode, faults.cause, faults.error) == ("exact", "user", None, 0)

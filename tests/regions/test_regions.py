@@ -46,10 +46,10 @@ def test_only_the_regions_own_thread_and_time_count(count):
 
 
 def test_each_event_has_a_row(count):
-    run = count("begin a pages 100 sleep 2 end a", events="page-faults:u,{context-switches,task-clock}")
-    faults, switches, clock = run.rows
-    assert [row["event"] for row in run.rows] == ["page-faults:u", "context-switches", "task-clock"]
-    assert faults["count"] >= 100 and switches["count"] >= 1 and clock["count"] > 0
+    run = count("begin a pages 100 sleep 2 end a", events="page-faults:u,{major-faults:u,task-clock}")
+    faults, major, clock = run.rows
+    assert [row["event"] for row in run.rows] == ["page-faults:u", "major-faults:u", "task-clock"]
+    assert major["count"] < 100 <= faults["count"] and clock["count"] > 0 and clock["elapsed_ns"] >= 2_000_000
 
 
 def test_recursion_counts_each_call_and_each_event_once(count):
