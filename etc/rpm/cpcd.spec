@@ -29,6 +29,8 @@ Requires(preun): systemd
 Requires(postun): systemd
 Recommends:     kmod
 Recommends:     libpfm
+Recommends:     tar
+Recommends:     xz
 
 %description
 The cpcd daemon holds a machine's performance counters, shares them among all

@@ -175,7 +175,7 @@ def test_a_restricted_pod_gets_true_counts_of_itself_and_no_more(plane, node):
     script = """
         ! /test/workload try-perf 1 2 || exit 1
         cpcctl stat -a -e page-faults -- true; test $? = 125 || exit 1
-        cpcctl exec -- /test/workload try-perf 1 2 && python3 -c 'import cpcd' || exit 1
+        python3 -c 'import cpcd' && test -e /usr/lib/*/cpcd/libcpcd-preload.so || exit 1
         for n in 1000 21000; do cpcctl stat --json -e page-faults -- /test/workload pages $n; done
     """
     output = output_of(plane, node, pod_like_the_example("exact", ["sh", "-c", script]))

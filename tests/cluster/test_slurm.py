@@ -52,7 +52,8 @@ def slurm_node(tmp_path_factory, packages):
         guest.run("mungekey && chown munge /etc/munge/munge.key")
         # Debian's links go through /etc/alternatives, which the guest lacks.
         guest.run("for name in slurmd slurmctld slurmstepd; do ln -sf $name-wlm /usr/sbin/$name; done")
-        guest.run("systemctl start dbus munge")
+        # Slurm resolves no name on a machine whose only address is 127.0.0.1.
+        guest.run("busybox ip address add 127.0.1.1/8 dev lo && systemctl start dbus munge")
         run_block(guest, "logrotate.d")
         guest.run("systemd-run --unit=controller slurmctld -D && systemctl start slurmd")
         guest.wait_for("sinfo --noheader --format=%T | grep -x idle || { journalctl -n 20; false; }")

@@ -19,8 +19,9 @@ def faults_of(guest, pages):
 
 
 def check_each_client(guest):
-    """Those that load a file from where the package has put it."""
+    """Those that load a file from where the package has put it. The user gains the grant `direct`."""
     guest.write("/tmp/count.py", PYTHON_PROGRAM)
     assert 3000 <= int(guest.run("python3 /tmp/count.py", "user")) < 3100
     assert guest.attempt("workload try-perf 1 2", "user")[0] != 0
+    guest.run("printf '[group user]\\nallow = direct\\n' >>/etc/cpcd/cpcd.conf && systemctl reload cpcd")
     guest.run("cpcctl exec -- workload try-perf 1 2", "user")

@@ -88,6 +88,18 @@ def test_the_sandboxed_service_counts_a_cgroup(guest):
     guest.wait_for(f"""{SCRAPE} | grep -E '^cpcd_cgroup_events_total.*"/load".*"page-faults".* 20[0-9]{{3}}$'""")
 
 
+def test_the_sandboxed_service_picks_up_installed_tables_at_a_reload(guest):
+    """They stay, for the purge to remove."""
+    assert "sudo cpcctl tables install'" in guest.run("cpcctl info --json", "user")
+    pid = guest.unit_property("MainPID")
+    guest.run("mkdir -p /tmp/linux/any && echo '.*,v1,any,core' >/tmp/linux/mapfile.csv")
+    guest.run("""echo '[{"EventName":"installed","EventCode":"1"}]' >/tmp/linux/any/a.json""")
+    guest.run("tar -czf /tmp/linux.tgz -C /tmp linux && (umask 077; cpcctl tables install /tmp/linux.tgz)")
+    guest.run("systemctl reload cpcd")
+    guest.wait_for("cpcctl list --json --events installed | grep '\"table\"'")
+    assert "-tables" not in guest.run("cpcctl info --json", "user") and guest.unit_property("MainPID") == pid
+
+
 def test_reload_and_the_journal(guest):
     count_cpus = "cpcctl stat -a -e page-faults -- true"
     assert guest.attempt(count_cpus, "user")[0] == 125
@@ -139,5 +151,6 @@ def test_purge_leaves_nothing(guest):
     assert "/etc/cpcd/cpcd.conf" in guest.run(OUR_FILES)
     guest.run(f"dpkg --force-depends --purge {PACKAGES}")
     assert guest.run(OUR_FILES) == ""
+    guest.run("test ! -e /usr/share/cpcd")
     assert guest.attempt("grep -l ^cpcd /proc/[0-9]*/comm")[1].count("/comm\n") == 0
     assert guest.run("systemctl list-units --no-legend 'cpcd*'") == ""
