@@ -6,7 +6,6 @@
 
 #include "pcbe/events/event_list.h"
 
-#define UNCORE_PREFIX "uncore_"
 #define DIGITS "0123456789"
 
 static const struct {
@@ -65,6 +64,10 @@ static bool is_name_or_family(const char *unit, const char *name) {
 	return !strncasecmp(unit, name, length) && (!name[length] || length == unit_family_length(name));
 }
 
+static bool is_short_name(const char *unit, const char *name, const char *prefix) {
+	return !strncmp(name, prefix, strlen(prefix)) && is_name_or_family(unit, name + strlen(prefix));
+}
+
 /* HiSilicon's tables write "hisi_sccl,l3c" for hisi_sccl1_l3c0 and all its like. */
 static bool has_numbered_parts(const char *unit, const char *name) {
 	for (;; unit++, name++) {
@@ -85,8 +88,7 @@ bool unit_has_pmu(const char *unit, const struct pmu *pmu) {
 		/* A hybrid model that has only performance cores calls their PMU "cpu". */
 		if (!strcasecmp(unit, CORE_UNIT) || (!strcasecmp(unit, "cpu_core") && !strcmp(pmu->name, CORE_UNIT)))
 			return true;
-	} else if (!strncmp(pmu->name, UNCORE_PREFIX, strlen(UNCORE_PREFIX)) &&
-	           is_name_or_family(unit, pmu->name + strlen(UNCORE_PREFIX))) {
+	} else if (is_short_name(unit, pmu->name, "uncore_") || is_short_name(unit, pmu->name, "amd_")) {
 		return true;
 	}
 	return is_name_or_family(unit, pmu->name);

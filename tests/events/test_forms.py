@@ -31,6 +31,7 @@ def test_lines_of_a_vendor_tools_event_file(on_perf):
         "page-faults/name=faults,period=1/": 2,
     }
     assert on_perf.configs(expected) == expected
+    assert Machine(ZEN4).encode("l3/event=0x4,umask=0xff,name='l3_lookup_state.all'/").pmu == "amd_l3"
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ static const struct {
 	{ENCODING_PER_DOMAIN, "it is counted once for all the CPUs that share the unit"},
 	{ENCODING_PAIRED, "it also occupies the next PIC"},
 	{ENCODING_SLOTS, "on the perf back end it leads the group of the topdown-* events"},
+	{ENCODING_IN_GUESTS, "it counts in virtual machines (:G)"},
+	{ENCODING_IN_HOST, "it counts on their host (:H)"},
 };
 
 static void print_bits(uint64_t mask, int width) {
