@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/metrics/sources.h"
 #include "proto/util/must.h"
 
 #define TSC_OF_CORE_TYPE "msr/tsc,cpu="
@@ -28,7 +29,8 @@ static char *spec_of(const struct chosen_metric *metric, const char *name) {
 	if (*pmu && !strchr(name, '/')) {
 		const char *mode = strchrnul(name, ':');
 		append_text(&spec, "", "%s/%.*s/%s", pmu, (int)(mode - name), name, mode + (*mode != '\0'));
-		if (metric_constants_find(metric->metric_constants, LEAF_HAS_EVENT, spec) == 1)
+		if (metric_is_of_built_in_group(metric->definition) ||
+		    metric_constants_find(metric->metric_constants, LEAF_HAS_EVENT, spec) == 1)
 			return spec;
 		free(spec);
 	}
@@ -98,7 +100,7 @@ static double ticks(struct scope *scope, double ns) {
 
 static double look_up_name(struct scope *scope, const char *name) {
 	if (strcasecmp(name, "duration_time") == 0)
-		return scope->results ? scope->results->elapsed_ns / 1e9 : NAN;
+		return scope->results ? results_elapsed_ns(scope->results, scope->line) / 1e9 : NAN;
 	if (strcasecmp(name, "TSC") == 0)
 		return ticks(scope, input_count(scope, target_clock(scope->metric->metric_constants->target)));
 	if (strncasecmp(name, TSC_OF_CORE_TYPE, strlen(TSC_OF_CORE_TYPE)) == 0)
@@ -111,10 +113,22 @@ static double look_up_name(struct scope *scope, const char *name) {
 	return input_count(scope, name);
 }
 
+static double base_value(struct scope *scope, const char *name) {
+	struct chosen_metric *metric = scope->metric;
+	for (size_t i = 0; i < metric->n_bases; i++)
+		if (strcasecmp(metric->bases[i].name, name) == 0)
+			return metric->bases[i].value;
+	if (!scope->line)
+		*APPEND(metric->bases, metric->n_bases) = (struct metric_base){.name = must(strdup(name)), .value = NAN};
+	return NAN;
+}
+
 static double look_up(void *context, enum leaf_kind kind, const char *name) {
 	struct scope *scope = context;
 	if (kind == LEAF_NAME)
 		return look_up_name(scope, name);
+	if (kind == LEAF_GROUP_METRIC)
+		return base_value(scope, name);
 	if (kind == LEAF_LATENCY || kind == LEAF_HAS_LATENCY)
 		return typical_latency(scope, kind, name);
 	double value = metric_constant(scope, kind, name);
@@ -132,9 +146,62 @@ int metric_find_inputs(struct chosen_metric *metric, struct refusal *refusal) {
 	return r;
 }
 
+/* Widens a range of indexes to hold all the requests that it rests on. */
+static void locate(struct chosen_metric *metric, const struct metric_groups *groups, size_t *low, size_t *high) {
+	if (!metric->requests) {
+		metric->requests = NEW_ARRAY(size_t, metric->specs.n_specs);
+		metric_groups_locate(groups, &metric->specs, metric->requests);
+	}
+	for (size_t i = 0; i < metric->specs.n_specs; i++) {
+		*low = min_u64(*low, metric->requests[i]);
+		*high = max_u64(*high, metric->requests[i]);
+	}
+	for (size_t i = 0; i < metric->n_bases; i++)
+		locate(metric->bases[i].metric, groups, low, high);
+}
+
 void metric_locate(struct chosen_metric *metric, const struct metric_groups *groups) {
-	metric->requests = NEW_ARRAY(size_t, metric->specs.n_specs);
-	metric->together = metric_groups_locate(groups, &metric->specs, metric->requests);
+	size_t low = SIZE_MAX, high = 0;
+	locate(metric, groups, &low, &high);
+	metric->together = low > high || metric_groups_are_one(groups, low, high);
+}
+
+/* What the inputs of a metric, and those of its bases, say of its value. */
+struct evidence {
+	struct metric_value *out;
+	const struct measurement *least_covered;
+	unsigned pass;
+};
+
+static void take_input(struct evidence *evidence, const struct column *column, const struct measurement *measurement) {
+	struct metric_value *out = evidence->out;
+	out->state = worse_state(out->state, measurement->state);
+	out->cause = either_cause(out->cause, measurement->cause);
+	if (column_has_chosen_mode(column))
+		out->mode = column->mode;
+	if (!evidence->least_covered || measurement_coverage(measurement) < measurement_coverage(evidence->least_covered)) {
+		evidence->least_covered = measurement;
+		out->enabled_ns = measurement->enabled_ns;
+		out->running_ns = measurement->running_ns;
+	}
+	if (evidence->pass && column->pass && column->pass != evidence->pass) {
+		out->state = worse_state(out->state, CPCD_STATE_ESTIMATED);
+		out->basis = "inputs counted in different runs";
+	}
+	evidence->pass = column->pass ? column->pass : evidence->pass;
+}
+
+/* Before its ScaleUnit. */
+static double evaluate_on(struct chosen_metric *metric, const struct results *results, const struct line *line,
+                          struct evidence *evidence) {
+	for (size_t i = 0; i < metric->n_bases; i++)
+		metric->bases[i].value = evaluate_on(metric->bases[i].metric, results, line, evidence);
+	for (size_t i = 0; i < metric->specs.n_specs; i++)
+		take_input(evidence, &results->columns[metric->requests[i]], &line->measurements[metric->requests[i]]);
+	struct scope scope = {.metric = metric, .results = results, .line = line};
+	struct refusal refusal;
+	double value;
+	return formulas_evaluate(metric->formulas, metric->formula, look_up, &scope, &value, &refusal) == 0 ? value : NAN;
 }
 
 /* Exact inputs were all counted all the time, so they need no group to make an exact result. */
@@ -151,20 +218,10 @@ struct metric_value metric_value_on(struct chosen_metric *metric, const struct r
 	             : metric->together                                 ? "inputs counted together"
 	                                                                : "inputs counted at different times",
 	};
-	for (size_t i = 0; i < metric->specs.n_specs; i++) {
-		const struct column *column = &results->columns[metric->requests[i]];
-		out.state = worse_state(out.state, line->measurements[metric->requests[i]].state);
-		out.cause = either_cause(out.cause, line->measurements[metric->requests[i]].cause);
-		if (column_has_chosen_mode(column))
-			out.mode = column->mode;
-	}
-	struct scope scope = {.metric = metric, .results = results, .line = line};
-	struct refusal refusal;
-	double value;
-	int r = formulas_evaluate(metric->formulas, metric->formula, look_up, &scope, &value, &refusal);
+	double value = evaluate_on(metric, results, line, &(struct evidence){.out = &out});
 	/* Adding 0 turns -0 into 0. */
 	value = value * scale_of(definition->scale_unit, &out.unit) + 0;
-	out.value = r == 0 && out.state != CPCD_STATE_WAITING && isfinite(value) ? value : NAN;
+	out.value = out.state != CPCD_STATE_WAITING && isfinite(value) ? value : NAN;
 	return out;
 }
 
@@ -174,6 +231,9 @@ void metric_clear(struct chosen_metric *metric) {
 		free(metric->inputs[i].spec);
 	}
 	free(metric->inputs);
+	for (size_t i = 0; i < metric->n_bases; i++)
+		free(metric->bases[i].name);
+	free(metric->bases);
 	free(metric->specs.specs);
 	free(metric->requests);
 	*metric = (struct chosen_metric){0};
