@@ -64,8 +64,9 @@ static const struct setting *find_setting(const char *part) {
 static bool read_value(const struct setting *setting, const char *part, uint64_t *value) {
 	const char *text = strchr(part, '=');
 	*value = 1;
-	if (!text++)
+	if (!text)
 		return setting->is_flag;
+	text++;
 	if (setting->is_flag && *text && !text[1] && strchr("yYtTnNfF", *text)) {
 		*value = strchr("yYtT", *text) != NULL;
 		return true;

@@ -375,7 +375,10 @@ static int resolve_name(struct resolver *resolver) {
 	}
 	if (!elsewhere) {
 		bool has_pmu;
-		int r = query->parts.pfm.n_umasks ? resolve_through_libpfm(resolver, &has_pmu) : 0;
+		/* The layer has each event with each of its unit masks, and loading the library takes milliseconds. */
+		const struct pfm_name *name = &query->parts.pfm;
+		bool is_unlisted = name->n_umasks > 1 || (name->n_umasks && isdigit((unsigned char)*name->umasks[0]));
+		int r = is_unlisted ? resolve_through_libpfm(resolver, &has_pmu) : 0;
 		return r < 0 || resolver->out->n_encodings ? r : refuse_unknown(resolver);
 	}
 	if (!query->unit || !first_pmu(resolver->catalog, elsewhere->unit))

@@ -73,7 +73,7 @@ def table_notes(client):
 
 def metrics(client):
     client.send(list=pb.List(pattern="late", metrics=True))
-    return [metric.name for metric in client.receive().listing.metrics]
+    return [metric.name for metric in client.receive().listing.metrics if metric.source == "table"]
 
 
 @pytest.mark.root

@@ -104,7 +104,8 @@ static int unpack_package(const char *package, struct source *source) {
 
 /* NULL if apt has none, or there is no apt. */
 static char *newest_package(const char *scratch) {
-	const char *search[] = {"apt-cache", "search", "--names-only", "^" PACKAGE_PREFIX "[0-9]", NULL};
+	const char *pattern = "^" PACKAGE_PREFIX "[0-9]";
+	const char *search[] = {"apt-cache", "search", "--names-only", pattern, NULL};
 	char *path = join_path(scratch, "packages"), newest[128] = "", name[sizeof(newest)];
 	FILE *file = run_quietly(scratch, "packages", search) == 0 ? fopen(path, "re") : NULL;
 	while (file && fscanf(file, "%127s%*[^\n]", name) == 1)
@@ -163,7 +164,7 @@ static int open_distributions(struct source *source) {
 
 /* Not /tmp, which may be memory: a package takes 300 MB. */
 static int make_scratch(struct source *source) {
-	const char *parent = getenv("TMPDIR") && *getenv("TMPDIR") == '/' ? getenv("TMPDIR") : "/var/tmp";
+	const char *chosen = getenv("TMPDIR"), *parent = chosen && *chosen == '/' ? chosen : "/var/tmp";
 	char *path = join_path(parent, "cpcd-tables.XXXXXX");
 	if ((source->scratch = mkdtemp(path)))
 		return 0;
@@ -173,17 +174,18 @@ static int make_scratch(struct source *source) {
 }
 
 int source_open(const char *path, struct source *source) {
-	struct stat status = {0};
-	if (path && (!(source->name = realpath(path, NULL)) || stat(source->name, &status) < 0))
+	if (!path)
+		return make_scratch(source) < 0 ? -EIO : open_distributions(source);
+	struct stat status;
+	if (!(source->name = realpath(path, NULL)) || stat(source->name, &status) < 0)
 		return fail(-ENOENT, "cannot read %s: %s; give a directory, a tar archive or a .deb on this machine", path,
 		            strerror(errno));
 	if (S_ISDIR(status.st_mode)) {
 		source->directory = must(strdup(source->name));
 		return 0;
 	}
-	int r = make_scratch(source);
-	if (r < 0 || !path)
-		return r < 0 ? r : open_distributions(source);
+	if (make_scratch(source) < 0)
+		return -EIO;
 	return (fnmatch("*.deb", path, FNM_CASEFOLD) == 0 ? unpack_package : unpack_archive)(source->name, source);
 }
 

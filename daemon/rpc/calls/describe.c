@@ -72,6 +72,8 @@ static void add_caller_notes(struct pool *pool, const struct connection *connect
 
 static void add_tables_note(struct pool *pool, const struct pcbe *pcbe, Cpcd__Description *description) {
 	const char *directory = catalog_tables_directory(pcbe->catalog);
+	if (!directory)
+		return;
 	char cause[PATH_MAX + 256], fix[PATH_MAX + 256], into[PATH_MAX + 16] = "";
 	if (strcmp(directory, CPCD_DEFAULT_EVENT_TABLES) != 0)
 		snprintf(into, sizeof(into), " --into %s", directory);
