@@ -123,6 +123,7 @@ int lives_charge(struct lives *lives, const char *path, const struct cpcd_buf *r
 	life->last_id = max_u64(life->last_id, cpcd_row_id(row));
 	if (!is_open(life) || !row->row.removed_ns || strcmp(path, cpcd_row_name(row)) != 0)
 		return 0;
+	life->id = cpcd_row_id(row);
 	life->end_ns = row->row.removed_ns;
 	life->has_start = life->was_unused || row->row.made_ns >= life->watched_ns;
 	life->start_ns = life->has_start && row->row.made_ns ? row->row.made_ns : min_u64(life->start_ns, life->end_ns);
@@ -160,7 +161,8 @@ int lives_follow_scan(struct lives *lives, const struct scan *scan, int root_fd)
 		if (is_open(life) && follow_life(lives, life, scan_find(scan, life->path)) < 0)
 			return -ENOMEM;
 	for (const struct scanned_cgroup *cgroup = scan->cgroups; cgroup < scan->cgroups + scan->n_cgroups; cgroup++) {
-		if (lives_find_open(lives, cgroup->path))
+		struct life **newest = find_newest(lives, cgroup->path);
+		if (newest && (is_open(*newest) || (*newest)->id == cgroup->id))
 			continue;
 		if (!(life = add_life(lives, cgroup->path)))
 			return -ENOMEM;

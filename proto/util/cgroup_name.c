@@ -187,7 +187,7 @@ static struct span short_id(const struct cgroup_name *name) {
 }
 
 char *cgroup_short_name(const char *path) {
-	/* No level grows, and the first gets no slash. */
+	/* Only a SLUID grows, and by less than the scope before it, which is left out. */
 	char *text = malloc(strlen(path) + 1), *end = text;
 	struct cgroup_name name = {0};
 	struct span level;
