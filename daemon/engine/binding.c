@@ -16,15 +16,21 @@ struct binding *binding_new(struct engine *engine, size_t n_requests) {
 	return binding;
 }
 
-void binding_free(struct binding *binding) {
-	if (!binding)
-		return;
+void binding_drop_groups(struct binding *binding) {
 	for (size_t i = 0; i < binding->n_groups; i++) {
 		free(binding->groups[i].members);
 		free(binding->groups[i].requests);
 		free(binding->groups[i].events);
 	}
 	free(binding->groups);
+	binding->groups = NULL;
+	binding->n_groups = 0;
+}
+
+void binding_free(struct binding *binding) {
+	if (!binding)
+		return;
+	binding_drop_groups(binding);
 	for (size_t i = 0; i < binding->n_requests; i++)
 		resolution_clear(&binding->requests[i].resolution);
 	task_close(&binding->target.task);

@@ -135,3 +135,6 @@ struct binding *binding_new(struct engine *engine, size_t n_requests);
 
 /* It must be closed, or never have been opened. */
 void binding_free(struct binding *binding);
+
+/* Likewise. The next OPEN forms its groups anew. */
+void binding_drop_groups(struct binding *binding);

@@ -166,6 +166,20 @@ int binding_make_groups(struct binding *binding, struct refusal *refusal) {
 	return r;
 }
 
+bool binding_part_weak_group(struct binding *binding, const struct refusal *refusal) {
+	if (refusal->request < 0 ||
+	    (refusal->code != CPCD__CODE__CONFLICTING_REQS && refusal->code != CPCD__CODE__RESOURCE_UNAVAIL))
+		return false;
+	uint32_t group = binding->requests[refusal->request].group;
+	bool is_weak = false;
+	for (size_t i = 0; group && i < binding->n_requests; i++)
+		is_weak |= binding->requests[i].group == group && binding->requests[i].resolution.is_weak;
+	for (size_t i = 0; is_weak && i < binding->n_requests; i++)
+		if (binding->requests[i].group == group)
+			binding->requests[i].group = 0;
+	return is_weak;
+}
+
 void group_readers(const struct group *group, const struct cpu_list *cpus, struct cpu_list *readers) {
 	*readers = (struct cpu_list){0};
 	FOR_EACH_CPU (cpu, cpus) {

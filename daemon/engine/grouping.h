@@ -7,6 +7,9 @@
 /* Also refuses a request that the target cannot have. */
 int binding_make_groups(struct binding *binding, struct refusal *refusal);
 
+/* If a refusal is of a weak group that does not fit, parts its members. Gives whether to open the binding again. */
+bool binding_part_weak_group(struct binding *binding, const struct refusal *refusal);
+
 static inline bool group_is_programmed(const struct group *group) {
 	return pmu_is_programmed(group->lead->pmu);
 }

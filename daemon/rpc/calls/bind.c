@@ -17,6 +17,7 @@ enum bind_stage {
 	JUDGE_AGAIN,
 	START,
 	CLOSE,
+	REGROUP,
 	ANSWER,
 };
 
@@ -190,6 +191,20 @@ static void take_verdict(struct job *job) {
 	continue_bind(client_binding, failure->code ? failure : NULL);
 }
 
+static void drop_groups(struct job *job) {
+	binding_drop_groups(CONTAINER_OF(job, struct client_binding, bind.judging)->binding);
+}
+
+/* By way of a worker, so that the loop serves others between the tries of a set with many weak groups. */
+static void open_again(struct client_binding *client_binding) {
+	struct binding *binding = client_binding->binding;
+	client_binding->connection->failure.code = 0;
+	client_binding->bind.next_stage = OPEN;
+	client_binding->bind.judging =
+		(struct job){.work = drop_groups, .finish = take_verdict, .line = &binding->charged_user->long_jobs};
+	workers_submit(binding->engine->workers, &client_binding->bind.judging);
+}
+
 /* Takes all that the bind needs from its message, unless it is left unfinished. */
 static int resolve(struct client_binding *client_binding, const Cpcd__Bind *call, struct refusal *refusal) {
 	struct connection *connection = client_binding->connection;
@@ -243,6 +258,12 @@ static void continue_bind(struct client_binding *client_binding, const struct re
 			continue_bind(client_binding, NULL);
 		else
 			client_binding_run(client_binding, STEP_CLOSE, continue_bind);
+		return;
+	case REGROUP:
+		if (connection->failure.code && binding_part_weak_group(binding, &connection->failure))
+			open_again(client_binding);
+		else
+			continue_bind(client_binding, NULL);
 		return;
 	case ANSWER:
 		if (connection->failure.code)
