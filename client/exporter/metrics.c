@@ -210,7 +210,7 @@ static void write_health(struct text *page, const struct collector *collector) {
 static bool was_reported(const struct selection *selection, size_t c) {
 	for (size_t earlier = 0; earlier < c; earlier++)
 		if (selection->columns[earlier].refused == selection->columns[c].refused &&
-		    !strcmp(selection->wanted->requests[earlier]->text, selection->wanted->requests[c]->text))
+		    !strcmp(cpcd_set_request(selection->wanted, earlier), cpcd_set_request(selection->wanted, c)))
 			return true;
 	return false;
 }
@@ -221,7 +221,7 @@ static void write_event_errors(struct text *page, const struct selection *select
 			continue;
 		write_cause(page, "cpcd_exporter_event_error", selection->columns[c].refused);
 		text_add(page, ",");
-		text_add_label(page, "event", selection->wanted->requests[c]->text);
+		text_add_label(page, "event", cpcd_set_request(selection->wanted, c));
 		text_add(page, selection->is_default ? ",origin=\"default\"," : ",origin=\"configured\",");
 		text_add_label(page, "target", selection->target);
 		text_add(page, "} 1\n");

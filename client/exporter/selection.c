@@ -4,17 +4,17 @@
 
 #include "client/exporter/log.h"
 #include "client/exporter/text.h"
+#include "client/libcpcd/set.h"
 
 int selection_init(struct selection *selection, const char *target, const char *spec, bool is_default,
                    struct refusal *refusal) {
 	*selection = (struct selection){.target = target, .is_default = is_default};
-	int r = spec_parse(spec, &selection->wanted, refusal);
-	if (r < 0)
-		return r;
-	selection->columns = calloc(selection->wanted->n_requests, sizeof(*selection->columns));
+	if (cpcd_set_new(spec, &selection->wanted) < 0)
+		return refuse(refusal, BAD_SPEC, "%s", cpcd_last_error());
+	selection->columns = calloc(cpcd_set_size(selection->wanted), sizeof(*selection->columns));
 	if (!selection->columns)
 		return refuse_no_memory(refusal);
-	selection->n_columns = selection->wanted->n_requests;
+	selection->n_columns = cpcd_set_size(selection->wanted);
 	for (size_t i = 0; i < selection->n_columns; i++)
 		selection->columns[i].index = -1;
 	return 0;
@@ -24,40 +24,21 @@ void selection_finish(struct selection *selection) {
 	for (size_t i = 0; i < selection->n_columns; i++)
 		free(selection->columns[i].labels);
 	free(selection->columns);
-	set_free(selection->wanted);
+	cpcd_set_free(selection->wanted);
 	cpcd_set_free(selection->set);
 }
 
-/* Spells the kept requests of [first, end) as one item of a spec, after a comma. */
-static void spell_item(struct text *spec, Cpcd__Request *const *requests, const bool *kept, size_t first, size_t end) {
-	static const char *const group_endings[] = {"}", "}:u", "}:k", "}:uk"};
-	bool is_group = requests[first]->group, any = false;
-	/* A request's text lacks the mode of its group, which is among the modes that all members have. */
-	unsigned shared_mode = CPCD__MODE__MODE_ALL;
-	for (size_t i = first; i < end; i++) {
-		if (!kept[i])
-			continue;
-		text_add(spec, is_group && !any ? ",{" : ",");
-		text_add(spec, requests[i]->text);
-		shared_mode &= requests[i]->mode;
-		any = true;
-	}
-	if (is_group && any)
-		text_add(spec, group_endings[shared_mode]);
-}
-
 /* *out is NULL if no request is kept. */
-static int make_set(const Cpcd__Set *wanted, const bool *kept, struct cpcd_set **out) {
-	struct text text = {0};
-	for (size_t first = 0, end; first < wanted->n_requests; first = end) {
-		uint32_t group = wanted->requests[first]->group;
-		for (end = first + 1; group && end < wanted->n_requests && wanted->requests[end]->group == group;)
-			end++;
-		spell_item(&text, wanted->requests, kept, first, end);
-	}
-	char *spec = text_take(&text);
+static int make_set(const struct cpcd_set *wanted, const bool *kept, struct cpcd_set **out) {
+	size_t indexes[SET_REQUESTS_MAX], n_kept = 0;
+	for (size_t i = 0; i < cpcd_set_size(wanted); i++)
+		if (kept[i])
+			indexes[n_kept++] = i;
 	*out = NULL;
-	int r = !spec ? -ENOMEM : *spec ? cpcd_set_new(spec + 1, out) : 0;
+	if (!n_kept)
+		return 0;
+	char *spec = set_select(wanted, indexes, n_kept);
+	int r = spec ? cpcd_set_new(spec, out) : -ENOMEM;
 	free(spec);
 	return r;
 }
@@ -81,7 +62,7 @@ static void drop_refused(struct selection *selection, bool *kept) {
 		is_news |= selection->columns[i].refused != code;
 		selection->columns[i].refused = code;
 		if (at_fault >= 0)
-			what = selection->wanted->requests[i]->text;
+			what = cpcd_set_request(selection->wanted, i);
 	}
 	bool is_expected = selection->is_default && at_fault >= 0 && !may_pass(code);
 	if (is_news)
@@ -120,7 +101,7 @@ static int label_columns(struct selection *selection, const bool *kept, const st
 			return r;
 		index++;
 		if (column->refused)
-			log_line(LOG_NOTICE, "now counting %s per %s", selection->wanted->requests[i]->text, selection->target);
+			log_line(LOG_NOTICE, "now counting %s per %s", cpcd_set_request(selection->wanted, i), selection->target);
 		column->refused = CPCD__CODE__CODE_NONE;
 		column->repeated = false;
 		for (size_t earlier = 0; earlier < i; earlier++)

@@ -26,7 +26,7 @@ struct column {
 struct selection {
 	const char *target; /* "cpu" or "cgroup" */
 	bool is_default;    /* nobody asked for these events by name */
-	Cpcd__Set *wanted;
+	struct cpcd_set *wanted;
 	struct column *columns; /* one for each wanted request */
 	size_t n_columns;
 	struct cpcd_set *set; /* the requests that are counted; NULL if there are none */

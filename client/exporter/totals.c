@@ -53,7 +53,7 @@ static void add_real(struct text *line, const char *key, double value) {
 
 /* As a row of `cpcctl stat --json`. */
 static void add_reading(struct text *line, const char *event, const struct column *column, struct tally tally,
-                        const char *cause) {
+                        const char *cause, uint64_t elapsed_ns) {
 	static const char *const state_names[] = {"exact", "estimated", "waiting"};
 	if (cause)
 		tally_lose(&tally, CPCD__CAUSE__CAUSE_NO_COUNTER);
@@ -78,6 +78,7 @@ static void add_reading(struct text *line, const char *event, const struct colum
 		add_string(line, "cause", cause);
 	if (state == CPCD__STATE__ESTIMATED)
 		add_real(line, "error", round(tally_error(&tally)));
+	add_count(line, "elapsed_ns", elapsed_ns, true);
 	text_add(line, "}");
 }
 
@@ -105,7 +106,8 @@ static void add_line(void *context, const struct life *life) {
 		if (selection->columns[c].index < 0)
 			continue;
 		text_add(line, separator);
-		add_reading(line, selection->wanted->requests[c]->text, &selection->columns[c], life->tallies[c], cause);
+		add_reading(line, cpcd_set_request(selection->wanted, c), &selection->columns[c], life->tallies[c], cause,
+		            excess(life->end_ns, life->start_ns));
 		separator = ",";
 	}
 	text_add(line, "]}\n");

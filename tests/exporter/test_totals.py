@@ -81,7 +81,8 @@ def test_a_line_has_the_released_form_and_the_rows_of_stat(rig):
     assert {key: type(value) for key, value in line.items()} == {key: type(value) for key, value in released.items()}
     rows = node.daemon.stat("-e", "page-faults:u,task-clock", "--", "true")
     for reading, row, old in zip(line["readings"], rows, released["readings"], strict=True):
-        assert list(reading) == list(row) == list(old)
+        assert list(reading) == list(old) == list(row)[:len(old)]
+        assert reading["elapsed_ns"] / 1e9 == pytest.approx(line["end"] - line["start"], abs=1e-5)
         assert [reading[key] for key in ("event", "mode", "state")] == [row[key] for key in ("event", "mode", "state")]
 
 
