@@ -7,6 +7,7 @@ test(
 executable('resolver', 'resolver.c', dependencies: pcbe_dep)
 
 pytests += files(
+  'test_binds.py',
   'test_encode.py',
   'test_forms.py',
   'test_install.py',

@@ -92,3 +92,43 @@ def test_the_kernels_probes_are_refused_even_to_root(guest):
     assert {"kprobe", "uprobe", "breakpoint", "tracepoint"} <= others
     for pmu in others:
         assert "never opens" in guest.attempt(f"cpcctl stat -a -e {pmu}/config=1/ true")[1]
+
+
+def test_perfs_forms_count_as_in_perf(guest):
+    start(guest, "perf")
+    named = "cpu/event=0xc0,period=100003,name=retired/u"
+    for spec in "r5300c0:u", "instructions:uD", "instructions:uH", "instructions:uS", "instructions:uGH", named:
+        (row,) = guest.rows(f"cpcctl stat --json -e {spec} {LOOP}", "nobody")
+        (truth,) = perf_stat(guest, f"-e {spec} {LOOP}").values()
+        assert 20_000_000 < row["count"] == pytest.approx(truth, rel=0.001), spec
+    check_against_perf(guest, "instructions:upp", "instructions:u")
+    name = "RETIRED_INSTRUCTIONS" if guest.profile.name == "zen3" else "INST_RETIRED:ANY_P"
+    check_against_perf(guest, f"{name}:u=1:k=0", "instructions:u")
+
+
+@pytest.mark.parametrize("target", ["", "-a"])
+def test_the_hosts_work_is_not_counted_as_a_guests(guest, target):
+    start(guest, "perf")
+    events = "instructions:uG,instructions:uH,instructions:u"
+    rows = guest.rows(f"cpcctl stat --json {target} -e {events} {LOOP}", "nobody")
+    assert rows[0]["count"] == perf_stat(guest, f"{target} -e {events} {LOOP}")["instructions:uG"] == 0
+    assert 20_000_000 < rows[1]["count"] == pytest.approx(rows[2]["count"], rel=0.001)
+
+
+def test_a_weak_group_that_does_not_fit_is_counted_apart(guest):
+    start(guest, "perf")
+    group = "{" + ",".join(["branches"] * (guest.profile.n_general + 1)) + "}"
+    assert "make the group smaller" in refusal(guest, f"'{group}:u'")
+    rows = guest.rows(f"cpcctl stat --json -e '{group}:uW' probe loop 200000000", "nobody")
+    truth = perf_stat(guest, f"-e '{group}:uW' probe loop 200000000")["branches"]
+    assert [row["count"] for row in rows] == pytest.approx([truth] * (guest.profile.n_general + 1), rel=0.01)
+
+
+@pytest.mark.profiles("icelake")
+def test_papis_presets_and_a_vendor_tools_top_down_group(guest):
+    start(guest, "perf")
+    terms = [f"cpu/event=0x00,umask={umask},period=10000003,name=share{umask}/" for umask in ("0x04", "0x81", "0x80")]
+    spec = "'{" + ",".join([*terms, "PAPI_L1_DCM"]) + "}:uH'"
+    rows = guest.rows(f"cpcctl stat --json -e {spec} {LOOP}", "nobody")
+    truths = perf_stat(guest, f"-e {spec.replace('PAPI_L1_DCM', 'r151')} {LOOP}")
+    assert [row["count"] for row in rows] == pytest.approx(list(truths.values()), rel=0.01) and rows[3]["count"]
