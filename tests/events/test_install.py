@@ -167,6 +167,9 @@ def test_the_place_is_the_one_in_the_configuration(rig, site):
     (site.top / "cpcd.conf").write_bytes(f"\ufeff[Daemon]\r\n  Event-Tables = {site.place}/ ; ours\r\n".encode())
     rig.run("cpcctl", "tables", "install", "--config", site.top / "cpcd.conf", site.linux, user=ROOT)
     assert (site.place / "x86/mapfile.csv").exists()
+    (site.top / "cpcd.conf").write_text(f'[daemon]\nevent-tables = "{site.place}"\n')
+    done = rig.run("cpcctl", "tables", "install", "--config", site.top / "cpcd.conf", site.linux, check=False)
+    assert done.returncode == 1 and "cpcd.conf:2" in done.stderr and "without quotes" in done.stderr
 
 
 @pytest.mark.root

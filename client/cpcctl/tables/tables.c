@@ -49,9 +49,11 @@ struct installation {
 	size_t n_events, n_metrics, n_problems;
 };
 
-static int take_place(void *context, const struct config_line *line, struct refusal *refusal UNUSED) {
+static int take_place(void *context, const struct config_line *line, struct refusal *refusal) {
 	char **place = context;
 	if (line->key && !strcasecmp(line->section, "daemon") && !strcasecmp(line->key, "event-tables")) {
+		if (*line->value != '/')
+			return refuse(refusal, BAD_SPEC, "write event-tables as a path from /, without quotes, or use --into");
 		free(*place);
 		*place = must(strdup(line->value));
 	}
