@@ -108,7 +108,7 @@ static int choose_backend(struct pcbe *pcbe, const struct pcbe_config *config, s
 
 static void note_broken_table(void *pcbe, const char *problem) {
 	struct pcbe_note note;
-	note_fill(&note, "event-table", "mend or remove the file, and restart cpcd; the other tables are in use", "%s",
+	note_fill(&note, "event-table", "mend or remove the file, and reload cpcd; the other tables are in use", "%s",
 	          problem);
 	note_add(pcbe, &note);
 }

@@ -11,7 +11,7 @@ optional_slow_test_packages=(prometheus systemd)
 emulator_packages=(dpkg-dev libglib2.0-dev libpixman-1-dev libfdt-dev libcap-ng-dev libattr1-dev seabios
 	qemu-system-data)
 fuzz_packages=(clang libclang-rt-dev)
-lint_packages=(git clang-format clang-tidy shellcheck flake8)
+lint_packages=(git clang-format clang-tidy shellcheck flake8 mypy)
 
 say() {
 	printf '%s: %s\n' "${0##*/}" "$*" >&2
@@ -29,7 +29,7 @@ system_python() {
 # Looks for what a package provides, so that the answer holds on any distribution.
 have_package() {
 	case $1 in
-	meson | gcc | g++ | pkg-config | clang | clang-format | clang-tidy | scdoc | shellcheck | flake8 | git | zsh | openssl | prometheus) have_command "$1" ;;
+	meson | gcc | g++ | pkg-config | clang | clang-format | clang-tidy | scdoc | shellcheck | flake8 | mypy | git | zsh | openssl | prometheus) have_command "$1" ;;
 	ninja-build) have_command ninja ;;
 	protobuf-c-compiler) have_command protoc-c ;;
 	protobuf-compiler) have_command protoc ;;

@@ -22,6 +22,14 @@ int checked(int result) {
 	return result;
 }
 
+int count_requests(const char *spec, size_t *count) {
+	struct cpcd_set *set = NULL;
+	int r = spec ? checked(cpcd_set_new(spec, &set)) : 0;
+	*count = set ? cpcd_set_size(set) : 0;
+	cpcd_set_free(set);
+	return r;
+}
+
 struct cpcd_buf *new_buf(const struct cpcd_set *set) {
 	struct cpcd_buf *buf = NULL;
 	cpcd_buf_new(set, &buf);

@@ -18,6 +18,9 @@ void complain(const char *format, ...) PRINTF_LIKE(1);
 /* Passes on the result of a libcpcd call, and complains if it is a failure. */
 int checked(int result);
 
+/* Of a spec, which may be NULL. */
+int count_requests(const char *spec, size_t *count);
+
 /* Ends the program if there is no memory for it. */
 struct cpcd_buf *new_buf(const struct cpcd_set *set);
 

@@ -42,9 +42,19 @@ the timeout passes or Ctrl-C; without a target too, it counts all CPUs.
 	*name=* gives an event its label. *duration\_time*, *user\_time* and
 	*system\_time* are the run's own times, in nanoseconds.
 
+	The modifiers are *u* and *k* for the mode, *G* and *H* for guests and their
+	host, and *W* for a group that is counted apart if it does not fit. *D*, *S*,
+	*p* and *P* change nothing. libpfm4's *EVENT:UMASK:c=1* and *r5300c0* work too.
+
 *-M*, *--metrics* _metrics_
-	Metrics, or groups of them: *ipc*, *branch-miss-rate*, *cache-miss-rate*,
-	*ghz*, and those of the event tables. A metric's inputs are one group where
+	Metrics, groups of them, or files of your own: *ipc*, *branch-miss-rate*,
+	*cache-miss-rate*, *ghz*; the built-in groups *topdown*, *branch*, *cache*,
+	*tlb*, *flops* and *memory*; and those of the event tables. With no tables,
+	*TopdownL1* and *TopdownL2* stand for the built-in groups. An item that has a
+	slash or ends in _.json_ is a file, all of whose metrics are counted. Those in
+	_~/.config/cpcd/metrics/_ are known by name.
+
+	A metric's inputs are one group where
 	they fit and its table allows that. It is an estimate if any of them is, or
 	if a note says that a per-thread form or a typical latency stands in for a
 	part of it. A group of metrics leaves out those that cannot be counted, and
@@ -248,6 +258,10 @@ causes a reading shows one, and the notes explain them all.
 *late-read*
 	There, a counter went unread for so long that it may have wrapped.
 
+*unpaired-marker*
+	A region lacks calls: a begin had no end, an end had no begin, or two regions
+	crossed.
+
 *unknown*
 	The daemon gave a cause that is newer than this program.
 
@@ -345,6 +359,21 @@ end, what each counter is doing. Other users' bindings need the *any-task*
 grant. *--all* lists free counters too. With *--json* each line is an object
 whose _type_ is *daemon*, *binding* or *pic*. A request that may have lost counts
 shows its cause in place of its coverage, and in JSON has _cause_.
+
+# TABLES
+
+*cpcctl tables install* [*--into* _directory_ | *--config* _file_] [*--cpuid* _id_] [_source_]
+
+Installs the vendors' event tables, whole or not at all. A reload of *cpcd*(8)
+picks them up. _source_ is a directory or a tar archive of Linux's source or of
+intel/perfmon, or a linux-source package. Without it, the newest linux-source
+package of Debian or Ubuntu is taken from _/usr/src_, or downloaded and not
+installed.
+
+They go to *--into*, or else to *event-tables* of the daemon's configuration.
+They are checked for this processor, or for *--cpuid*. Tables that do not know
+it are installed with a warning, but never over ones that do. The exit status is
+1 if nothing was installed, and 2 for a usage error.
 
 # ENCODE
 

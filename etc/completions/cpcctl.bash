@@ -20,6 +20,11 @@ _cpcctl_names() {
 	done
 }
 
+_cpcctl_metrics() {
+	"$@" list --names --metrics
+	"$@" list --topics --metrics
+}
+
 _cpcctl_cgroups() {
 	local root last=${cur##*,}
 	root=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) || return
@@ -52,10 +57,12 @@ _cpcctl() {
 	done
 
 	case $command:$prev in
-	*:--socket | *:-o | *:--output | *:--save) _filedir ;;
-	*:--event-tables) _filedir -d ;;
+	*:--socket | *:--config | *:-o | *:--output | *:--save) _filedir ;;
+	*:--event-tables | *:--into) _filedir -d ;;
 	*:-e | *:--event) _cpcctl_names "${cpcctl[@]}" list --names --events ;;
-	*:-M | *:--metrics) _cpcctl_names "${cpcctl[@]}" list --names --metrics ;;
+	*:-M | *:--metrics) _cpcctl_names _cpcctl_metrics "${cpcctl[@]}" ;;
+	tables:tables) mapfile -t COMPREPLY < <(compgen -W install -- "$cur") ;;
+	tables:install) _filedir ;;
 	*:-p | *:--pid) _pids ;;
 	*:-G | *:--cgroup) _cpcctl_cgroups ;;
 	*)

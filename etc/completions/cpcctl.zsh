@@ -19,21 +19,23 @@ for ((i = 2; i < CURRENT; i++)); do
 	fi
 done
 
-# Completes the last name of a list such as {cycles,instr. The argument is "events" or "metrics".
+# Completes the last name of a list such as {cycles,instr. The arguments are "events", or "metrics --topics".
 _cpcctl_names() {
 	local expl
 	compset -P '*[,{]'
-	_wanted $1 expl $1 compadd -M 'm:{a-zA-Z}={A-Za-z}' -- ${(f)"$($cpcctl list --names --$1 2>/dev/null)"}
+	_wanted $1 expl $1 compadd -M 'm:{a-zA-Z}={A-Za-z}' -- ${(f)"$($cpcctl list --names --$1 2>/dev/null; [[ -z $2 ]] || $cpcctl list $2 --$1 2>/dev/null)"}
 }
 
 local option=$words[CURRENT-1]
 [[ $PREFIX != --*=* ]] || { option=${PREFIX%%=*} && compset -P 1 '*=' }
 
 case $option in
---socket | -o | --output | --save) _files ;;
---event-tables) _files -/ ;;
+--socket | --config | -o | --output | --save) _files ;;
+--event-tables | --into) _files -/ ;;
 -e | --event) _cpcctl_names events ;;
--M | --metrics) _cpcctl_names metrics ;;
+-M | --metrics) _cpcctl_names metrics --topics ;;
+tables) compadd install ;;
+install) _files ;;
 -p | --pid) _pids ;;
 -G | --cgroup)
 	compset -P '*,'

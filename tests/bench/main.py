@@ -15,6 +15,7 @@ import cgroups
 import estimates
 import neighbours
 import rdpmc
+import regions
 import registers
 import sampling
 import scrapes
@@ -26,6 +27,7 @@ from rig import CPUS, IS_ROOT
 DEFAULT = [
     startup.stat, startup.idle, startup.tables,
     sampling.direct, rdpmc.rdpmc, sampling.reply, sampling.bind, sampling.clients,
+    regions.regions, regions.regions_rdpmc,
     neighbours.stalls, neighbours.crowded,
     cgroups.switches, scrapes.cgroup_scrape, scrapes.cpu_scrape,
     registers.ticks, registers.cpus, registers.latency, estimates.estimates,

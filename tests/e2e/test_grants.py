@@ -136,7 +136,10 @@ def test_a_raw_code_cannot_set_the_interrupt_or_kernel_bit(rig, processor):
     model = rig.model(processor)
     client = rig.daemon(allow("cpus"), model=model).connect(NOBODY)
     client.bind(raw_forms(0xC4), cpus=CPUS[:1])
-    for request in [*raw_forms(interrupt_bit | 0xC2), *raw_forms(kernel_bit | 0xC2), *raw_forms(1 << 63 | 0xC2)]:
+    # These bits are dropped. The kernel bit alone, with no other mode, asks for kernel mode.
+    client.bind([*raw_forms(interrupt_bit | 0xC4), *raw_forms(kernel_bit | 0xC4)], cpus=CPUS[:1])
+    client.bind("r5300c4", cpus=CPUS[:1])
+    for request in [pb.Request(event=f"r{kernel_bit | 0xC2:x}"), *raw_forms(1 << 63 | 0xC2)]:
         with pytest.raises(Refused):
             client.bind([request], cpus=CPUS[:1])
     assert [pic.select & (kernel_bit | interrupt_bit) for pic in model.running()] == [0]

@@ -59,7 +59,8 @@ RULES = [
     subcommand("why", r"client/cpcctl/stat/.*"),
     subcommand("compare", r"client/cpcctl/(saved|stat)/.*"),
     subcommand("exec", r"client/preload/link\.h"),
-    *map(subcommand, ["top", "info", "output", "regions", "saved", "tables"]),
+    *map(subcommand, ["top", "info", "output", "regions", "saved"]),
+    subcommand("tables", r"pcbe/events/.*"),
     (r"client/cpcctl/[^/]+", [*CPCCTL, r"client/cpcctl/encode/encode\.h"]),
     (r"client/exporter/.*", [r"client/(libcpcd|exporter)/.*"]),
 ]

@@ -23,6 +23,8 @@ SPECS = [
     "amd_l3/event=4,umask=0xff/,cpu_atom/cycles/,msr/tsc/",
     "PAPI_tot_ins,inst_retired.any_p,cpu/offcore_rsp=1,event=0xb7,umask=1/",
     "slots,topdown-retiring,cpu/event=0xd6,umask=2,offmodule_rsp=1,eq/,OFFCORE_RESPONSE:request=A:response=B.C:u",
+    "g{cpu/event=0x51,period=3,name='a:b,/'/kH,r5300c0:pp}:WG,sched:sched_*,PAPI_L1_DCM:D",
+    "skx::UOPS_ISSUED:ANY:c=1:i:u=1,FP_ARITH:SCALAR_DOUBLE:0x2:e,perf::PERF_COUNT_SW_PAGE_FAULTS:mg=n",
 ]
 
 MAP_FILES = [

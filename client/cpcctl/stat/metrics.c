@@ -309,14 +309,6 @@ static int choose_item(struct metrics *metrics, const struct item *item) {
 	return r;
 }
 
-static int count_requests(const char *spec, size_t *count) {
-	struct cpcd_set *set = NULL;
-	int r = spec ? checked(cpcd_set_new(spec, &set)) : 0;
-	*count = set ? cpcd_set_size(set) : 0;
-	cpcd_set_free(set);
-	return r;
-}
-
 static int fetch(struct cpcd_client *client, const struct target *target, const char *spec, const char *pattern,
                  struct metrics **out) {
 	struct metrics *metrics = *out = must(calloc(1, sizeof(*metrics)));

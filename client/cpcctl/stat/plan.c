@@ -19,14 +19,6 @@ static const char *const details[DETAIL_MAX] = {
 	"L1-dcache-prefetches,L1-dcache-prefetch-misses",
 };
 
-static int count_requests(const char *spec, size_t *count) {
-	struct cpcd_set *set = NULL;
-	int r = spec ? checked(cpcd_set_new(spec, &set)) : 0;
-	*count = set ? cpcd_set_size(set) : 0;
-	cpcd_set_free(set);
-	return r;
-}
-
 /* Where the parts of the spec end: the user's events, the metrics' inputs, and the defaults that need no PMU. */
 struct spec_parts {
 	size_t typed, named, software;

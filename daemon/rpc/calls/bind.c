@@ -7,9 +7,6 @@
 #include "daemon/rpc/tables.h"
 #include "proto/spec.h"
 
-/* Between two looks at the clock. */
-#define NAMES_AT_ONCE 16
-
 enum bind_stage {
 	RESOLVE,
 	JUDGE,
@@ -34,7 +31,7 @@ static int resolve_names(struct client_binding *client_binding, const Cpcd__Set 
 	struct connection *connection = client_binding->connection;
 	uint64_t end_ns = monotonic_ns() + LOOP_TURN_NS;
 	size_t first = client_binding->bind.n_resolved, i;
-	for (i = first; i < set->n_requests && (i == first || i % NAMES_AT_ONCE || monotonic_ns() <= end_ns); i++) {
+	for (i = first; i < set->n_requests && (i == first || monotonic_ns() <= end_ns); i++) {
 		struct bound_request *request = &client_binding->binding->requests[i];
 		request->group = set->requests[i]->group;
 		int r = catalog_resolve(connection->server->engine->pcbe->catalog, set->requests[i],
