@@ -4,3 +4,6 @@ test(
   suite: 'compare',
   timeout: 300,
 )
+
+pytests += files('test_commands.py', 'test_output.py', 'test_saved_runs.py')
+slow_pytests += files('test_repeats.py')

@@ -41,6 +41,10 @@ void comparison_clear(struct comparison *comparison);
 /* Fills in the runs needed. */
 void comparison_forecast(struct comparison *comparison);
 
+static inline bool comparison_opens_part(const struct comparison *comparison, const struct comparison_row *row) {
+	return row == comparison->rows || row->region != row[-1].region;
+}
+
 /* Whether there is no reason to go on to the next look. */
 static inline bool comparison_is_final(const struct comparison *comparison) {
 	return comparison->verdict != VERDICT_UNDECIDED || !comparison->more_runs_may_tell;

@@ -78,13 +78,13 @@ void comparison_print_markdown(const struct comparison *comparison, struct notes
 		fprintf(file, "- %c: ", side_letter(side));
 		print_heading(file, comparison->sides[side].text, side_words(&comparison->sides[side]));
 	}
-	open_table(comparison, file);
 	for (const struct comparison_row *row = comparison->rows; row < comparison->rows + comparison->n_rows; row++) {
-		if (row->region && row->region != row[-1].region) {
+		if (row->region && comparison_opens_part(comparison, row)) {
 			fputs("\nRegion ", file);
 			print_heading(file, row->region, calls_words(comparison, row));
-			open_table(comparison, file);
 		}
+		if (comparison_opens_part(comparison, row))
+			open_table(comparison, file);
 		for (size_t side = 1; side < comparison->n_sides; side++)
 			print_line(comparison, row, side, file);
 	}

@@ -79,7 +79,7 @@ void comparison_print_table(const struct comparison *comparison, struct notes *n
 	        widths.unit + (widths.unit > 0) + widths.spread + 3 + widths.change, "change",
 	        interval_heading(comparison).text);
 	for (const struct comparison_row *row = comparison->rows; row < comparison->rows + comparison->n_rows; row++) {
-		if (row->region && row->region != row[-1].region) {
+		if (row->region && comparison_opens_part(comparison, row)) {
 			fputs("\n Region ", file);
 			print_heading(file, row->region, calls_words(comparison, row));
 		}

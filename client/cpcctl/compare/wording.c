@@ -174,7 +174,7 @@ void explain_comparison(const struct comparison *comparison, struct notes *notes
 	for (const struct comparison_row *row = comparison->rows; row < end; row++)
 		for (size_t side = 0; side < comparison->n_sides; side++) {
 			const struct summary *summary = &row->cells[side].summary;
-			if (summary->state != CPCD_STATE_EXACT)
+			if (summary->state == CPCD_STATE_ESTIMATED)
 				notes_add(notes, "~ marks a mean of estimates; the interval takes in their bounds");
 			if (summary->cause)
 				notes_add(notes, "%c's %s may have lost counts (%s)", side_letter(side), row->topic->quantity.label,
