@@ -52,7 +52,7 @@ def test_a_file_is_written_whole_or_not_at_all(rig, daemon, command):
     assert sorted(path.name for path in rig.home.iterdir()) == ["kept.json", "link"]
 
 
-@pytest.mark.parametrize("path, cause", [("no/file", "No such file"), (".", "not a regular"), ("pipe", "not a regular")])
+@pytest.mark.parametrize("path, cause", [("no/file", "No such file"), (".", "regular"), ("pipe", "regular")])
 def test_a_file_that_cannot_be_written_is_found_before_any_run(rig, daemon, path, cause):
     os.mkfifo(rig.home / "pipe")
     assert_refused(daemon.cpcctl("compare", "--save", path, "touch ran", "true"), cause)

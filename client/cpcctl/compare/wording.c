@@ -157,7 +157,7 @@ static void explain_cell(const struct comparison *comparison, const struct compa
 	if (cell->verdict == VERDICT_OVER && isinf(cell->change.estimate))
 		notes_add(notes, "%s rose from 0", subject);
 	else if (cell->verdict == VERDICT_OVER)
-		notes_add(notes, "%s changed by %s, and the limit is %g%%", subject, cell_words(row, side).change.text,
+		notes_add(notes, "%s changed by %s, and the limit is %g%%", subject, signed_percent(cell->change.estimate).text,
 		          100 * row->limit);
 	else if (cell->verdict == VERDICT_UNDECIDED && comparison->verdict == VERDICT_UNDECIDED)
 		explain_undecided(comparison, row, side, subject, notes);
