@@ -162,7 +162,8 @@ static void explain_cell(const struct comparison *comparison, const struct compa
 	else if (cell->verdict == VERDICT_UNDECIDED && comparison->verdict == VERDICT_UNDECIDED)
 		explain_undecided(comparison, row, side, subject, notes);
 	else if (cell->verdict == VERDICT_WITHIN && !(cell->change.high <= row->limit))
-		notes_add(notes, "%s is within its limit, since every run had the same count as every run of A", subject);
+		notes_add(notes,
+		          "a count that is the same in every run of both sides is within its limit, however wide its interval");
 	free(subject);
 }
 
