@@ -157,12 +157,13 @@ static void explain_cell(const struct comparison *comparison, const struct compa
 	if (cell->verdict == VERDICT_OVER && isinf(cell->change.estimate))
 		notes_add(notes, "%s rose from 0", subject);
 	else if (cell->verdict == VERDICT_OVER)
-		notes_add(notes, "%s changed by %s, and the limit is %g%%", subject, cell_words(row, side).change.text,
+		notes_add(notes, "%s changed by %s, and the limit is %g%%", subject, signed_percent(cell->change.estimate).text,
 		          100 * row->limit);
 	else if (cell->verdict == VERDICT_UNDECIDED && comparison->verdict == VERDICT_UNDECIDED)
 		explain_undecided(comparison, row, side, subject, notes);
 	else if (cell->verdict == VERDICT_WITHIN && !(cell->change.high <= row->limit))
-		notes_add(notes, "%s is within its limit, since every run had the same count as every run of A", subject);
+		notes_add(notes,
+		          "a count that is the same in every run of both sides is within its limit, however wide its interval");
 	free(subject);
 }
 
@@ -174,7 +175,7 @@ void explain_comparison(const struct comparison *comparison, struct notes *notes
 	for (const struct comparison_row *row = comparison->rows; row < end; row++)
 		for (size_t side = 0; side < comparison->n_sides; side++) {
 			const struct summary *summary = &row->cells[side].summary;
-			if (summary->state != CPCD_STATE_EXACT)
+			if (summary->state == CPCD_STATE_ESTIMATED)
 				notes_add(notes, "~ marks a mean of estimates; the interval takes in their bounds");
 			if (summary->cause)
 				notes_add(notes, "%c's %s may have lost counts (%s)", side_letter(side), row->topic->quantity.label,
