@@ -277,6 +277,46 @@ what the largest branch means, if it surely is the largest, and what to run
 next. The options and the exit status are those of *stat*. _docs/why.md_ has the
 method and the JSON.
 
+# COMPARE
+
+*cpcctl compare* [_options_] _side_ _side_...
+
+Compares each side with the first: for each event and metric, the mean, its
+change, and an interval that takes in the noise and the bounds of estimates. A
+_side_ is a command line in one argument, with the shell's quoting but no shell,
+or *@*_file_ for a run that *--save* wrote. Commands take turns, with no input
+and no standard output. Sides of unlike processors or modes are refused.
+
+*-e*, *--event* _events_; *-M*, *--metrics* _metrics_
+	As for *stat*, in passes if they do not fit at once. The default is what the
+	first saved side asked for, or else that of *stat*.
+
+*--regions*
+	Also compare each region that the commands mark.
+
+*-r*, *--repeat* _n_
+	Run each command _n_ times. The default is 10, or with *--limit* as many as
+	it takes to tell, from 8 to 100.
+
+*--warmup* _n_
+	First run each command _n_ times, and ignore the counts. The default is 1.
+
+*--limit* [[_event_][*@*_region_]*=*]_percent_
+	Allow a rise of this much. May be repeated; the most specific applies.
+	Without _event_ it is for all that *-e* and *-M* name, or else for
+	instructions, or where those are missing for task-clock and page-faults. A
+	limit for what is not counted is a failure.
+
+*--markdown*; *-j*, *--json*
+	Print a table for a pull request, or a JSON object on each line.
+
+*--save* _file_
+	Also save the runs of the last side. The file is replaced as a whole.
+
+The exit status is 0 if all is surely within the limits, 1 if something is
+surely over one, 2 if it cannot tell, 125 if *cpcctl* or a command failed, and
+128+_n_ if signal _n_ ended it.
+
 # TOP
 
 *cpcctl top* [_options_]

@@ -72,8 +72,9 @@ it. After a crash, the next start clears those counters and no others.
 # SIGNALS
 
 *SIGHUP*
-	Reload the grants and quotas. If the file has an error, the daemon logs it
-	and keeps the old policy. Other keys take effect at the next start.
+	Reload the grants, the quotas and the event tables. If the file has an error,
+	the daemon logs it and keeps the old policy. Other keys take effect at the
+	next start.
 
 *SIGTERM*, *SIGINT*
 	Release all counters and exit.

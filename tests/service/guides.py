@@ -19,7 +19,7 @@ from typing import NamedTuple
 from rig.stage import SOURCE_DIR
 
 GUIDES = ["README.md", "docs/operating.md", "docs/from-perf-stat.md", "docs/libcpc.md", "docs/why.md",
-          "docs/regions.md"]
+          "docs/regions.md", "docs/compare.md"]
 NEEDS = {"pmu", "root", "systemd", "checkout", "example"}
 
 _BLOCK = re.compile(r"^(?: *<!-- needs: ([^>]*?) -->\n+)? *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
