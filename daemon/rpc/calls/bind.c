@@ -7,9 +7,6 @@
 #include "daemon/rpc/tables.h"
 #include "proto/spec.h"
 
-/* Between two looks at the clock. */
-#define NAMES_AT_ONCE 16
-
 enum bind_stage {
 	RESOLVE,
 	JUDGE,
@@ -17,6 +14,7 @@ enum bind_stage {
 	JUDGE_AGAIN,
 	START,
 	CLOSE,
+	REGROUP,
 	ANSWER,
 };
 
@@ -33,7 +31,7 @@ static int resolve_names(struct client_binding *client_binding, const Cpcd__Set 
 	struct connection *connection = client_binding->connection;
 	uint64_t end_ns = monotonic_ns() + LOOP_TURN_NS;
 	size_t first = client_binding->bind.n_resolved, i;
-	for (i = first; i < set->n_requests && (i == first || i % NAMES_AT_ONCE || monotonic_ns() <= end_ns); i++) {
+	for (i = first; i < set->n_requests && (i == first || monotonic_ns() <= end_ns); i++) {
 		struct bound_request *request = &client_binding->binding->requests[i];
 		request->group = set->requests[i]->group;
 		int r = catalog_resolve(connection->server->engine->pcbe->catalog, set->requests[i],
@@ -190,6 +188,20 @@ static void take_verdict(struct job *job) {
 	continue_bind(client_binding, failure->code ? failure : NULL);
 }
 
+static void drop_groups(struct job *job) {
+	binding_drop_groups(CONTAINER_OF(job, struct client_binding, bind.judging)->binding);
+}
+
+/* By way of a worker, so that the loop serves others between the tries of a set with many weak groups. */
+static void open_again(struct client_binding *client_binding) {
+	struct binding *binding = client_binding->binding;
+	client_binding->connection->failure.code = 0;
+	client_binding->bind.next_stage = OPEN;
+	client_binding->bind.judging =
+		(struct job){.work = drop_groups, .finish = take_verdict, .line = &binding->charged_user->long_jobs};
+	workers_submit(binding->engine->workers, &client_binding->bind.judging);
+}
+
 /* Takes all that the bind needs from its message, unless it is left unfinished. */
 static int resolve(struct client_binding *client_binding, const Cpcd__Bind *call, struct refusal *refusal) {
 	struct connection *connection = client_binding->connection;
@@ -243,6 +255,12 @@ static void continue_bind(struct client_binding *client_binding, const struct re
 			continue_bind(client_binding, NULL);
 		else
 			client_binding_run(client_binding, STEP_CLOSE, continue_bind);
+		return;
+	case REGROUP:
+		if (connection->failure.code && binding_part_weak_group(binding, &connection->failure))
+			open_again(client_binding);
+		else
+			continue_bind(client_binding, NULL);
 		return;
 	case ANSWER:
 		if (connection->failure.code)
