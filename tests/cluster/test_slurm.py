@@ -25,8 +25,8 @@ BatchStartTimeout=100
 NodeName=node-1 CPUs=1
 PartitionName=all Nodes=node-1 Default=YES
 """
-# A job's cgroup also has Slurm's own work in it, which varies by some hundreds of faults.
-SLURMS_VARIATION = 1000
+# A job's cgroup also has Slurm's own work in it, which varies from job to job.
+SLURMS_VARIATION = 500
 
 
 def run_block(guest, containing, user=None, **variables):

@@ -42,13 +42,15 @@ def test_the_exporter_is_off_after_an_install_and_an_upgrade(guest):
     assert exporter_state(guest) == ["disabled", "inactive"]
 
 
-def test_an_upgrade_keeps_an_exporter_that_was_on(guest):
+def test_an_upgrade_keeps_the_socket_and_an_exporter_that_was_on(guest):
     # What the package of 0.1.0 did when it was installed.
     guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper purge cpcd-exporter.service")
     guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper enable cpcd-exporter.service")
     guest.run("systemctl start cpcd-exporter")
     pid = guest.unit_property("MainPID", "cpcd-exporter")
+    guest.run("ln /run/cpcd/cpcd.sock /run/old.sock")
     guest.run(UPGRADE)
+    guest.run("test /run/cpcd/cpcd.sock -ef /run/old.sock")
     assert exporter_state(guest) == ["enabled", "active"] and guest.unit_property("MainPID", "cpcd-exporter") != pid
 
 
