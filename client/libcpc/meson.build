@@ -11,7 +11,8 @@ libcpc_pentium_sources = files('pentium.c')
 libcpc_symbols = files('libcpc.sym')
 libcpc = shared_library(
   'cpc',
-  files('buf.c', 'context.c', 'handle.c', 'inherit.c', 'open.c', 'pctx.c', 'registry.c', 'set.c', 'system.c', 'version_1.c'),
+  files('buf.c', 'context.c', 'handle.c', 'inherit.c', 'open.c', 'pctx.c'),
+  files('registry.c', 'set.c', 'system.c', 'version_1.c'),
   libcpc_pentium_sources,
   include_directories: 'illumos',
   dependencies: [libcpc_parts_dep, libcpcd_dep, threads, cc.find_library('dl', required: false)],
@@ -23,7 +24,10 @@ libcpc = shared_library(
   install_rpath: get_option('prefix') == '/usr' ? '' : '$ORIGIN',
 )
 
-libcpc_dep = declare_dependency(link_with: libcpc, include_directories: [include_directories('.', 'illumos'), root_include])
+libcpc_dep = declare_dependency(
+  link_with: libcpc,
+  include_directories: [include_directories('.', 'illumos'), root_include],
+)
 
 install_headers('libcpc.h', 'libpctx.h')
 install_headers(

@@ -107,12 +107,9 @@ int cpc_sysinfo(int command, char *text, long size) {
 	struct utsname system;
 	uname(&system);
 	const char *const answers[] = {
-		[SI_SYSNAME] = system.sysname,
-		[SI_HOSTNAME] = system.nodename,
-		[SI_RELEASE] = system.release,
-		[SI_VERSION] = system.version,
-		[SI_MACHINE] = system.machine,
-		[SI_ARCHITECTURE] = strstr(system.machine, "86") ? "i386" : system.machine,
+		[SI_SYSNAME] = system.sysname, [SI_HOSTNAME] = system.nodename,
+		[SI_RELEASE] = system.release, [SI_VERSION] = system.version,
+		[SI_MACHINE] = system.machine, [SI_ARCHITECTURE] = strstr(system.machine, "86") ? "i386" : system.machine,
 	};
 	if (command < SI_SYSNAME || command > SI_ARCHITECTURE || size < 0)
 		return fail_with(EINVAL);

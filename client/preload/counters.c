@@ -22,6 +22,9 @@ struct counter {
 	uint64_t binding;    /* 0 once its link is gone */
 	pid_t opener;
 	bool expects_no_turns;
+	/* An inherited counter has no page that shows its times, so a hidden member of its group reads them. */
+	int timer_fd;
+	uint64_t timer_id;
 };
 
 /* In memory that the kernel clears in a child, however that was forked. */
@@ -130,7 +133,16 @@ static bool is_open(const struct process *process, unsigned fd) {
 	return process->counters[fd].id && process->counters[fd].id == id_of((int)fd);
 }
 
-static void release(struct counter *counter) {
+static bool has_timer(const struct counter *counter) {
+	return counter->timer_id && counter->timer_id == id_of(counter->timer_fd);
+}
+
+static void release(struct process *process, struct counter *counter) {
+	if (counter->id && has_timer(counter)) {
+		close(counter->timer_fd);
+		release(process, &process->counters[counter->timer_fd]);
+	}
+	counter->timer_id = 0;
 	if (counter->id && counter->binding && link_is_intact(&daemon_link))
 		link_release(&daemon_link, counter->binding);
 	counter->id = 0;
@@ -141,7 +153,7 @@ static bool release_closed(struct process *process, unsigned first, unsigned las
 	bool has_released = false;
 	for (unsigned fd = first; fd <= last && fd < process->fd_limit; fd++) {
 		if (process->counters[fd].id && !is_open(process, fd)) {
-			release(&process->counters[fd]);
+			release(process, &process->counters[fd]);
 			has_released = true;
 		}
 	}
@@ -173,19 +185,43 @@ static int find_leader(const struct process *process, int leader_fd, uint64_t *b
 	                   "open and cpcd has not restarted");
 }
 
-static void remember(struct process *process, int fd, uint64_t binding, const struct wanted *wanted) {
+static void remember(struct process *process, int fd, uint64_t binding, bool expects_no_turns) {
 	if (fd >= FD_LIMIT) {
 		link_release(&daemon_link, binding);
 		return;
 	}
 	struct counter *counter = &process->counters[fd];
-	release(counter);
+	release(process, counter);
 	counter->binding = binding;
 	counter->opener = gettid();
-	counter->expects_no_turns = wanted->expects_no_turns;
+	counter->expects_no_turns = expects_no_turns;
 	counter->id = id_of(fd);
 	if (process->fd_limit <= (unsigned)fd)
 		process->fd_limit = (unsigned)fd + 1;
+}
+
+/* It would show in a read of the whole group. Software events take no turns. */
+static void add_timer(struct process *process, int leader_fd, const struct wanted *wanted) {
+	if (!wanted->expects_no_turns || !wanted->counter.inherit || wanted->counter.read_format & PERF_FORMAT_GROUP ||
+	    wanted->counter.type == PERF_TYPE_SOFTWARE || leader_fd >= FD_LIMIT)
+		return;
+	struct counter *leader = &process->counters[leader_fd];
+	Cpcd__Counter timer = CPCD__COUNTER__INIT;
+	timer.type = PERF_TYPE_SOFTWARE;
+	timer.config = PERF_COUNT_SW_DUMMY;
+	timer.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	timer.inherit = timer.exclude_kernel = true;
+	timer.inherit_thread = wanted->counter.inherit_thread;
+	Cpcd__Open call = wanted->call;
+	call.counter = &timer;
+	call.leader = leader->binding;
+	uint64_t binding;
+	int fd = link_open(&daemon_link, &call, &binding);
+	if (fd < 0)
+		return;
+	leader->timer_fd = move_out_of_the_way(fd);
+	remember(process, leader->timer_fd, binding, false);
+	leader->timer_id = leader->timer_fd < FD_LIMIT ? id_of(leader->timer_fd) : 0;
 }
 
 static int open_wanted(struct process *process, struct wanted *wanted) {
@@ -201,7 +237,8 @@ static int open_wanted(struct process *process, struct wanted *wanted) {
 		fd = link_open(&daemon_link, &wanted->call, &binding);
 	if (fd < 0)
 		return fd;
-	remember(process, fd, binding, wanted);
+	remember(process, fd, binding, wanted->expects_no_turns);
+	add_timer(process, fd, wanted);
 	if (!wanted->closes_on_exec)
 		fcntl(fd, F_SETFD, 0);
 	return fd;
@@ -261,17 +298,28 @@ int counters_open(const struct arguments *arguments) {
 	return fd;
 }
 
-/* The counter's first page has its times, whatever its read format. */
-static void tell_of_turns(struct process *process, unsigned first, unsigned last) {
+/* Of its enabled time, whatever its read format; 1 if that cannot be told. */
+static double running_share(const struct counter *counter, int fd) {
+	struct {
+		uint64_t count, enabled_ns, running_ns;
+	} times = {0};
 	size_t size = (size_t)getpagesize();
+	struct perf_event_mmap_page *page = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+	if (page != MAP_FAILED) {
+		times.enabled_ns = page->time_enabled;
+		times.running_ns = page->time_running;
+		munmap(page, size);
+	} else if (!has_timer(counter) || read(counter->timer_fd, &times, sizeof(times)) != sizeof(times)) {
+		return 1;
+	}
+	return times.enabled_ns ? (double)times.running_ns / (double)times.enabled_ns : 1;
+}
+
+static void tell_of_turns(struct process *process, unsigned first, unsigned last) {
 	for (unsigned fd = first; fd <= last && fd < process->fd_limit && !process->has_told_of_turns; fd++) {
 		if (!process->counters[fd].expects_no_turns || !is_open(process, fd))
 			continue;
-		struct perf_event_mmap_page *page = mmap(NULL, size, PROT_READ, MAP_SHARED, (int)fd, 0);
-		if (page == MAP_FAILED)
-			continue;
-		double share = page->time_enabled ? (double)page->time_running / (double)page->time_enabled : 1;
-		munmap(page, size);
+		double share = running_share(&process->counters[fd], (int)fd);
 		if ((process->has_told_of_turns = share < WHOLE_SHARE))
 			tell("a counter that %.64s wanted pinned took turns with others, and ran for %d%% of its time; unless the "
 			     "program scales by that, its counts are too low",
@@ -296,7 +344,8 @@ int counters_before_close(unsigned first, unsigned last) {
 	if (!(is_among(link_fd, first, last) || has_counter_among(process, first, last)) || !enter(&entry, process))
 		return -1;
 	tell_of_turns(process, first, last);
-	int fd = link_is_intact(&daemon_link) && is_among(daemon_link.channel.fd, first, last) ? daemon_link.channel.fd : -1;
+	int fd =
+		link_is_intact(&daemon_link) && is_among(daemon_link.channel.fd, first, last) ? daemon_link.channel.fd : -1;
 	leave(&entry);
 	return fd;
 }
@@ -315,7 +364,7 @@ void counters_move_link(void) {
 	if (!enter(&entry, the_process))
 		return;
 	if (link_is_intact(&daemon_link))
-		link_move(&daemon_link);
+		daemon_link.channel.fd = move_out_of_the_way(daemon_link.channel.fd);
 	leave(&entry);
 }
 

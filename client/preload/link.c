@@ -10,7 +10,8 @@
 
 #define PATIENCE_S 20
 
-/* The socket goes near the top of the numbers that select() takes, so that the program gets those that it expects. */
+/* Our descriptors go near the top of the numbers that select() takes, so that the program gets those that it expects.
+ */
 #define HIGH_FD 1024
 #define HIGH_FD_ROOM 32
 
@@ -31,16 +32,15 @@ bool link_is_intact(const struct link *link) {
 	return link->inode && socket_inode(link->channel.fd) == link->inode;
 }
 
-void link_move(struct link *link) {
+int move_out_of_the_way(int fd) {
 	struct rlimit limit = {0};
 	getrlimit(RLIMIT_NOFILE, &limit);
 	uint64_t top = min_u64(limit.rlim_cur, HIGH_FD);
-	int old_fd = link->channel.fd;
-	int fd = fcntl(old_fd, F_DUPFD_CLOEXEC, (int)max_u64(excess(top, HIGH_FD_ROOM), top / 2));
-	if (fd >= 0) {
-		link->channel.fd = fd;
-		close(old_fd);
-	}
+	int moved = fcntl(fd, F_DUPFD_CLOEXEC, (int)max_u64(excess(top, HIGH_FD_ROOM), top / 2));
+	if (moved < 0)
+		return fd;
+	close(fd);
+	return moved;
 }
 
 void link_close(struct link *link) {
@@ -57,8 +57,7 @@ static int greet(struct link *link, int socket_fd) {
 	hello.n_features = 1;
 	const Cpcd__Reply *reply;
 	link->inode = socket_inode(socket_fd);
-	int r = channel_init(&link->channel, socket_fd, PATIENCE_S);
-	link_move(link);
+	int r = channel_init(&link->channel, move_out_of_the_way(socket_fd), PATIENCE_S);
 	if (r == 0)
 		r = exchange(link, &(Cpcd__Call)CALL(HELLO, hello, &hello), CPCD__REPLY__BODY_WELCOME, NULL, &reply);
 	if (r < 0)

@@ -11,14 +11,14 @@ struct link {
 	ino_t inode; /* of the socket, since the program may have closed it and used its number again; 0 for none */
 };
 
+/* Gives a descriptor of ours another, high number if there is one. Gives the number that it then has. */
+int move_out_of_the_way(int fd);
+
 /* NULL: $CPCD_SOCKET or the default. */
 int link_connect(struct link *link, const char *socket_path);
 
 /* Whether its descriptor is still its socket. */
 bool link_is_intact(const struct link *link);
-
-/* Gives the socket another number, and closes the old one. */
-void link_move(struct link *link);
 
 void link_close(struct link *link);
 

@@ -18,7 +18,8 @@
 #define STANDS_IN_FOR(name) __asm__(#name) __attribute__((visibility("default")))
 
 #define FUNCTIONS(X)                                                                                                   \
-	X(syscall) X(prctl) X(close) X(closefrom) X(dup2) X(dup3) X(open) X(open64) X(openat) X(openat64) X(fopen) X(fopen64)
+	X(syscall)                                                                                                         \
+	X(prctl) X(close) X(closefrom) X(dup2) X(dup3) X(open) X(open64) X(openat) X(openat64) X(fopen) X(fopen64)
 
 enum function {
 #define AS_CONSTANT(name) NEXT_##name,
@@ -216,7 +217,8 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
 		next(function);
 	counters_init();
 	/* Else the command that it measures would be charged for loading this library. */
-	bool is_perf = !strcmp(program_invocation_short_name, "perf") || !strncmp(program_invocation_short_name, "perf_", 5);
+	bool is_perf =
+		!strcmp(program_invocation_short_name, "perf") || !strncmp(program_invocation_short_name, "perf_", 5);
 	if (is_perf && argc > 1 && !strcmp(argv[1], "stat"))
 		leave_preload_list();
 }

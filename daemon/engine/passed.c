@@ -83,8 +83,8 @@ static int watch(int fd) {
 	return witness_fd;
 }
 
-int passed_open(struct binding *binding, const Cpcd__Counter *counter, int cpu, const struct binding *leader, int *error,
-                struct refusal *refusal) {
+int passed_open(struct binding *binding, const Cpcd__Counter *counter, int cpu, const struct binding *leader,
+                int *error, struct refusal *refusal) {
 	struct passed *self = passed_of(binding);
 	struct charged_user *charged_user = binding->charged_user;
 	int r = charged_user->charge_descriptors(charged_user, 2, refusal);

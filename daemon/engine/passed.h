@@ -18,8 +18,8 @@ bool binding_is_passed(const struct binding *binding);
  * On any thread. `leader` may be NULL. If the kernel rejects the counter as it would for anyone, that is no failure:
  * there is then no descriptor, and `error` has the errno.
  */
-int passed_open(struct binding *binding, const Cpcd__Counter *counter, int cpu, const struct binding *leader, int *error,
-                struct refusal *refusal);
+int passed_open(struct binding *binding, const Cpcd__Counter *counter, int cpu, const struct binding *leader,
+                int *error, struct refusal *refusal);
 
 /* The daemon's own descriptor, or -1. It keeps the counter alive, and is needed only to add members to it. */
 int passed_fd(const struct binding *binding);

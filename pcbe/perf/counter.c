@@ -82,7 +82,8 @@ static int resolve_built_in(const struct pcbe *pcbe, const struct pmu *pmu, cons
 		              counter->type, counter->config);
 	if (!is_generic(counter))
 		return catalog_resolve(pcbe->catalog, &request, request.mode, out, refusal);
-	struct encoding generic = {.pmu = pmu, .perf_type = counter->type, .config = {counter->config}, .mode = request.mode};
+	struct encoding generic = {
+		.pmu = pmu, .perf_type = counter->type, .config = {counter->config}, .mode = request.mode};
 	return resolve_as(request.event, &generic, out, refusal);
 }
 

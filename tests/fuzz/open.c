@@ -53,8 +53,9 @@ static const struct pmu *pmu_of_type(uint32_t type) {
 }
 
 static bool has_no_mode(const struct perf_event_attr *attr, const struct pmu *pmu) {
-	uint64_t events = BIT(PERF_COUNT_SW_CPU_CLOCK) | BIT(PERF_COUNT_SW_TASK_CLOCK) | BIT(PERF_COUNT_SW_CONTEXT_SWITCHES) |
-	                  BIT(PERF_COUNT_SW_CPU_MIGRATIONS) | BIT(PERF_COUNT_SW_CGROUP_SWITCHES);
+	uint64_t events = BIT(PERF_COUNT_SW_CPU_CLOCK) | BIT(PERF_COUNT_SW_TASK_CLOCK) |
+	                  BIT(PERF_COUNT_SW_CONTEXT_SWITCHES) | BIT(PERF_COUNT_SW_CPU_MIGRATIONS) |
+	                  BIT(PERF_COUNT_SW_CGROUP_SWITCHES);
 	return pmu->kind == PMU_SOFTWARE ? attr->config < 64 && events & BIT(attr->config) : pmu->kind != PMU_CORE;
 }
 
@@ -131,7 +132,9 @@ static size_t frame_open(uint8_t *stream, const struct step *step, enum action a
 	memcpy(given.page, step->attr, sizeof(step->attr));
 	struct arguments arguments = {
 		.attr = &given.attr,
-		.pid = action == OPEN_CPU ? -1 : action == OPEN_NO_TASK ? INT32_MAX : 0,
+		.pid = action == OPEN_CPU       ? -1
+	           : action == OPEN_NO_TASK ? INT32_MAX
+	                                    : 0,
 		.cpu = action == OPEN_OWN_THREAD ? -1 : 0,
 		.group_fd = step->binding ? 0 : -1,
 	};

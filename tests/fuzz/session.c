@@ -4,7 +4,8 @@
 
 #include "daemon/rpc/connection.h"
 
-void session_start_server(struct server *server, struct pcbe *pcbe, const char *processor, const struct policy *policy) {
+void session_start_server(struct server *server, struct pcbe *pcbe, const char *processor,
+                          const struct policy *policy) {
 	struct catalog_config config = {.pmus = &pcbe->pmus, .processor = processor, .event_tables = fuzz_directory()};
 	struct refusal refusal;
 	REQUIRE(catalog_new(&config, &pcbe->catalog, &refusal) == 0);

@@ -47,7 +47,7 @@ def test_the_example_is_signalled_ten_times(daemon):
 
 
 HEADERS = ["libcpc.h", "sys/lwp.h", "sys/processor.h", "sys/procset.h", "sys/systeminfo.h", "sys/time.h"]
-USE = "int use(void) { return processor_bind(P_PID, P_MYID, PBIND_QUERY, 0) + (int)sizeof(char[sizeof gethrtime() - 7]); }"
+USE = "typedef char wide[sizeof gethrtime() - 7]; int use(void) { return processor_bind(P_PID, P_MYID, 0, 0); }"
 OWN_CLOCK = "static hrtime_t gethrtime(void) { return 1; }\nhrtime_t use(void) { return gethrtime(); }"
 
 # What portable programs put before and after the headers.

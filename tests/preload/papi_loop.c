@@ -1,4 +1,7 @@
-/* usage: papi-loop PAGES ROUNDS EVENT... Knows nothing of cpcd. Prints the counts of that work, and a read's cost. */
+/*
+ * usage: [INHERIT=1] papi-loop PAGES ROUNDS EVENT...
+ * A program that knows nothing of cpcd. It prints the counts of that work, and what a read costs.
+ */
 #include <err.h>
 #include <papi.h>
 #include <stdio.h>
@@ -7,7 +10,7 @@
 #include <unistd.h>
 
 #define EVENTS_MAX 8
-#define READ_BATCHES 20
+#define READ_BATCHES 10
 #define READS 1000
 
 static void check(int result) {
@@ -46,6 +49,10 @@ int main(int argc, char **argv) {
 	long n_rounds = strtol(argv[2], NULL, 10);
 	check(PAPI_library_init(PAPI_VER_CURRENT));
 	check(PAPI_create_eventset(&set));
+	if (getenv("INHERIT")) {
+		check(PAPI_assign_eventset_component(set, 0));
+		check(PAPI_set_opt(PAPI_INHERIT, &(PAPI_option_t){.inherit = {set, PAPI_INHERIT_ALL}}));
+	}
 	for (int i = 0; i < n_events; i++)
 		check(PAPI_add_named_event(set, argv[3 + i]));
 	check(PAPI_start(set));

@@ -123,10 +123,8 @@ Test(calls, refusals_have_the_kernels_errno) {
 	in_kernel.exclude_kernel = 0;
 	tracepoint.type = PERF_TYPE_TRACEPOINT;
 	unknown.config = 999;
-	if (geteuid() == 65534) {
-		cr_expect_eq(open_on(&in_kernel, 0, -1, -1, 0), -EACCES);
-		cr_expect_eq(open_on(FAULTS(SIZED), -1, 0, -1, 0), -EACCES);
-	}
+	cr_expect_eq(open_on(&in_kernel, 0, -1, -1, 0), -EACCES);
+	cr_expect_eq(open_on(FAULTS(SIZED), -1, 0, -1, 0), -EACCES);
 	cr_expect_eq(open_on(&tracepoint, 0, -1, -1, 0), -EACCES);
 	cr_expect_eq(open_on(FAULTS(SIZED, .sample_period = 1), 0, -1, -1, 0), -EACCES);
 	cr_expect_eq(open_on(FAULTS(SIZED, .mmap = 1), 0, -1, -1, 0), -EACCES);

@@ -176,8 +176,7 @@ def test_a_reload_or_a_stop_does_not_cut_a_count_short(daemon):
     gone.socket.close()
     fcntl.ioctl(client.fds[0], ENABLE, 0)
     daemon.reload(allow("none"))
-    if os.geteuid() == 0:
-        assert refusal(client).code == pb.DENIED
+    assert refusal(client).code == pb.DENIED
     daemon.stop()
     client.peer.do("pages 100")
     assert count(client.fds[0]) >= 100

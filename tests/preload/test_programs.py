@@ -44,7 +44,8 @@ def test_perf_stat_falls_back_to_user_mode_and_still_counts_switches(rig, daemon
 def test_perf_stat_on_a_running_process(rig, daemon, perf):
     target = rig.workload()
     control = ["--control", "fd:0,1", "-D", "-1", "-x,", "-e", "page-faults:u", "-p", target.pid]
-    ours, roots = daemon.spawn(*under_exec(rig, "perf", "stat", *control)), rig.spawn("perf", "stat", *control, user=ROOT)
+    ours = daemon.spawn(*under_exec(rig, "perf", "stat", *control))
+    roots = rig.spawn("perf", "stat", *control, user=ROOT)
     for process in [ours, roots]:
         process.stdin.write("enable\n")
         process.stdin.flush()

@@ -51,8 +51,8 @@ static bool is_like_us(const ElfW(Ehdr) * header) {
 
 static bool has_interpreter(int fd, const ElfW(Ehdr) * header) {
 	ElfW(Phdr) segment;
-	for (size_t i = 0; i < header->e_phnum && read_at(fd, &segment, sizeof(segment), header->e_phoff + i * sizeof(segment));
-	     i++)
+	for (size_t i = 0;
+	     i < header->e_phnum && read_at(fd, &segment, sizeof(segment), header->e_phoff + i * sizeof(segment)); i++)
 		if (segment.p_type == PT_INTERP)
 			return true;
 	return false;
@@ -64,8 +64,8 @@ static bool is_go(int fd, const ElfW(Ehdr) * header) {
 	ElfW(Shdr) names, section;
 	if (!read_at(fd, &names, sizeof(names), header->e_shoff + header->e_shstrndx * sizeof(names)))
 		return false;
-	for (size_t i = 0; i < header->e_shnum && read_at(fd, &section, sizeof(section), header->e_shoff + i * sizeof(section));
-	     i++)
+	for (size_t i = 0;
+	     i < header->e_shnum && read_at(fd, &section, sizeof(section), header->e_shoff + i * sizeof(section)); i++)
 		if (read_at(fd, name, sizeof(name), names.sh_offset + section.sh_name) && !memcmp(name, mark, sizeof(mark)))
 			return true;
 	return false;
@@ -99,8 +99,9 @@ bool program_check(const char *name) {
 	const char *obstacle = find_obstacle(fd);
 	close_fd(&fd);
 	if (obstacle)
-		complain("warning: %s %s, so its own perf_event_open calls will not reach cpcd; 'cpcctl stat' can count it from "
-		         "outside",
-		         name, obstacle);
+		complain(
+			"warning: %s %s, so its own perf_event_open calls will not reach cpcd; 'cpcctl stat' can count it from "
+			"outside",
+			name, obstacle);
 	return true;
 }

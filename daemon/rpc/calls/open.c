@@ -10,7 +10,8 @@
 
 static int find_target(const struct connection *connection, const Cpcd__Open *call, struct target *target,
                        struct refusal *refusal) {
-	if (call->cpu != -1 && (call->cpu < 0 || !cpu_list_has(&connection->server->engine->pcbe->cpus, (unsigned)call->cpu)))
+	if (call->cpu != -1 &&
+	    (call->cpu < 0 || !cpu_list_has(&connection->server->engine->pcbe->cpus, (unsigned)call->cpu)))
 		return refuse(refusal, REQ_INVALID_FLAGS, "there is no CPU %d; 'cpcctl info' lists them", call->cpu);
 	if (!call->thread && call->cpu == -1)
 		return refuse(refusal, REQ_INVALID_FLAGS, "the counter has no target; name a thread, a CPU or both");
@@ -37,7 +38,8 @@ static int find_leader(struct connection *connection, uint64_t id, const struct 
                        struct refusal *refusal) {
 	const struct client_binding *leader = id_map_find(&connection->client_bindings_by_id, id);
 	if (!leader || !leader->is_passed)
-		return refuse(refusal, NO_SUCH_BINDING, "this connection has opened no counter %" PRIu64 " to lead the group", id);
+		return refuse(refusal, NO_SUCH_BINDING, "this connection has opened no counter %" PRIu64 " to lead the group",
+		              id);
 	if (leader->open.leader_id)
 		return refuse(refusal, REQ_INVALID_FLAGS, "counter %" PRIu64 " is a member of a group; name its leader", id);
 	*out = leader->binding;
@@ -133,7 +135,8 @@ int call_open(struct connection *connection, const Cpcd__Open *call, struct refu
 	if (!call->counter)
 		return refuse(refusal, BAD_CALL, "the call names no counter to open");
 	if (!connection_can_pass_fds(connection))
-		return refuse(refusal, BAD_CALL, "to open a counter, name the feature 'direct' in hello, and read each reply first");
+		return refuse(refusal, BAD_CALL,
+		              "to open a counter, name the feature 'direct' in hello, and read each reply first");
 	const struct binding *leader = NULL;
 	struct resolution resolution;
 	int r = call->leader ? find_leader(connection, call->leader, &leader, refusal) : 0;

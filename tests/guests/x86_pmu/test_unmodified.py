@@ -35,7 +35,8 @@ def test_perf_stat_on_a_running_process(guest):
     guest.run(f"{AS_NOBODY} workload wait <>/tmp/steps >/tmp/pid & until [ -s /tmp/pid ]; do sleep 0.01; done")
     step = f"sh -c 'echo loop {LOOP} wait >/tmp/steps; until [ $(wc -l </tmp/pid) = $0 ]; do sleep 0.01; done'"
     arguments = f"-e '{{{FOUR}}}' -p $(head -n 1 /tmp/pid) {step}"
-    _warm_up, roots, ours = (judge(guest, f"{arguments} {n}") for n, judge in enumerate([perf_stat] * 2 + [our_perf_stat], 2))
+    _warm_up, roots = perf_stat(guest, f"{arguments} 2"), perf_stat(guest, f"{arguments} 3")
+    ours = our_perf_stat(guest, f"{arguments} 4")
     guest.run("echo exit 0 >/tmp/steps; rm /tmp/steps /tmp/pid")
     print(f"{ours} against root's {roots}")
     assert roots["instructions:u"] > LOOP and ours == pytest.approx(roots, rel=0.001)
@@ -79,7 +80,7 @@ def test_what_is_refused(guest):
     for arguments, reason in [
         ("record -o /tmp/data true", "does not sample"),
         ("stat -a true", "'cpus' grant"),
-        ("stat -p 1 true", "'any-task' grant"),
+        ("stat -p $(cat /run/pid) true", "'any-task' grant"),
         ("stat -e cycles:k true", "'kernel' grant"),
         ("stat -e r20003c:u true", "'cpus' grant"),
     ]:
@@ -98,9 +99,15 @@ def test_a_passed_counter_starves_nobody(guest):
     # A monitor that wants every PIC, and a task that wants them pinned: each gets about half of the time.
     monitor = f"cpcctl stat --json -a -e '{{{','.join(f'r{0xC0 + i:x}' for i in range(n_pics))}}}' --"
     group = ",".join(["branches:u"] * n_pics)
-    rows = guest.rows(f"{monitor} {AS_NOBODY} cpcctl exec -- perf stat -j -e '{{{group}}}:D' workload loop {20 * LOOP}")
-    shares = [row["pcnt-running"] / 100 if "pcnt-running" in row else row["running_ns"] / row["enabled_ns"] for row in rows]
+    rows = guest.rows(f"{monitor} {AS_NOBODY} cpcctl exec -- perf stat -j -e '{{{group}}}:D' workload loop {10 * LOOP}")
+    shares = [row["pcnt-running"] / 100 for row in rows[:n_pics]]
+    shares += [row["running_ns"] / row["enabled_ns"] for row in rows[n_pics:]]
     print(shares)
     assert len(shares) == 2 * n_pics and all(0.3 < share < 0.85 for share in shares)
 
-    assert "took turns" in guest.run(f"{monitor} {AS_NOBODY} cpcctl exec -- {PAPI.format(20 * LOOP)}")
+    # PAPI reads no times, with rdpmc or, where it inherits, without.
+    for variable in ["", "INHERIT=1"]:
+        papi = f"{AS_NOBODY} env {variable} cpcctl exec -- {PAPI.format(5 * LOOP)}"
+        assert "took turns" in guest.run(f"{monitor} {papi}")
+    assert "cpcctl" not in guest.run(papi)
+    guest.wait_for("cpcctl status | grep 'Bindings: 0'")
