@@ -68,14 +68,11 @@ static void carry_on(struct connection *connection) {
 		return;
 	bool has_output = connection->output.bytes;
 	bool has_input = connection->may_read || !needs_more_input(&connection->input);
-	if (connection->held.next || connection->has_new_grants) {
+	bool has_work = connection->fd >= 0 ? has_input && !has_output
+	                                    : !connection_is_only_held(connection) || connection->server->stops_when_empty;
+	if (has_work || connection->held.next || connection->has_new_grants) {
 		connection_wake(connection);
-	} else if (connection->fd < 0) {
-		if (!connection_is_only_held(connection) || connection->server->stops_when_empty)
-			connection_wake(connection);
-	} else if (has_input && !has_output) {
-		connection_wake(connection);
-	} else if (!has_output && !connection->is_listening) {
+	} else if (connection->fd >= 0 && !has_output && !connection->is_listening) {
 		connection->is_listening = true;
 		event_add(connection->readable, NULL);
 	}

@@ -286,7 +286,7 @@ static void *interrupt(void *thread) {
 
 Test(calls, in_a_signal_handler) {
 	pthread_t self = pthread_self(), other;
-	signal(SIGUSR1, open_in_handler);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = open_in_handler}, NULL);
 	cr_assert_eq(pthread_create(&other, NULL, interrupt, &self), 0);
 	while (n_handled < 50)
 		cr_assert_eq(close(open_plain()), 0);

@@ -34,6 +34,16 @@ def test_the_commands_children_are_served_too(rig, daemon):
     assert rig.run("cpcctl", *relative, "exec", *script, cwd=daemon.directory, check=True).stderr == ""
 
 
+@pytest.mark.root
+def test_in_a_container(rig, daemon):
+    container = ["unshare", "--pid", "--fork", "--mount-proc", "--net"]
+    if rig.run(*container, "true", user=ROOT).returncode != 0:
+        pytest.skip("cannot make namespaces here")
+    as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups".split()
+    command = under_exec(rig, *rig.command("threads 2 [ try-perf 1 2 ]"))
+    daemon.run(*container, *as_nobody, *command, user=ROOT, check=True)
+
+
 def test_standalone(rig):
     rig.require_perf()
     script = ["sh", "-c", '"$@" && "$@" && echo "$CPCD_SOCKET"; exit 7', "sh", *counts_behind_a_filter(rig)]

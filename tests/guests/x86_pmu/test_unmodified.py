@@ -103,7 +103,7 @@ def test_a_passed_counter_starves_nobody(guest):
     shares = [row["pcnt-running"] / 100 for row in rows[:n_pics]]
     shares += [row["running_ns"] / row["enabled_ns"] for row in rows[n_pics:]]
     print(shares)
-    assert len(shares) == 2 * n_pics and all(0.3 < share < 0.85 for share in shares)
+    assert len(shares) == 2 * n_pics and min(shares) > 0.3 and max(shares[:n_pics]) < 0.7
 
     # PAPI reads no times, with rdpmc or, where it inherits, without.
     for variable in ["", "INHERIT=1"]:
