@@ -42,7 +42,8 @@ Paths are absolute.
 
 *event-tables* = _directory_
 	Names of events and metrics: a copy of Linux's _tools/perf/pmu-events/arch_,
-	or of Intel's perfmon repository. It may be absent. Default:
+	or of Intel's perfmon repository. It may be absent. *cpcctl tables install*
+	fills it, and a reload reads it anew. Default:
 	_/usr/share/cpcd/pmu-events_.
 
 *reserve* = _n_[@_cpus_]

@@ -35,7 +35,8 @@ def test_perf_stat_on_a_running_process(guest):
     guest.run(f"{AS_NOBODY} workload wait <>/tmp/steps >/tmp/pid & until [ -s /tmp/pid ]; do sleep 0.01; done")
     step = f"sh -c 'echo loop {LOOP} wait >/tmp/steps; until [ $(wc -l </tmp/pid) = $0 ]; do sleep 0.01; done'"
     arguments = f"-e '{{{FOUR}}}' -p $(head -n 1 /tmp/pid) {step}"
-    _warm_up, roots = perf_stat(guest, f"{arguments} 2"), perf_stat(guest, f"{arguments} 3")
+    perf_stat(guest, f"{arguments} 2")  # A warm-up.
+    roots = perf_stat(guest, f"{arguments} 3")
     ours = our_perf_stat(guest, f"{arguments} 4")
     guest.run("echo exit 0 >/tmp/steps; rm /tmp/steps /tmp/pid")
     print(f"{ours} against root's {roots}")
