@@ -42,9 +42,19 @@ the timeout passes or Ctrl-C; without a target too, it counts all CPUs.
 	*name=* gives an event its label. *duration\_time*, *user\_time* and
 	*system\_time* are the run's own times, in nanoseconds.
 
+	The modifiers are *u* and *k* for the mode, *G* and *H* for guests and their
+	host, and *W* for a group that is counted apart if it does not fit. *D*, *S*,
+	*p* and *P* change nothing. libpfm4's *EVENT:UMASK:c=1* and *r5300c0* work too.
+
 *-M*, *--metrics* _metrics_
-	Metrics, or groups of them: *ipc*, *branch-miss-rate*, *cache-miss-rate*,
-	*ghz*, and those of the event tables. A metric's inputs are one group where
+	Metrics, groups of them, or files of your own: *ipc*, *branch-miss-rate*,
+	*cache-miss-rate*, *ghz*; the built-in groups *topdown*, *branch*, *cache*,
+	*tlb*, *flops* and *memory*; and those of the event tables. With no tables,
+	*TopdownL1* and *TopdownL2* stand for the built-in groups. An item that has a
+	slash or ends in _.json_ is a file, all of whose metrics are counted. Those in
+	_~/.config/cpcd/metrics/_ are known by name.
+
+	A metric's inputs are one group where
 	they fit and its table allows that. It is an estimate if any of them is, or
 	if a note says that a per-thread form or a typical latency stands in for a
 	part of it. A group of metrics leaves out those that cannot be counted, and
@@ -248,6 +258,10 @@ causes a reading shows one, and the notes explain them all.
 *late-read*
 	There, a counter went unread for so long that it may have wrapped.
 
+*unpaired-marker*
+	A region lacks calls: a begin had no end, an end had no begin, or two regions
+	crossed.
+
 *unknown*
 	The daemon gave a cause that is newer than this program.
 
@@ -262,6 +276,46 @@ grant. The tree *pipeline* has the top-down shares, where they can be counted.
 what the largest branch means, if it surely is the largest, and what to run
 next. The options and the exit status are those of *stat*. _docs/why.md_ has the
 method and the JSON.
+
+# COMPARE
+
+*cpcctl compare* [_options_] _side_ _side_...
+
+Compares each side with the first: for each event and metric, the mean, its
+change, and an interval that takes in the noise and the bounds of estimates. A
+_side_ is a command line in one argument, with the shell's quoting but no shell,
+or *@*_file_ for a run that *--save* wrote. Commands take turns, with no input
+and no standard output. Sides of unlike processors or modes are refused.
+
+*-e*, *--event* _events_; *-M*, *--metrics* _metrics_
+	As for *stat*, in passes if they do not fit at once. The default is what the
+	first saved side asked for, or else that of *stat*.
+
+*--regions*
+	Also compare each region that the commands mark.
+
+*-r*, *--repeat* _n_
+	Run each command _n_ times. The default is 10, or with *--limit* as many as
+	it takes to tell, from 8 to 100.
+
+*--warmup* _n_
+	First run each command _n_ times, and ignore the counts. The default is 1.
+
+*--limit* [[_event_][*@*_region_]*=*]_percent_
+	Allow a rise of this much. May be repeated; the most specific applies.
+	Without _event_ it is for all that *-e* and *-M* name, or else for
+	instructions, or where those are missing for task-clock and page-faults. A
+	limit for what is not counted is a failure.
+
+*--markdown*; *-j*, *--json*
+	Print a table for a pull request, or a JSON object on each line.
+
+*--save* _file_
+	Also save the runs of the last side. The file is replaced as a whole.
+
+The exit status is 0 if all is surely within the limits, 1 if something is
+surely over one, 2 if it cannot tell, 125 if *cpcctl* or a command failed, and
+128+_n_ if signal _n_ ended it.
 
 # TOP
 
@@ -345,6 +399,21 @@ end, what each counter is doing. Other users' bindings need the *any-task*
 grant. *--all* lists free counters too. With *--json* each line is an object
 whose _type_ is *daemon*, *binding* or *pic*. A request that may have lost counts
 shows its cause in place of its coverage, and in JSON has _cause_.
+
+# TABLES
+
+*cpcctl tables install* [*--into* _directory_ | *--config* _file_] [*--cpuid* _id_] [_source_]
+
+Installs the vendors' event tables, whole or not at all. A reload of *cpcd*(8)
+picks them up. _source_ is a directory or a tar archive of Linux's source or of
+intel/perfmon, or a linux-source package. Without it, the newest linux-source
+package of Debian or Ubuntu is taken from _/usr/src_, or downloaded and not
+installed.
+
+They go to *--into*, or else to *event-tables* of the daemon's configuration.
+They are checked for this processor, or for *--cpuid*. Tables that do not know
+it are installed with a warning, but never over ones that do. The exit status is
+1 if nothing was installed, and 2 for a usage error.
 
 # ENCODE
 
