@@ -16,13 +16,8 @@
 
 #include <libpctx.h>
 
-/* As on illumos, it brings these with it. They are in a directory of their own, which pkg-config names. */
-#ifdef __has_include
-#if __has_include(<sys/processor.h>)
-#include <sys/processor.h>
+/* For gethrtime(), which a program must never call undeclared. */
 #include <sys/time.h>
-#endif
-#endif
 
 #ifdef __cplusplus
 extern "C" {

@@ -317,6 +317,24 @@ The exit status is 0 if all is surely within the limits, 1 if something is
 surely over one, 2 if it cannot tell, 125 if *cpcctl* or a command failed, and
 128+_n_ if signal _n_ ended it.
 
+# EXEC
+
+*cpcctl exec* [*-v*] [*--*] _command_ [_argument_...]
+
+Runs a program, such as *perf stat* or one that uses PAPI, whose
+*perf_event_open*(2) calls then go to the daemon, as do those of its children.
+It takes the grant *direct*. The program gets real descriptors for what your
+grants allow, and cannot sample. No counter is pinned, and a core's hardware
+counter for a whole CPU goes only to root. A static, Go or set-id program is
+not served, and gets a warning.
+
+*-v*, *--verbose*
+	Say why each counter is refused, even if the program goes on without it.
+	*CPCD_EXEC_VERBOSE=1* does the same.
+
+The exit status is the command's, 126 or 127 if it cannot be run, and 125 if
+the daemon cannot serve it. The command has not been started then.
+
 # TOP
 
 *cpcctl top* [_options_]
@@ -398,7 +416,8 @@ Shows the daemon's totals, each binding with its coverage and, on the *msr* back
 end, what each counter is doing. Other users' bindings need the *any-task*
 grant. *--all* lists free counters too. With *--json* each line is an object
 whose _type_ is *daemon*, *binding* or *pic*. A request that may have lost counts
-shows its cause in place of its coverage, and in JSON has _cause_.
+shows its cause in place of its coverage, and in JSON has _cause_. A counter of
+*exec* is marked as passed, and has no coverage.
 
 # TABLES
 

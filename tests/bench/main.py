@@ -21,13 +21,14 @@ import sampling
 import scrapes
 import soak
 import startup
+import unmodified
 from harness import Bench, Report
 from rig import CPUS, IS_ROOT
 
 DEFAULT = [
     startup.stat, startup.idle, startup.tables,
     sampling.direct, rdpmc.rdpmc, sampling.reply, sampling.bind, sampling.clients,
-    regions.regions, regions.regions_rdpmc,
+    regions.regions, regions.regions_rdpmc, unmodified.unmodified,
     neighbours.stalls, neighbours.crowded,
     cgroups.switches, scrapes.cgroup_scrape, scrapes.cpu_scrape,
     registers.ticks, registers.cpus, registers.latency, estimates.estimates,

@@ -52,13 +52,17 @@ OWN_CLOCK = "static hrtime_t gethrtime(void) { return 1; }\nhrtime_t use(void) {
 
 # What portable programs put before and after the headers.
 PROGRAMS = {
-    "only_libcpc": ("", ["libcpc.h"], USE),
+    "only_libcpc": ("", ["libcpc.h"], "typedef char wide[sizeof gethrtime() - 7];"),
     "all": ("", HEADERS, USE),
     "reversed": ("#include <sys/wait.h>", HEADERS[::-1], f"#include <sys/sysinfo.h>\n{USE}"),
     "macro_before": ("#include <stdint.h>\n#define hrtime_t uint64_t", HEADERS, USE),
     "macro_after": ("", HEADERS, f"#define hrtime_t uint64_t\n{USE}"),
     "own_type": ("#include <stdint.h>\n#define hrtime_t hrtime_t\ntypedef uint64_t hrtime_t;", HEADERS, USE),
-    "own_clock": ("#define CPC_WITHOUT_HRTIME", HEADERS, OWN_CLOCK),
+    # As they had to while these were not supplied.
+    "own_clock": ("", HEADERS, OWN_CLOCK),
+    "own_binding": ("", ["libcpc.h"], "enum { P_LWPID };\nstatic int p_online(void) { return P_LWPID; }\n"
+                    "int use(void) { return p_online(); }"),
+    "own_clock_type": ("#define CPC_WITHOUT_HRTIME", HEADERS, "double gethrtime(void);"),
 }
 
 

@@ -3,6 +3,7 @@
 #include <libcpc.h>
 #include <sched.h>
 #include <sys/lwp.h>
+#include <sys/processor.h>
 #include <sys/systeminfo.h>
 
 #include "tests/libcpcd/work.h"

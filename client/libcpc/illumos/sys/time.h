@@ -5,10 +5,6 @@
 #if !defined(CPC_SYS_TIME_H) && !defined(CPC_WITHOUT_HRTIME)
 #define CPC_SYS_TIME_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* A portable program may have a macro of this name. */
 #if !defined(hrtime_t) && !defined(CPC_HAS_HRTIME_T)
 #define CPC_HAS_HRTIME_T
@@ -25,18 +21,33 @@ typedef long long hrtime_t;
 #define MILLISEC 1000
 #endif
 
+/* A ported program may have these clocks itself, even as static functions. A template or a GNU inline gives way. */
+#if defined(__cplusplus) && __cplusplus < 201103L
+#define CPC_CLOCK(name) extern "C" hrtime_t name(void);
+#elif defined(__cplusplus)
+#define CPC_CLOCK(name)                                                                                                \
+	extern "C" long long cpc_##name(void) __asm__(#name);                                                              \
+	extern "C++" template <class = void> hrtime_t name(void) {                                                         \
+		return cpc_##name();                                                                                           \
+	}
+#else
+#define CPC_CLOCK(name)                                                                                                \
+	long long cpc_##name(void) __asm__(#name);                                                                         \
+	extern __inline__ __attribute__((__gnu_inline__)) hrtime_t name(void) {                                            \
+		return cpc_##name();                                                                                           \
+	}
+#endif
+
 #ifndef gethrtime
 /* Nanoseconds on the clock of cpc_buf_hrtime(). */
-hrtime_t gethrtime(void);
+CPC_CLOCK(gethrtime)
 #endif
 
 #ifndef gethrvtime
 /* The calling thread's CPU time, in nanoseconds. */
-hrtime_t gethrvtime(void);
+CPC_CLOCK(gethrvtime)
 #endif
 
-#ifdef __cplusplus
-}
-#endif
+#undef CPC_CLOCK
 
 #endif
