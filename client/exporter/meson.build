@@ -26,7 +26,6 @@ cpcd_exporter = executable(
     libcpcd_internal_dep,
     config_file_dep,
     libevent,
-    libm,
     dependency('libevent_extra'),
     dependency('libevent_openssl'),
     dependency('openssl'),

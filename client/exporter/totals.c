@@ -43,14 +43,6 @@ static void add_count(struct text *line, const char *key, uint64_t value, bool i
 		text_add(line, "null");
 }
 
-static void add_real(struct text *line, const char *key, double value) {
-	add_key(line, key);
-	if (isfinite(value))
-		text_add_double(line, value);
-	else
-		text_add(line, "null");
-}
-
 /* As a row of `cpcctl stat --json`. */
 static void add_reading(struct text *line, const char *event, const struct column *column, struct tally tally,
                         const char *cause, uint64_t elapsed_ns) {
@@ -71,13 +63,18 @@ static void add_reading(struct text *line, const char *event, const struct colum
 	add_count(line, "enabled_ns", tally.enabled_ns, true);
 	add_count(line, "running_ns", tally.running_ns, true);
 	if (column->scale != 1 || (*column->unit_name && column->unit != UNIT_NANOSECONDS)) {
-		add_real(line, "value", has_count ? (double)tally_count(&tally) * column->scale : NAN);
+		add_key(line, "value");
+		if (has_count)
+			text_add_double(line, (double)tally_count(&tally) * column->scale);
+		else
+			text_add(line, "null");
 		add_string(line, "unit", column->unit_name);
 	}
 	if (cause)
 		add_string(line, "cause", cause);
+	double error = tally_error(&tally);
 	if (state == CPCD__STATE__ESTIMATED)
-		add_real(line, "error", round(tally_error(&tally)));
+		add_count(line, "error", isfinite(error) ? (uint64_t)(error + 0.5) : 0, isfinite(error));
 	add_count(line, "elapsed_ns", elapsed_ns, true);
 	text_add(line, "}");
 }
