@@ -13,6 +13,10 @@ from rig import CPUS, wait_until
 # The exporter samples at most once a second, and any scrape in between costs it next to nothing.
 SCRAPE_INTERVAL = 1.05
 
+N_PODS = 500
+PODS_PER_S = 10
+FLEET_INTERVAL = 15
+
 
 class Target:
     """An exporter on loopback, scraped as Prometheus does: over one connection, and offering to take gzip."""
@@ -37,9 +41,11 @@ class Target:
     def scrape(self):
         """Gives the CPU time since the previous scrape, so that work put off or done ahead counts. Keeps the page."""
         time.sleep(max(0, self._due - time.monotonic()))
-        self._connection.request("GET", "/metrics", headers={"Accept-Encoding": self._encoding})
+        headers = {"Accept-Encoding": self._encoding, "X-Prometheus-Scrape-Timeout-Seconds": "10"}
+        self._connection.request("GET", "/metrics", headers=headers)
         response = self._connection.getresponse()
         body = response.read()
+        self.n_bytes = len(body)
         self._due = time.monotonic() + SCRAPE_INTERVAL
         time.sleep(0.002)
         before, self._cpu_ns = self._cpu_ns, cpu_ns(*self.pids)
@@ -95,6 +101,45 @@ def cgroup_scrape(bench, report):
     report.versus("for each of 200", [cost / 200 for cost in few], at_most=1.25)
     n_opened = _counters_opened(bench, _cgroup_target(bench, 200))
     report.figure("counters opened by a scrape", n_opened, as_number, at_most=0)
+
+
+def _as_share(share):
+    return f"{share:.2%}"
+
+
+def pods(bench, report):
+    """500 pods that wake every 100 ms, 10 new each second, with totals and a scrape every 15 s; takes 5 minutes"""
+    bench.pin(*CPUS)
+    qos = bench.cgroup() / "kubepods.slice/kubepods-burstable.slice"
+    qos.mkdir(parents=True)
+    # As many events as a host with a PMU has by default.
+    events = f"{EVENTS},minor-faults,major-faults,task-clock,alignment-faults"
+    totals = bench.directory() / "totals.jsonl"
+    argv = ["cpcd-exporter", "--config=/dev/null", "-e", events, "--discover=kubernetes", f"--totals={totals}"]
+    target = Target(bench, argv, "--listen", bench.daemon())
+
+    # It takes a pod's life for all to be there, and then `keep-removed` and two scrapes for the first to be dropped.
+    life_s, n_warm_up, n_rounds = N_PODS // PODS_PER_S, 10, bench.rounds(10)
+    n_pods = PODS_PER_S * (n_warm_up + n_rounds) * FLEET_INTERVAL
+    pod = qos / "kubepods-burstable-pod@@@@@@@@_3599_498d_bb9d_4446693fa3ea.slice"
+    containers = [pod / f"cri-containerd-@@@@@@@@{digit * 56}.scope" for digit in "01"]
+    bench.spawn("tests/exporter/jobs", n_pods, 1000 // PODS_PER_S, 1000 * life_s, 100, pod, *containers,
+                stdout=subprocess.DEVNULL)
+    start, costs, sizes = time.monotonic(), [], []
+    for n in range(1, n_warm_up + n_rounds + 1):
+        time.sleep(max(0, start + n * FLEET_INTERVAL - time.monotonic()))
+        costs.append(target.scrape() / 1e9 / FLEET_INTERVAL)
+        sizes.append(resident(*target.pids))
+    n_ended = n_pods - N_PODS
+    assert n_ended - 30 * PODS_PER_S < len(totals.read_text().splitlines()), "totals are missing"
+    assert target.page.count('kind="pod"') > N_PODS, "pods are missing"
+
+    report.figure("share of one CPU, daemon included", sum(costs[n_warm_up:]) / n_rounds, _as_share, at_most=0.01)
+    half = n_warm_up + n_rounds // 2
+    report.figure("resident, daemon included, in the second half", sizes[half:], as_size)
+    report.versus("in the first", middle(sizes[n_warm_up:half]), at_most=1.05)
+    report.figure("a page in gzip", target.n_bytes, as_size)
+    report.versus("plain", len(target.page))
 
 
 def cpu_scrape(bench, report):
