@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from marking import SLACK, count_regions, marked, run_of, stat_arguments
@@ -45,10 +46,10 @@ def test_only_the_regions_own_thread_and_time_count(count):
 
 
 def test_each_event_has_a_row(count):
-    run = count("begin a pages 100 sleep 2 end a", events="page-faults:u,{context-switches,task-clock}")
-    faults, switches, clock = run.rows
-    assert [row["event"] for row in run.rows] == ["page-faults:u", "context-switches", "task-clock"]
-    assert faults["count"] >= 100 and switches["count"] >= 1 and clock["count"] > 0
+    run = count("begin a pages 100 sleep 2 end a", events="page-faults:u,{major-faults:u,task-clock}")
+    faults, major, clock = run.rows
+    assert [row["event"] for row in run.rows] == ["page-faults:u", "major-faults:u", "task-clock"]
+    assert major["count"] < 100 <= faults["count"] and clock["count"] > 0 and clock["elapsed_ns"] >= 2_000_000
 
 
 def test_recursion_counts_each_call_and_each_event_once(count):
@@ -183,7 +184,7 @@ def test_no_region_is_reported(count, shared_daemon):
 
 WRAPPERS = {
     "shell": ["sh", "-c", '"$@"; exec "$@"', "-"],
-    "closes_descriptors": ["/usr/bin/python3", "-c", "import subprocess as s, sys; [s.run(sys.argv[1:]) for _ in 'ab']"],
+    "closes_descriptors": ["/usr/bin/python3", "-c", "import subprocess as s,sys; [s.run(sys.argv[1:]) for _ in 'ab']"],
     "reuses_descriptors": ["bash", "-c", 'for i in {3..30}; do eval "exec $i>/dev/null"; done; "$@"; "$@"', "-"],
     "moves_away": ["sh", "-c", 'cd /; unset CPCD_SOCKET; "$@"; "$@"', "-"],
 }
@@ -198,10 +199,11 @@ def test_programs_below_a_wrapper(rig, daemon, wrapper):
 
 @pytest.mark.root
 def test_a_set_id_program_ignores_the_collector(rig, daemon):
-    program = rig.set_id_copy("tests/regions/marked-static")
-    run = count_regions(daemon, [program, "begin", "a", "end", "a"])
-    assert (run.status, run.regions) == (0, {}) and "not set-id" in run.messages
-    assert count_regions(daemon, [rig.program("tests/regions/marked-static"), "begin", "a", "end", "a"]).regions
+    # It ends by a signal, since the leak sanitizer cannot look into a set-id program.
+    name, steps = "tests/regions/marked-static", "begin a end a signal 9".split()
+    run = count_regions(daemon, [rig.set_id_copy(name), *steps])
+    assert (run.status, run.regions) == (128 + signal.SIGKILL, {}) and "not set-id" in run.messages
+    assert list(count_regions(daemon, [rig.program(name), *steps]).regions) == ["a"]
 
 
 @pytest.mark.root
@@ -256,10 +258,9 @@ def test_the_program_outlives_the_daemon(rig, daemon):
 
 @pytest.mark.root
 def test_estimates_on_the_msr_back_end_keep_their_bounds(rig):
-    model = rig.model("zen3")
-    daemon = rig.daemon(ALLOW_ALL, model=model)
-    run = count_regions(daemon, marked(rig, "repeat 5 [ begin a rounds 100000 pages 100 end a ]"), "instructions,faults")
-    instructions, faults = run.rows
+    daemon = rig.daemon(ALLOW_ALL, model=rig.model("zen3"))
+    command = marked(rig, "repeat 5 [ begin a rounds 100000 pages 100 end a ]")
+    instructions, faults = count_regions(daemon, command, "instructions,faults").rows
     assert instructions["calls"] == 5 and 0 < instructions["count"]
     assert instructions["low"] <= instructions["count"] <= (instructions["high"] or instructions["count"])
     assert faults["state"] == "exact" and faults["count"] >= 500
@@ -268,10 +269,9 @@ def test_estimates_on_the_msr_back_end_keep_their_bounds(rig):
 def test_the_guard_of_cpp(rig, daemon):
     if not shutil.which("c++"):
         pytest.skip("there is no c++")
-    library = os.path.dirname(rig.program("client/libcpcd/libcpcd.so"))
-    is_sanitized = b"__asan" in open(f"{library}/libcpcd.so", "rb").read()
-    # Without instrumentation, whose shadow pages would be faults too.
-    flags = ["-lasan"] * is_sanitized + [f"-L{library}", f"-Wl,-rpath,{library}", "-lcpcd"]
+    library = Path(rig.program("client/libcpcd/libcpcd.so")).parent
+    is_sanitized = b"__asan" in (library / "libcpcd.so").read_bytes()
+    flags = ["-fsanitize=address,undefined"] * is_sanitized + [f"-L{library}", f"-Wl,-rpath,{library}", "-lcpcd"]
     subprocess.run(["c++", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE_DIR}/client/libcpcd", "-o", rig.home / "example",
                     SOURCE_DIR / "docs/examples/regions.cpp", *flags], check=True)
     run = count_regions(daemon, [rig.home / "example"])
