@@ -225,6 +225,9 @@ static void free_node(void *node) {
 
 void cgroup_tree_prune(struct cgroup_tree *tree) {
 	uint64_t now_ns = monotonic_ns();
+	if (now_ns < tree->next_prune_ns)
+		return;
+	tree->next_prune_ns = now_ns + NS_PER_S;
 	for (struct cgroup_node *node = TAILQ_LAST(&tree->parents_first, cgroup_nodes), *previous; node && tree->n_removed;
 	     node = previous) {
 		previous = TAILQ_PREV(node, cgroup_nodes, link);

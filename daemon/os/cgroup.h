@@ -55,6 +55,7 @@ struct cgroup_tree {
 	TAILQ_HEAD(cgroup_nodes, cgroup_node) parents_first;
 	uint64_t n_scans;
 	uint64_t next_mend_ns;
+	uint64_t next_prune_ns;
 	size_t n_removed;
 	bool has_proc_paths; /* those in /proc start at its root */
 };
@@ -85,7 +86,7 @@ struct cgroup_node *cgroup_tree_add(struct cgroup_tree *tree, struct cgroup_node
                                     const char *name);
 void cgroup_tree_mark_removed(struct cgroup_tree *tree, struct cgroup_node *node);
 
-/* Forgets cgroups that were removed a while ago and that nothing counts. */
+/* Forgets cgroups that were removed a while ago and that nothing counts. Does so at most once a second. */
 void cgroup_tree_prune(struct cgroup_tree *tree);
 
 void cgroup_tree_visit_threads(struct cgroup_tree *tree, void (*visit)(void *context, pid_t tid, uint64_t cgroup),

@@ -58,7 +58,7 @@ static struct gathered_row *task_row(struct bpf_subset *self, const struct slice
 static struct gathered_row *cgroup_row(struct bpf_subset *self, uint64_t id, const struct cgroup_node *node) {
 	struct gathered_row *row = id ? row_table_get(&self->rows, id) : NULL;
 	if (row && node) {
-		gathered_row_name(row, node->path, 0);
+		gathered_row_name(row, row->name ? NULL : node->path, 0);
 		row->ended = node->removed_ns;
 		row->lifetime = (struct lifetime){row->ended ? node->made_ns : 0, node->removed_ns};
 	}
