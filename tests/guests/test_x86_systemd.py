@@ -2,34 +2,17 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from archive import host
-from guest import x86_guest
-from rig.stage import BUILD_DIR, SHORT_NAMES, copy_sources
+from debs import INSTALL, as_files, build_packages
+from guest import systemd_guest
+from installed import SCRAPE, check_each_client, faults_of
 from service.guides import blocks
 
-AGENT_UNIT = """\
-[Unit]
-Wants=basic.target systemd-journald.service
-After=basic.target systemd-journald.service
-[Service]
-ExecStart=/agent
-StandardInput=tty
-TTYPath=/dev/ttyS0
-"""
-PACKAGES = "cpcd libcpcd1 libcpcd-dev"
+PACKAGES = "cpcd libcpcd1 libcpcd-dev python3-cpcd"
 OUR_FILES = "find /etc /var /run /usr/bin /usr/lib/systemd -name '*cpcd*' -not -path '/run/systemd/*'"
-UPGRADE = "dpkg --force-depends --install /opt/cpcd.deb"
-SCRAPE = "busybox wget -qO- http://127.0.0.1:19109/metrics"
-
-
-def build_packages(directory):
-    source = directory / "source"
-    copy_sources(source)
-    host("dpkg-buildpackage", "--build=binary", "--no-sign", "--jobs=auto", cwd=source)
-    return sorted(path for path in directory.glob("*.deb") if "dbgsym" not in path.name)
+UPGRADE = f"{INSTALL} /opt/cpcd.deb"
 
 
 @pytest.fixture(scope="module")
@@ -38,31 +21,10 @@ def packages(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", name="guest")
-def systemd_guest(tmp_path_factory, packages):
-    files = {f"opt/{package.name.split('_')[0]}.deb": package for package in packages}
-    files |= {"opt/workload": BUILD_DIR / SHORT_NAMES["workload"], "etc/machine-id": f"{1:032x}\n"}
-    files |= {"etc/systemd/system/agent.service": AGENT_UNIT, "etc/fstab": "", "var/lib/dpkg/status": ""}
-    # Nothing that the build machine happens to have installed may start: an empty unit or generator is a masked one.
-    for wanted in Path("/usr/lib/systemd/system").glob("*.target.wants/*"):
-        if "journald" not in wanted.name and wanted.suffix != ".target":
-            files[f"etc/systemd/system/{wanted.name}"] = ""
-    for generator in Path("/usr/lib/systemd/system-generators").iterdir():
-        files[f"etc/systemd/system-generators/{generator.name}"] = ""
-    arguments = "systemd.unit=agent.service systemd.show_status=0"
-    with x86_guest(tmp_path_factory.mktemp("systemd"), files, cpus=1, arguments=arguments) as guest:
-        # The dependencies are in the build machine's /usr, of which the guest's dpkg knows nothing.
-        guest.run("cp /opt/workload /usr/local/bin && dpkg --force-depends --install /opt/*.deb")
+def guest_with_packages(tmp_path_factory, packages):
+    with systemd_guest(tmp_path_factory.mktemp("systemd"), as_files(packages, "opt")) as guest:
+        guest.run(f"{INSTALL} /opt/*.deb")
         yield guest
-
-
-def unit_property(guest, name, unit="cpcd.service"):
-    return guest.run(f"systemctl show --value -p {name} {unit}").strip()
-
-
-def faults_of(guest, pages):
-    (row,) = guest.rows(f"cpcctl stat --json -e page-faults -- workload pages {pages}", "user")
-    assert (row["state"], row["mode"]) == ("exact", "user")
-    return row["count"]
 
 
 def test_the_packages_are_clean(packages):
@@ -71,7 +33,7 @@ def test_the_packages_are_clean(packages):
 
 
 def exporter_state(guest):
-    return [unit_property(guest, name, "cpcd-exporter") for name in ("UnitFileState", "ActiveState")]
+    return [guest.unit_property(name, "cpcd-exporter") for name in ("UnitFileState", "ActiveState")]
 
 
 def test_the_exporter_is_off_after_an_install_and_an_upgrade(guest):
@@ -85,15 +47,15 @@ def test_an_upgrade_keeps_an_exporter_that_was_on(guest):
     guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper purge cpcd-exporter.service")
     guest.run("DPKG_MAINTSCRIPT_PACKAGE=cpcd deb-systemd-helper enable cpcd-exporter.service")
     guest.run("systemctl start cpcd-exporter")
-    pid = unit_property(guest, "MainPID", "cpcd-exporter")
+    pid = guest.unit_property("MainPID", "cpcd-exporter")
     guest.run(UPGRADE)
-    assert exporter_state(guest) == ["enabled", "active"] and unit_property(guest, "MainPID", "cpcd-exporter") != pid
+    assert exporter_state(guest) == ["enabled", "active"] and guest.unit_property("MainPID", "cpcd-exporter") != pid
 
 
 def test_the_exporter_serves(guest):
     page = guest.wait_for(f"{SCRAPE} | grep -e '^cpcd_up 1' -e 'cpu=\"0\",event=\"page-faults\"'")
     assert "cpcd_up 1" in page and "cpcd_cpu_events_total" in page
-    assert guest.run(f"stat -c %u /proc/{unit_property(guest, 'MainPID', 'cpcd-exporter')}").strip() != "0"
+    assert guest.run(f"stat -c %u /proc/{guest.unit_property('MainPID', 'cpcd-exporter')}").strip() != "0"
 
 
 def test_a_user_without_perf_starts_the_service_and_gets_true_counts(guest):
@@ -101,13 +63,17 @@ def test_a_user_without_perf_starts_the_service_and_gets_true_counts(guest):
     assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").strip() == "3"
     status, output = guest.attempt("workload try-perf 1 2", "user")
     assert status != 0 and "Permission denied" in output
-    assert unit_property(guest, "ActiveState") == "inactive"
+    assert guest.unit_property("ActiveState") == "inactive"
 
     assert faults_of(guest, 6000) - faults_of(guest, 1000) == pytest.approx(5000, abs=10)
-    assert unit_property(guest, "ActiveState") == "active"
-    assert "perf" in unit_property(guest, "StatusText")
+    assert guest.unit_property("ActiveState") == "active"
+    assert "perf" in guest.unit_property("StatusText")
     assert not re.search(r"^(msr|cpuid) ", guest.run("cat /proc/modules"), re.MULTILINE)
     guest.wait_for("test $(systemctl show --value -p WatchdogTimestampMonotonic cpcd) -gt 0")
+
+
+def test_each_client_finds_its_files(guest):
+    check_each_client(guest)
 
 
 def test_the_sandboxed_service_counts_a_cgroup(guest):
@@ -120,6 +86,18 @@ def test_the_sandboxed_service_counts_a_cgroup(guest):
     assert 'cgroup_method="bpf"' in guest.wait_for(f"{SCRAPE} | grep ^cpcd_info")
     guest.run(load)
     guest.wait_for(f"""{SCRAPE} | grep -E '^cpcd_cgroup_events_total.*"/load".*"page-faults".* 20[0-9]{{3}}$'""")
+
+
+def test_the_sandboxed_service_picks_up_installed_tables_at_a_reload(guest):
+    """They stay, for the purge to remove."""
+    assert "sudo cpcctl tables install'" in guest.run("cpcctl info --json", "user")
+    pid = guest.unit_property("MainPID")
+    guest.run("mkdir -p /tmp/linux/any && echo '.*,v1,any,core' >/tmp/linux/mapfile.csv")
+    guest.run("""echo '[{"EventName":"installed","EventCode":"1"}]' >/tmp/linux/any/a.json""")
+    guest.run("tar -czf /tmp/linux.tgz -C /tmp linux && (umask 077; cpcctl tables install /tmp/linux.tgz)")
+    guest.run("systemctl reload cpcd")
+    guest.wait_for("cpcctl list --json --events installed | grep '\"table\"'")
+    assert "-tables" not in guest.run("cpcctl info --json", "user") and guest.unit_property("MainPID") == pid
 
 
 def test_reload_and_the_journal(guest):
@@ -149,11 +127,11 @@ def test_the_guides_commands(guest):
 def test_it_comes_back_after_sigkill(guest):
     guest.run("systemctl restart cpcd-exporter")
     guest.wait_for(f"{SCRAPE} | grep '^cpcd_up 1'")
-    pid = unit_property(guest, "MainPID")
+    pid = guest.unit_property("MainPID")
     guest.run("systemctl kill --signal=KILL cpcd.service")
     guest.wait_for(f"test ! -e /proc/{pid}")
     assert faults_of(guest, 1000) >= 1000
-    assert unit_property(guest, "MainPID") not in (pid, "0")
+    assert guest.unit_property("MainPID") not in (pid, "0")
     guest.wait_for(f"{SCRAPE} | grep '^cpcd_exporter_connections_total 2'")
 
 
@@ -173,5 +151,6 @@ def test_purge_leaves_nothing(guest):
     assert "/etc/cpcd/cpcd.conf" in guest.run(OUR_FILES)
     guest.run(f"dpkg --force-depends --purge {PACKAGES}")
     assert guest.run(OUR_FILES) == ""
+    guest.run("test ! -e /usr/share/cpcd")
     assert guest.attempt("grep -l ^cpcd /proc/[0-9]*/comm")[1].count("/comm\n") == 0
     assert guest.run("systemctl list-units --no-legend 'cpcd*'") == ""
