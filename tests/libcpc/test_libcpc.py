@@ -47,18 +47,22 @@ def test_the_example_is_signalled_ten_times(daemon):
 
 
 HEADERS = ["libcpc.h", "sys/lwp.h", "sys/processor.h", "sys/procset.h", "sys/systeminfo.h", "sys/time.h"]
-USE = "int use(void) { return processor_bind(P_PID, P_MYID, PBIND_QUERY, 0) + (int)sizeof(char[sizeof gethrtime() - 7]); }"
+USE = "typedef char wide[sizeof gethrtime() - 7]; int use(void) { return processor_bind(P_PID, P_MYID, 0, 0); }"
 OWN_CLOCK = "static hrtime_t gethrtime(void) { return 1; }\nhrtime_t use(void) { return gethrtime(); }"
 
 # What portable programs put before and after the headers.
 PROGRAMS = {
-    "only_libcpc": ("", ["libcpc.h"], USE),
+    "only_libcpc": ("", ["libcpc.h"], "typedef char wide[sizeof gethrtime() - 7];"),
     "all": ("", HEADERS, USE),
     "reversed": ("#include <sys/wait.h>", HEADERS[::-1], f"#include <sys/sysinfo.h>\n{USE}"),
     "macro_before": ("#include <stdint.h>\n#define hrtime_t uint64_t", HEADERS, USE),
     "macro_after": ("", HEADERS, f"#define hrtime_t uint64_t\n{USE}"),
     "own_type": ("#include <stdint.h>\n#define hrtime_t hrtime_t\ntypedef uint64_t hrtime_t;", HEADERS, USE),
-    "own_clock": ("#define CPC_WITHOUT_HRTIME", HEADERS, OWN_CLOCK),
+    # As they had to while these were not supplied.
+    "own_clock": ("", HEADERS, OWN_CLOCK),
+    "own_binding": ("", ["libcpc.h"], "enum { P_LWPID };\nstatic int p_online(void) { return P_LWPID; }\n"
+                    "int use(void) { return p_online(); }"),
+    "own_clock_type": ("#define CPC_WITHOUT_HRTIME", HEADERS, "double gethrtime(void);"),
 }
 
 

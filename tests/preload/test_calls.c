@@ -123,10 +123,8 @@ Test(calls, refusals_have_the_kernels_errno) {
 	in_kernel.exclude_kernel = 0;
 	tracepoint.type = PERF_TYPE_TRACEPOINT;
 	unknown.config = 999;
-	if (geteuid() == 65534) {
-		cr_expect_eq(open_on(&in_kernel, 0, -1, -1, 0), -EACCES);
-		cr_expect_eq(open_on(FAULTS(SIZED), -1, 0, -1, 0), -EACCES);
-	}
+	cr_expect_eq(open_on(&in_kernel, 0, -1, -1, 0), -EACCES);
+	cr_expect_eq(open_on(FAULTS(SIZED), -1, 0, -1, 0), -EACCES);
 	cr_expect_eq(open_on(&tracepoint, 0, -1, -1, 0), -EACCES);
 	cr_expect_eq(open_on(FAULTS(SIZED, .sample_period = 1), 0, -1, -1, 0), -EACCES);
 	cr_expect_eq(open_on(FAULTS(SIZED, .mmap = 1), 0, -1, -1, 0), -EACCES);
@@ -288,7 +286,7 @@ static void *interrupt(void *thread) {
 
 Test(calls, in_a_signal_handler) {
 	pthread_t self = pthread_self(), other;
-	signal(SIGUSR1, open_in_handler);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = open_in_handler}, NULL);
 	cr_assert_eq(pthread_create(&other, NULL, interrupt, &self), 0);
 	while (n_handled < 50)
 		cr_assert_eq(close(open_plain()), 0);
