@@ -5,7 +5,7 @@ build_packages=(meson ninja-build gcc libc6-dev pkg-config protobuf-c-compiler l
 	libinih-dev libjansson-dev libsystemd-dev libssl-dev zlib1g-dev)
 optional_build_packages=(libpfm4-dev libbpf-dev clang scdoc)
 test_packages=(libcriterion-dev protobuf-compiler python3-protobuf python3-pytest)
-optional_test_packages=(g++ libfuse3-dev fuse3 msr-tools zsh bash-completion man-db openssl linux-perf cmark-gfm libpapi-dev papi-tools stress-ng)
+optional_test_packages=(g++ libfuse3-dev fuse3 msr-tools zsh bash-completion man-db openssl linux-perf cmark-gfm libpapi-dev papi-tools stress-ng jq)
 # Installing these may start a service, so only `tests/run --slow` does it.
 optional_slow_test_packages=(prometheus systemd)
 emulator_packages=(dpkg-dev libglib2.0-dev libpixman-1-dev libfdt-dev libcap-ng-dev libattr1-dev seabios
@@ -29,7 +29,7 @@ system_python() {
 # Looks for what a package provides, so that the answer holds on any distribution.
 have_package() {
 	case $1 in
-	meson | gcc | g++ | pkg-config | clang | clang-format | clang-tidy | scdoc | shellcheck | flake8 | mypy | git | zsh | cmark-gfm | stress-ng | openssl | prometheus) have_command "$1" ;;
+	meson | gcc | g++ | pkg-config | clang | clang-format | clang-tidy | scdoc | shellcheck | flake8 | mypy | git | zsh | cmark-gfm | stress-ng | jq | openssl | prometheus) have_command "$1" ;;
 	ninja-build) have_command ninja ;;
 	protobuf-c-compiler) have_command protoc-c ;;
 	protobuf-compiler) have_command protoc ;;

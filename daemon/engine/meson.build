@@ -3,6 +3,7 @@ daemon_sources += files(
   'breakdown.c',
   'engine.c',
   'grouping.c',
+  'passed.c',
   'row_rates.c',
   'row_table.c',
   'sample.c',

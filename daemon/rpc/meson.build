@@ -1,5 +1,4 @@
 daemon_sources += files(
-  '../engine/passed.c',
   'connection.c',
   'dispatch.c',
   'lifeline.c',

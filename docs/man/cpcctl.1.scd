@@ -345,7 +345,8 @@ Without the *cpus* grant it shows only what you may count, and the total is the
 sum of those rows.
 
 *--by* *process*|*thread*|*cgroup*
-	What a row is.
+	What a row is. The table names pods, containers, Slurm jobs and units in
+	short, as in _job 12/step 0_; machine output gives a cgroup's path.
 
 *-e* _events_; *-C* _cpus_
 	As for *stat*.

@@ -33,7 +33,7 @@ DEFAULT = [
     cgroups.switches, scrapes.cgroup_scrape, scrapes.cpu_scrape,
     registers.ticks, registers.cpus, registers.latency, estimates.estimates,
 ]
-BY_NAME = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in [*DEFAULT, soak.soak]}
+BY_NAME = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in [*DEFAULT, scrapes.pods, soak.soak]}
 EXIT_AFTER_HELP = 3
 
 
@@ -41,7 +41,7 @@ def parse_arguments():
     names = "\n".join(f"  {name:15}{benchmark.__doc__}" for name, benchmark in BY_NAME.items())
     parser = argparse.ArgumentParser(
         prog="tests/bench/run", usage="%(prog)s [NAME...] [--quick]\n       %(prog)s soak [SECONDS]", add_help=False,
-        formatter_class=argparse.RawDescriptionHelpFormatter, epilog=f"names (by default all but soak):\n{names}",
+        formatter_class=argparse.RawDescriptionHelpFormatter, epilog=f"names (by default all but pods and soak):\n{names}",
         description="Needs root. Exits with 1 if a measurement fails; a missed target is only reported.")
     parser.add_argument("names", nargs="*", help=argparse.SUPPRESS)
     parser.add_argument("--quick", action="store_true", help="take a fifth of the rounds")

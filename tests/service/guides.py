@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 from rig.stage import SOURCE_DIR
 
-GUIDES = ["README.md", "docs/operating.md", "docs/from-perf-stat.md", "docs/libcpc.md", "docs/why.md",
-          "docs/regions.md", "docs/compare.md"]
+GUIDES = ["README.md", *(f"docs/{name}.md" for name in [
+    "operating", "from-perf-stat", "libcpc", "why", "regions", "compare", "fleet", "kubernetes", "slurm"])]
 NEEDS = {"pmu", "root", "systemd", "checkout", "example"}
 
 _BLOCK = re.compile(r"^(?: *<!-- needs: ([^>]*?) -->\n+)? *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
