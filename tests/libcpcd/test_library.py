@@ -86,6 +86,7 @@ def test_exports_are_the_declared_calls(library):
     headers = [*(directory / header for header in HEADERS[library]), *directory.glob("illumos/sys/*.h")]
     text = "".join(header.read_text() for header in headers)
     declared = set(re.findall(r"^(?!typedef)[a-z].*?\b(\w+)\(", text, re.MULTILINE))
+    declared |= set(re.findall(r"^CPC_CLOCK\((\w+)\)", text, re.MULTILINE))
     symbols = tool_output("nm", "-D", "--defined-only", BUILD_DIR / "client" / library / f"{library}.so.1")
     exported = {line.split()[2].partition("@")[0] for line in symbols.splitlines() if line.split()[1] != "A"}
     assert exported == declared | ({"pthread_create", "thrd_create"} if library == "libcpc" else set())

@@ -181,12 +181,14 @@ def test_a_group_that_cannot_fit_is_refused_with_the_reason(rig):
 
 
 @pytest.mark.parametrize("processor", ["zen3", "skylake"])
-@pytest.mark.parametrize("bit", [16, 17, 20, 22, 63])
-def test_a_raw_code_cannot_set_control_bits(rig, processor, bit):
+def test_a_raw_code_cannot_set_control_bits(rig, processor):
+    user, kernel, interrupt, enable = (1 << bit for bit in [16, 17, 20, 22])
     model, daemon = start(rig, processor)
-    since = model.write_count()
-    refusal_of(daemon.connect(), names([0xC0 | 1 << bit]), cpus=[0])
+    client, since = daemon.connect(), model.write_count()
+    refusal_of(client, names([0xC4 | 1 << 63]), cpus=[0])
     assert model.writes(since) == []
+    client.bind(f"r{0xC4 | user | kernel | interrupt | enable:x}:u", cpus=[0])
+    assert [pic.select for pic in model.running()] == [0xC4 | user | enable]
 
 
 def test_status_tells_who_holds_which_pic(rig):

@@ -35,10 +35,13 @@ Test(vectors, k8_and_10h) {
 
 Test(vectors, r1_no_raw_code_is_cut) {
 	start_on("k8", "0");
-	static const char *const specs[] = {"cpu/event=0x1f9/",  "r1000000f9",          "r10076",       "r100076",
+	static const char *const specs[] = {"cpu/event=0x1f9/",  "r1000000f9",          "r200076",      "r10000000076",
 	                                    "rffffffffffffffff", "cpu/event=0x76junk/", "cpu/event=-1/"};
 	for (size_t i = 0; i < ARRAY_SIZE(specs); i++)
 		cr_assert_lt(try_encode(specs[i], NULL), 0, "%s", specs[i]);
+	/* The control bits of a whole select value are not a part of the code. A lone mode bit is obeyed. */
+	assert_hex(encode("r530076")->config[0], 0x76);
+	cr_assert_eq(encode("r10076")->mode, CPCD__MODE__MODE_USER);
 }
 
 Test(vectors, r2_one_look_up_knows_names_and_raw_codes) {
