@@ -41,7 +41,8 @@ def parse_arguments():
     names = "\n".join(f"  {name:15}{benchmark.__doc__}" for name, benchmark in BY_NAME.items())
     parser = argparse.ArgumentParser(
         prog="tests/bench/run", usage="%(prog)s [NAME...] [--quick]\n       %(prog)s soak [SECONDS]", add_help=False,
-        formatter_class=argparse.RawDescriptionHelpFormatter, epilog=f"names (by default all but pods and soak):\n{names}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog=f"names (by default all but pods and soak):\n{names}",
         description="Needs root. Exits with 1 if a measurement fails; a missed target is only reported.")
     parser.add_argument("names", nargs="*", help=argparse.SUPPRESS)
     parser.add_argument("--quick", action="store_true", help="take a fifth of the rounds")

@@ -94,7 +94,8 @@ def both_programs(module_rig):
         outputs = []
         for program, user, more in [(rig.program("cpcctl"), NOBODY, "--keep-going"), ("perf", ROOT, "")]:
             script = f"stat() {{ {program} stat -x ';' \"$@\"; }}; exec 2>&1; set -o pipefail; {line}"
-            result = daemon.run("bash", "-c", script, user=user, env=env | {"KEEP_GOING": more}, cwd=rig.directory(user))
+            env["KEEP_GOING"] = more
+            result = daemon.run("bash", "-c", script, user=user, env=env, cwd=rig.directory(user))
             assert result.returncode == 0, result.stdout
             outputs.append(result.stdout)
         return outputs

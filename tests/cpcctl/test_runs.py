@@ -142,7 +142,8 @@ def test_repeating_for_ever_reports_each_run(daemon):
 
 
 def test_the_table_of_runs_and_plain_numbers(rig, daemon):
-    table = daemon.cpcctl("stat", "-r", "3", "--table", "--no-big-num", "-e", "faults", *rig.command("pages 2000")).stderr
+    options = ["-r", "3", "--table", "--no-big-num", "-e", "faults"]
+    table = daemon.cpcctl("stat", *options, *rig.command("pages 2000")).stderr
     assert len(re.findall(r"^ +\d\.\d{6} \([+-]\d\.\d{6}\)", table, re.M)) == 3
     assert re.search(r"^ +\d{4} +faults", table, re.M)
 

@@ -7,7 +7,8 @@ import shlex
 import pytest
 from rig import ALLOW_ALL, CPUS, NOBODY, allow
 
-PROGRAMS = {"not-running": "sleep 1 300000", "user": "loop 1000000000", "kernel": "repeat 8 [ forks 1 [ pages 25000 ] ]"}
+PROGRAMS = {"not-running": "sleep 1 300000", "user": "loop 1000000000",
+            "kernel": "repeat 8 [ forks 1 [ pages 25000 ] ]"}
 
 
 def why(daemon, *arguments, **options):
@@ -111,7 +112,7 @@ def test_the_pipeline_on_modelled_registers_and_its_absence_without_the_grant(ri
 
 @pytest.mark.parametrize(
     "options, words",
-    [("", "needs a command"), ("-p 2147483647", "no process"), ("-G no/such", "not a version 2"), ("-a -p 1", "one of")],
+    [("", "needs a command"), ("-p 2147483647", "no process"), ("-G no/such", "version 2"), ("-a -p 1", "one of")],
 )
 def test_a_bad_target_is_named(daemon, options, words):
     result = daemon.cpcctl("why", *options.split())

@@ -79,13 +79,14 @@ static char *value_text(const struct metric_value *metric) {
 }
 
 /* With no line, the titles. */
-static void print_table_row(const struct results *results, const struct line *line, const struct printer *printer) {
+static void print_table_row(const struct results *results, const struct line *line, bool has_subjects,
+                            const struct printer *printer) {
 	FILE *file = printer->file;
 	if (results->time_ns && line)
 		fprintf(file, "%10.3f ", (double)results->time_ns / 1e9);
 	else
 		fputs(results->time_ns ? "#     time " : " ", file);
-	if (results->lines[results->n_lines - 1].subject.kind != SUBJECT_TARGET) {
+	if (has_subjects) {
 		char *label = line ? subject_label(&line->subject) : NULL;
 		put_fitted(file, label ? label : "", SUBJECT_WIDTH, true);
 		free(label);
@@ -107,19 +108,20 @@ void results_print_metric_columns(const struct results *results, struct printer 
 	if (!results->n_lines || !results->n_metrics)
 		return;
 	bool is_table = printer->format == FORMAT_TABLE;
+	bool has_subjects = results->lines[results->n_lines - 1].subject.kind != SUBJECT_TARGET;
 	if (!printer->printed_header || (is_table && !results->time_ns)) {
 		if (is_table)
-			print_table_row(results, NULL, printer);
+			print_table_row(results, NULL, has_subjects, printer);
 		else
 			print_separated_titles(results, printer);
 		fputc('\n', printer->file);
 		printer->printed_header = true;
 	}
-	for (size_t i = 0; i < results->n_lines; i++) {
+	for (const struct line *line = results->lines; line < results->lines + results->n_lines; line++) {
 		if (is_table)
-			print_table_row(results, &results->lines[i], printer);
+			print_table_row(results, line, has_subjects, printer);
 		else
-			print_separated_values(results, &results->lines[i], printer);
+			print_separated_values(results, line, printer);
 		fputc('\n', printer->file);
 	}
 }

@@ -294,7 +294,7 @@ static void print_record(struct printer *printer, const struct results *results,
 	set_subject(&record, &line->subject);
 	if (index < results->n_columns)
 		set_reading(&record, &results->columns[index], &line->measurements[index], results->repeated);
-	else if (index < results->n_columns + results->n_metrics)
+	else
 		set_metric(&record, &line->metrics[index - results->n_columns]);
 	if (printer->format == FORMAT_CSV) {
 		print_csv(printer->file, &record);
@@ -303,9 +303,16 @@ static void print_record(struct printer *printer, const struct results *results,
 	if (printer->perf_keys && record.texts[NAME])
 		record.texts[EVENT] = record.texts[NAME];
 	print_json(printer->file, &record);
-	if (printer->perf_keys && (record.texts[EVENT] || record.texts[METRIC]))
+	if (printer->perf_keys)
 		print_perf_keys(printer->file, results, line, index);
 	fputs("}\n", printer->file);
+}
+
+static void print_times_alone(const struct printer *printer, const struct results *results) {
+	struct record record = {0};
+	set_times(&record, results, &(struct line){0});
+	(printer->format == FORMAT_CSV ? print_csv : print_json)(printer->file, &record);
+	fputs(printer->format == FORMAT_CSV ? "" : "}\n", printer->file);
 }
 
 void results_print_records(const struct results *results, struct printer *printer) {
@@ -318,7 +325,7 @@ void results_print_records(const struct results *results, struct printer *printe
 	size_t n_rows = results->n_columns + results->n_metrics;
 	/* With nothing else to print, one row has the times. */
 	if (!n_rows && printer->format != FORMAT_SEPARATED)
-		print_record(printer, results, &(struct line){0}, 0);
+		print_times_alone(printer, results);
 	for (size_t i = 0; i < n_rows * results->n_lines; i++) {
 		size_t index;
 		const struct line *line = results_nth_row(results, i, &index);

@@ -66,7 +66,7 @@ static int write_spec(struct plan *plan, char **spec, struct spec_parts *ends) {
 	r = count_requests(*spec, &ends->software);
 	if (wants_defaults)
 		append_text(spec, ",", DEFAULT_HARDWARE);
-	for (unsigned level = 0; level < options->detail; level++)
+	for (unsigned level = 0; level < options->detail && level < DETAIL_MAX; level++)
 		append_text(spec, ",", "%s", details[level]);
 	return r;
 }

@@ -26,7 +26,7 @@ struct time_watch {
 int time_watch_open(struct time_watch *watch, const struct target *target);
 void time_watch_close(struct time_watch *watch);
 
-/* An observer's `look`. */
-uint64_t time_watch_look(void *watch, pid_t command, bool last);
+/* An observer's `look`, with the watch as its context. */
+uint64_t time_watch_look(void *context, pid_t command, bool last);
 
 void time_watch_fill(struct time_watch *watch, const struct run *run, struct tree *tree, struct notes *notes);

@@ -150,7 +150,7 @@ struct verdict verdict_on(const struct time_watch *watch, char *const *command, 
 	const struct node *largest = level_largest(&time->branches), *rival = level_rival(&time->branches);
 	if (!largest || rival) {
 		append_text(&facts.verdict.sentence, "", "No verdict: ");
-		if (rival)
+		if (largest)
 			append_text(&facts.verdict.sentence, "", "the accounts cannot tell whether %s or %s is larger",
 			            largest->name, rival->name);
 		say(&facts,
