@@ -189,6 +189,18 @@ def test_hybrid(sysfs, test_data, tree):
     assert [(e.pmu, e.config, e.pics) for e in on_msr] == [("cpu_core", 0x160, 0xF), ("cpu_atom", 0x1E6, 0x3F)]
 
 
+def test_two_kinds_of_core_in_one_pmu_have_only_the_architectural_inputs(sysfs):
+    sysfs.add("cpu_core", INTEL_V6_CORE, cpus="0-3").add("cpu_atom", INTEL_V6_CORE, cpus="4-7")
+    specs = ["cpu_atom/cpcd.br_inst_retired.all_branches/", "cpu_atom/cpcd.topdown_be_bound.all_p/"]
+
+    def known(model):
+        return [not answer.refusal for answer in Machine(f"GenuineIntel-6-{model}-2", sysfs).resolve(specs)]
+
+    assert (known("C6"), known("C5")) == ([True, True], [True, False])
+    sysfs.add("cpu_lowpower", INTEL_CORE, cpus="7")
+    assert known("C5") == [True, True]
+
+
 def test_a_hybrid_model_with_performance_cores_alone(sysfs, test_data):
     machine = Machine(ALDER_LAKE, sysfs.add("cpu", INTEL_CORE), test_data / "pmu-events")
     assert [e.config for e in machine.encode("baclears.any").encodings] == [0x160]

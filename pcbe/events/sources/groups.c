@@ -111,6 +111,12 @@ static enum role role_of(const struct pmu *pmu, bool is_hybrid_model) {
 	return is_hybrid_model && (has_efficient_shares || !strcmp(pmu->name, "cpu_atom")) ? ROLE_EFFICIENT : ROLE_MAIN;
 }
 
+/* Arrow Lake H has two kinds of E-core, with other codes. Only a recent kernel gives each a PMU of its own. */
+static bool mixes_cores(const struct processor *processor, const struct pmu_list *pmus, const struct pmu *pmu) {
+	bool is_real = pmu->ops || kernel_drives(pmu);
+	return is_real && count_core_pmus(pmus) == 2 && !strcmp(pmu->name, "cpu_atom") && is_named(processor, INTEL("C5"));
+}
+
 void groups_add_events(struct event_list *list, const struct processor *processor, const struct pmu_list *pmus) {
 	size_t n_cores = count_core_pmus(pmus), row = 0;
 	/* The id of an Arm system with several kinds of core is that of only one. */
@@ -124,6 +130,7 @@ void groups_add_events(struct event_list *list, const struct processor *processo
 		struct table_file file = {list, processor, "inputs of the built-in metrics",
 		                          n_cores > 1 ? pmu->name : CORE_UNIT};
 		if (pmu->kind == PMU_CORE)
-			add_core(&file, files[role_of(pmu, files[ROLE_EFFICIENT] != NULL)]);
+			add_core(&file,
+			         mixes_cores(processor, pmus, pmu) ? "intel" : files[role_of(pmu, files[ROLE_EFFICIENT] != NULL)]);
 	}
 }
