@@ -113,7 +113,7 @@ def test_reload_and_the_journal(guest):
     assert guest.attempt("systemctl reload cpcd")[0] != 0
     guest.run("cp /tmp/cpcd.conf /etc/cpcd")
     guest.run(count_cpus, "user")
-    guest.wait_for("journalctl -u cpcd | grep nonsense")
+    guest.wait_for("journalctl -t cpcd | grep nonsense")
     entry = json.loads(guest.run("journalctl -o json -n 1 CPCD_CLIENT_UID=1000"))
     assert "cpus" in entry["MESSAGE"]
 
