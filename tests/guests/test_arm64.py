@@ -12,7 +12,7 @@ from rig.stage import SOURCE_DIR
 
 PACKAGES = (
     *("busybox-static", "libc6-dev", "libbpf-dev", "libevent-dev", "libinih-dev", "libjansson-dev", "libpfm4-dev"),
-    *("libprotobuf-c-dev", "libsystemd-dev"),
+    *("libprotobuf-c-dev", "libssl-dev", "libsystemd-dev", "zlib1g-dev"),
 )
 TRIPLET = "aarch64-linux-gnu"
 LOADER = "lib/ld-linux-aarch64.so.1"

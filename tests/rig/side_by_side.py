@@ -27,12 +27,14 @@ def assert_same_rows(ours, perfs, steady=True):
     n_held = 0
     for our, perf in zip(ours, perfs):
         place = _place_of_count(perf)
-        if perf[place] == "<not counted>" and our[place] in ("0", "0.00"):  # A target that never ran is an exact 0.
+        is_steady = steady and not UNSTEADY.search(perf[place + 2])
+        # So perf writes a time of 0, or the count of a target that happened not to run.
+        if not is_steady and perf[place] == "<not counted>" and NUMBER.fullmatch(our[place]):
             perf[place] = "0"
         # The last two are a rate or ratio, which cpcctl gives for more events.
         assert ["N" if NUMBER.fullmatch(field) else field for field in our[:-2]] == [
             "N" if NUMBER.fullmatch(field) else field for field in perf[:-2]], (our, perf)
-        if steady and NUMBER.fullmatch(perf[place]) and not UNSTEADY.search(perf[place + 2]):
+        if is_steady and NUMBER.fullmatch(perf[place]):
             assert float(our[place]) == pytest.approx(float(perf[place]), rel=0.01, abs=20), (our, perf)
             n_held += 1
     return n_held
