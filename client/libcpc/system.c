@@ -29,7 +29,7 @@ hrtime_t gethrvtime(void) {
 }
 
 lwpid_t _lwp_self(void) {
-	return (lwpid_t)gettid();
+	return gettid();
 }
 
 processorid_t getcpuid(void) {

@@ -48,8 +48,8 @@ Test(system, p_online_finds_as_many_cpus_as_sysconf) {
 
 static void *bind_itself(void *unused) {
 	processorid_t cpu = getcpuid(), earlier;
-	cr_assert_eq(_lwp_self(), (lwpid_t)gettid());
-	cr_assert_eq(processor_bind(P_LWPID, _lwp_self(), cpu, NULL), 0);
+	cr_assert_eq(_lwp_self(), gettid());
+	cr_assert_eq(processor_bind(P_LWPID, (id_t)_lwp_self(), cpu, NULL), 0);
 	cr_assert_eq(count_allowed_cpus(), 1);
 	cr_assert_eq(processor_bind(P_LWPID, (id_t)P_MYID, PBIND_QUERY, &earlier), 0);
 	cr_assert(earlier == cpu && getcpuid() == cpu);

@@ -6,7 +6,8 @@
 extern "C" {
 #endif
 
-typedef unsigned int lwpid_t;
+/* Signed, unlike that of illumos, since glibc has the same name in <sys/procfs.h>. */
+typedef int lwpid_t;
 
 /* The calling thread's Linux thread id. */
 lwpid_t _lwp_self(void);
