@@ -40,7 +40,7 @@ def test_a_failed_run_leaves_the_output_file_as_it_was(rig, daemon, failure):
 
 def test_a_run_replaces_all_of_a_longer_file(rig, daemon):
     daemon.cpcctl("stat", "-o", "out", "true", check=True)
-    daemon.cpcctl("stat", "-o", "out", "-x", ",", "-e", "cs", "true", check=True)
+    daemon.cpcctl("stat", "-o", "out", "-x", ",", "-e", "faults", "true", check=True)
     assert (rig.home / "out").read_text().count("\n") == 1
     daemon.cpcctl("stat", "-o", "out", "-x", ",", "--null", "true", check=True)
     assert (rig.home / "out").read_text() == ""
@@ -56,7 +56,7 @@ def test_rows_have_the_times_and_the_number_of_runs(rig, daemon):
 
 
 def test_an_event_in_two_groups_is_told_apart(daemon):
-    arguments = ["-e", "{faults,cs},{faults,task-clock},software/config=2,name=mine/", "true"]
+    arguments = ["-e", "{faults,minor-faults},{faults,task-clock},software/config=2,name=mine/", "true"]
     rows = daemon.stat(*arguments)
     assert [(row.get("group"), row.get("name")) for row in rows] == [(1, None)] * 2 + [(2, None)] * 2 + [(None, "mine")]
     assert re.findall(r"(\S+?)(?::u)? \[group (\d)\]", daemon.cpcctl("stat", *arguments).stderr) == [
@@ -78,7 +78,7 @@ def test_keep_going_marks_an_event_and_is_offered(daemon):
         ("not-supported", True), ("exact", False), ("not-supported", True)]
     assert result.returncode == 3 and "cannot count no-such-event" in result.stderr
     assert "<not supported>" in daemon.cpcctl("stat", "--keep-going", "-e", "no-such-event", "true", check=True).stderr
-    assert daemon.cpcctl("stat", "--keep-going", "-e", "cs", "-p", "2147483647", "true").returncode == 125
+    assert daemon.cpcctl("stat", "--keep-going", "-e", "faults", "-p", "2147483647", "true").returncode == 125
 
 
 @pytest.mark.parametrize("options", ["-M ipc", "--topdown"])
@@ -122,7 +122,7 @@ def test_control_takes_orders_as_programs_end_them_and_acknowledges_each(rig, da
 def test_hooks_run_around_each_run_and_a_failed_one_loses_no_run(rig, daemon):
     result = daemon.cpcctl("stat", "-r", "2", "--pre", "echo pre", "--post", "echo post; exit 4", "echo", "run")
     assert (result.returncode, result.stdout.split()) == (0, ["pre", "run", "post"] * 2) and "status 4" in result.stderr
-    result = daemon.cpcctl("stat", "--json", "-e", "cs", "-r", "3", "--pre", "mkdir once 2>&1", "true")
+    result = daemon.cpcctl("stat", "--json", "-e", "faults", "-r", "3", "--pre", "mkdir once 2>&1", "true")
     assert result.returncode == 125 and '"runs":1' in result.stderr and "only 1 of 3" in result.stderr
 
 

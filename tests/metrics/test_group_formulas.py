@@ -118,8 +118,11 @@ def test_the_register_model_tells_it_too(rig, name, pmu):
     for config, rate in rates.items():
         model.set_rate(config, round(rate * (2 if pmu == "cpu_atom" else 1)))
     daemon = rig.daemon(ALLOW_ALL, model=model)
-    due = pytest.approx({row["metric"]: expected[row["metric"]]
-                         for row in metrics_of(cpuid) if row["pmu"] == pmu}, rel=0.03)
+    due = {row["metric"]: pytest.approx(expected[row["metric"]], rel=0.03)
+           for row in metrics_of(cpuid) if row["pmu"] == pmu}
+    # It is what four larger estimates leave, so it has their error in points of all slots.
+    if "machine-clears" in due:
+        due["machine-clears"] = pytest.approx(expected["machine-clears"], abs=0.5)
     for milliseconds in 200, 1000, 5000, 20000:
         if (values := count_all_groups(daemon, cores[pmu], milliseconds)) == due:
             break
