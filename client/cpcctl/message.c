@@ -51,6 +51,13 @@ int parse_argument(const char *option, const char *text, uint64_t least, uint64_
 	return 0;
 }
 
+int parse_count(const char *option, const char *text, unsigned least, unsigned most, unsigned *out) {
+	uint64_t number = 0;
+	int r = parse_argument(option, text, least, most, &number);
+	*out = (unsigned)number;
+	return r;
+}
+
 int parse_milliseconds(const char *option, const char *text, uint64_t *ns) {
 	int r = parse_argument(option, text, 1, UINT32_MAX, ns);
 	*ns *= NS_PER_MS;

@@ -29,6 +29,7 @@ void complain_of_option(const char *subcommand, int result, char *const *argv);
 
 /* Parses an option's argument, a whole number from `least` to `most`. */
 int parse_argument(const char *option, const char *text, uint64_t least, uint64_t most, uint64_t *out);
+int parse_count(const char *option, const char *text, unsigned least, unsigned most, unsigned *out);
 int parse_milliseconds(const char *option, const char *text, uint64_t *ns);
 
 /* Fails if getopt_long() has left any arguments. */

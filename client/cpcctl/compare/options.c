@@ -87,13 +87,6 @@ static int choose_format(struct compare_options *options, enum compare_format fo
 	return 0;
 }
 
-static int take_count(const char *option, uint64_t least, unsigned *out) {
-	uint64_t number = 0;
-	int r = parse_argument(option, optarg, least, MOST_RUNS, &number);
-	*out = (unsigned)number;
-	return r;
-}
-
 static int take_option(struct compare_options *options, int option, char **argv) {
 	switch (option) {
 	case 'e':
@@ -106,9 +99,9 @@ static int take_option(struct compare_options *options, int option, char **argv)
 		options->regions = true;
 		return 0;
 	case 'r':
-		return take_count("-r", 1, &options->repeat);
+		return parse_count("-r", optarg, 1, MOST_RUNS, &options->repeat);
 	case WARMUP:
-		return take_count("--warmup", 0, &options->warmup);
+		return parse_count("--warmup", optarg, 0, MOST_RUNS, &options->warmup);
 	case LIMIT:
 		return take_limit(options, optarg);
 	case MARKDOWN:

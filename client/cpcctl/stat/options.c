@@ -259,17 +259,10 @@ static int choose_mode(struct stat_options *options, enum cpcd_mode mode) {
 	return 0;
 }
 
-static int take_number(const char *option, unsigned least, unsigned most, unsigned *out) {
-	uint64_t number = 0;
-	int r = parse_argument(option, optarg, least, most, &number);
-	*out = (unsigned)number;
-	return r;
-}
-
 static int take_delay(struct stat_options *options) {
 	unsigned ms = 0;
 	bool never = strcmp(optarg, "-1") == 0;
-	int r = never ? 0 : take_number("-D, unless it is -1,", 0, UINT_MAX, &ms);
+	int r = never ? 0 : parse_count("-D, unless it is -1,", optarg, 0, UINT_MAX, &ms);
 	options->delay_ns = never ? NO_DEADLINE : ms * NS_PER_MS;
 	return r;
 }
@@ -285,7 +278,7 @@ static int take_what(struct stat_options *options, int option) {
 		options->detail += options->detail < DETAIL_MAX;
 		return 0;
 	case TD_LEVEL:
-		return take_number("--td-level", 0, 2, &options->topdown_level);
+		return parse_count("--td-level", optarg, 0, 2, &options->topdown_level);
 	case ALL_USER:
 	case ALL_KERNEL:
 		return choose_mode(options, option == ALL_USER ? CPCD_MODE_USER : CPCD_MODE_KERNEL);
@@ -317,12 +310,12 @@ static int take_when(struct stat_options *options, int option) {
 	case 'I':
 		return parse_milliseconds("-I", optarg, &options->interval_ns);
 	case INTERVAL_COUNT:
-		return take_number("--interval-count", 0, UINT_MAX, &options->interval_count);
+		return parse_count("--interval-count", optarg, 0, UINT_MAX, &options->interval_count);
 	case TIMEOUT:
 		return parse_milliseconds("--timeout", optarg, &options->timeout_ns);
 	case 'r':
 		options->for_ever = strcmp(optarg, "0") == 0;
-		return take_number("-r", 0, 1000000, &options->repeat);
+		return parse_count("-r", optarg, 0, 1000000, &options->repeat);
 	case 'D':
 		return take_delay(options);
 	case PRE:
@@ -345,7 +338,7 @@ static int take_output(struct stat_options *options, int option) {
 		*(option == 'o' ? &options->output : &options->save) = optarg;
 		return 0;
 	case LOG_FD:
-		return take_number("--log-fd", 0, INT_MAX, (unsigned *)&options->log_fd);
+		return parse_count("--log-fd", optarg, 0, INT_MAX, (unsigned *)&options->log_fd);
 	case 'x':
 		return printer_choose(&options->printer, FORMAT_SEPARATED, optarg);
 	case CSV:
