@@ -10,7 +10,9 @@ executable(
   files('fixture.c', 'test_models.c', 'test_pctx.c', 'test_system.c', 'test_version_2.c'),
   dependencies: [criterion, libcpc_dep, threads, cc.find_library('dl', required: false)],
 )
-pytests += files('test_libcpc.py', 'test_tools.py')
+pytests += files('test_tools.py')
+# It checks apportioned counts, which a busy neighbour can spoil.
+pytests_alone += files('test_libcpc.py')
 
 test(
   'pentium',
